@@ -1,0 +1,1 @@
+"""Sharp pictures in little light, from many cameras."""

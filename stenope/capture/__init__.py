@@ -1,0 +1,1 @@
+"""Devices, drivers, triggering, recording and replay."""

@@ -1,0 +1,50 @@
+"""The ``stenope`` command: gathers the command modules and turns faults into exit statuses."""
+
+import importlib
+import pkgutil
+import sys
+from typing import Annotated
+
+import typer
+
+from stenope._version import __version__
+from stenope.cli import commands
+from stenope.model.errors import StenopeError
+
+BAD_INPUT_STATUS = 2
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"stenope {__version__}")
+        raise typer.Exit
+
+
+def build_app() -> typer.Typer:
+    """Return the application, with every module of ``commands`` registered."""
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+    @app.callback()
+    def stenope(
+        version: Annotated[
+            bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+        ] = False,
+    ) -> None:
+        """Sharp pictures in little light: capture, calibrate and denoise with many cameras."""
+
+    for module in pkgutil.iter_modules(commands.__path__):
+        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run one command and exit with its status."""
+    try:
+        build_app()(arguments, prog_name="stenope")
+    except StenopeError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT_STATUS)
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        print(f"Error: {where}{error.strerror or error}. Mend that and run again.", file=sys.stderr)
+        sys.exit(BAD_INPUT_STATUS)

@@ -1,0 +1,1 @@
+"""Denoising of many views together, on arrays."""

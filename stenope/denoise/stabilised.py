@@ -1,0 +1,47 @@
+"""What the default method takes and gives: views on one brightness scale, with level noise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class StabilisedView:
+    """A view whose noise no longer depends on its signal.
+
+    A scene point has the same expected value in every view of a set, and a typical view's noise
+    has variance 1.
+
+    Attributes:
+        image: (row, column, channel) float32, finite everywhere, missing samples too.
+        precision: 1 / variance, for the whole view or as (row, column) float32; 0 is missing.
+        bayer: the pattern, if the one channel is a mosaic.
+        noise_spectrum: (channel, 8, 8) variance of the noise in each orthonormal DCT coefficient
+            of a patch, at precision 1, in the channels of ``OPPONENT``. None for white noise.
+    """
+
+    image: np.ndarray
+    precision: float | np.ndarray = 1.0
+    bayer: str | None = None
+    noise_spectrum: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A stabilised view's expected value.
+
+    Attributes:
+        image: (row, column, channel) float32; RGB for a mosaic.
+        disparity: (row, column) float32, NaN where unknown.
+        helping_views: (row, column) float32, as in ``DenoisedView``.
+    """
+
+    image: np.ndarray
+    disparity: np.ndarray
+    helping_views: np.ndarray
+
+
+OPPONENT = (np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])).astype(
+    np.float32
+)
+"""Orthonormal rows that take RGB to brightness and two colour differences."""

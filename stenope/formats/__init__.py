@@ -1,0 +1,1 @@
+"""Image folders, recorded sessions, camera files and noise profiles."""

@@ -1,0 +1,35 @@
+"""Faults that a user can mend. Each message names the file or device, the cause and the remedy."""
+
+
+class StenopeError(Exception):
+    """Base of every expected fault: front ends show the message, never a traceback."""
+
+
+class InputError(StenopeError):
+    """A file, array or option that cannot be used as it is."""
+
+
+class DeviceError(StenopeError):
+    """A camera or rail that is missing, refuses a setting or stops answering."""
+
+
+class CalibrationMismatchError(StenopeError):
+    """A calibration made for other settings, or one that the pictures contradict."""
+
+
+class MissingExtraError(StenopeError):
+    """An optional library that is not installed."""
+
+    def __init__(self, purpose: str, extra: str) -> None:
+        super().__init__(purpose, extra)
+
+    def __str__(self) -> str:
+        purpose, extra = self.args
+        return (
+            f"{purpose} needs the '{extra}' extra. "
+            f'In Stenope\'s source folder, run: pip install ".[{extra}]"'
+        )
+
+
+class CancelledError(StenopeError):
+    """Raised by a progress callback to stop the job that reports to it."""

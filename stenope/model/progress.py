@@ -1,0 +1,18 @@
+"""How a long job tells its caller where it stands."""
+
+from collections.abc import Callable
+
+Progress = Callable[[str, float], None]
+"""Called with the present step's name and the share of the job that is done, from 0 to 1.
+
+It may be called from any thread, and may raise ``CancelledError`` to stop the job.
+"""
+
+
+def silent(step: str, share: float) -> None:
+    """The progress of a caller that does not want any."""
+
+
+def span(progress: Progress, start: float, end: float) -> Progress:
+    """Return the progress of a part that fills ``start`` to ``end`` of a larger job."""
+    return lambda step, share: progress(step, start + (end - start) * share)

@@ -1,0 +1,1 @@
+"""Scenes with known truth, and the physics of sensors that look at them."""

@@ -1,0 +1,1 @@
+"""Time-of-flight ground truth and depth filtering, on arrays."""
