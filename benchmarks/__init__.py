@@ -1,0 +1,1 @@
+"""The measurements behind the docs. Run them with ``python -m benchmarks``."""
