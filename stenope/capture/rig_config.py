@@ -1,0 +1,93 @@
+"""A whole rig file, as values."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from stenope.capture.devices import Hookup
+from stenope.capture.settings import (
+    CameraEntry,
+    CameraSettings,
+    Count,
+    Layout,
+    Positive,
+    RailConfig,
+    Section,
+    Text,
+    TriggerConfig,
+)
+from stenope.capture.simulated.settings import Simulation
+
+FORMAT_VERSION = 1
+MAX_CAMERAS = 1024
+_TOF_FRAMES = 20
+
+
+class Calibrations(Section):
+    """Files made earlier, which each new session of this rig starts with."""
+
+    noise: Path | None = None
+    cameras: Path | None = None
+
+
+class RigConfig(Section):
+    """The devices of a rig, and what is asked of them.
+
+    Attributes:
+        driver: that of the cameras.
+        producers: GenTL ``.cti`` files for the genicam driver; the installed ones if not given.
+        profile: the ToF camera's family; told from its model name if not given.
+        links_mb_s: what each hub, controller or network port carries, in 10⁶ bytes a second.
+        frames: the default of ``--frames``.
+    """
+
+    version: int = Field(default=FORMAT_VERSION, ge=1)
+    name: Text | None = None
+    kind: Literal["array", "rail", "tof"]
+    driver: Literal["spinnaker", "genicam", "simulated"]
+    producers: tuple[Path, ...] = ()
+    profile: Literal["helios", "blaze", "visionary-t", "standard"] | None = None
+    cameras: tuple[CameraEntry, ...] = Field(min_length=1, max_length=MAX_CAMERAS)
+    settings: CameraSettings = CameraSettings()
+    layout: Layout | None = None
+    trigger: TriggerConfig = TriggerConfig()
+    links_mb_s: dict[str, Positive] = {}
+    rail: RailConfig | None = None
+    frames: Count | None = None
+    calibrations: Calibrations = Calibrations()
+    simulation: Simulation = Simulation()
+
+    @property
+    def frame_count(self) -> int:
+        """The triggers in a take, or at each stop of a rail, unless the operator says otherwise."""
+        return self.frames or (_TOF_FRAMES if self.kind == "tof" else 1)
+
+    @property
+    def primary(self) -> CameraEntry | None:
+        """The camera that triggers the others of a wired rig."""
+        if self.trigger.mode != "wired":
+            return None
+        wanted = self.trigger.primary or self.cameras[0].label
+        return next((one for one in self.cameras if wanted in (one.label, one.serial)), None)
+
+    def settings_of(self, camera: CameraEntry) -> CameraSettings:
+        """Return the rig's settings, with the camera's own in their place."""
+        return self.settings.overlaid(camera.settings)
+
+    def hookup_of(self, camera: CameraEntry) -> Hookup:
+        """Return the camera's trigger wiring and its share of its link."""
+        trigger, share_mb_s = self.trigger, None
+        if camera.link is not None:
+            sharers = sum(other.link == camera.link for other in self.cameras)
+            share_mb_s = self.links_mb_s[camera.link] / sharers
+        if camera == self.primary:
+            return Hookup(
+                output_line=camera.output_line or trigger.output_line,
+                power_line=trigger.power_line,
+                link_share_mb_s=share_mb_s,
+            )
+        if trigger.mode == "wired" or trigger.mode == "external":
+            line = camera.input_line or trigger.input_line
+            return Hookup("line", line, trigger.edge, link_share_mb_s=share_mb_s)
+        return Hookup(trigger.mode, link_share_mb_s=share_mb_s)
