@@ -1,0 +1,208 @@
+"""Image files, read in their own counts and number type."""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import tifffile
+
+from stenope.formats import camera_raw
+from stenope.formats.files import atomic_path, write_bytes
+from stenope.model.errors import InputError, StenopeError
+
+MAX_PIXELS = 160_000_000
+TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
+JPEG_SUFFIXES = frozenset({".jpg", ".jpeg"})
+IMAGE_SUFFIXES = (
+    TIFF_SUFFIXES
+    | JPEG_SUFFIXES
+    | camera_raw.RAW_SUFFIXES
+    | {".png", ".bmp", ".pgm", ".ppm", ".pnm", ".pfm"}
+)
+
+Window = tuple[slice, slice]
+"""The rows and columns of a part of an image."""
+
+_THUMBNAIL = re.compile(r"(^|[\W_])thumb(nail)?s?($|[\W_\d])", re.IGNORECASE)
+_GREY_MODES = ("1", "L", "LA", "I", "I;16", "I;16B", "F")
+
+# Damage is reported once, by us, with the file's name.
+logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+
+
+@dataclass(frozen=True)
+class ImageHeader:
+    """What a file says of its picture. Only camera raw states the last three.
+
+    Attributes:
+        shape: (row, column, channel).
+        bayer: the colours of the top-left 2×2 samples.
+        black_level: for red, green and blue.
+        white_level: where the sensor saturates.
+    """
+
+    shape: tuple[int, int, int]
+    bayer: str | None = None
+    black_level: tuple[float, ...] | None = None
+    white_level: float | None = None
+
+
+def natural_key(name: str) -> tuple[list[Any], str]:
+    """Sort key under which ``view2`` comes before ``view10``."""
+    parts = re.split(r"([0-9]+)", name.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+
+
+def list_images(folder: Path) -> list[Path]:
+    """Return a folder's images in natural order, without hidden files and thumbnails."""
+    images = [
+        path
+        for path in folder.iterdir()
+        if path.suffix.lower() in IMAGE_SUFFIXES
+        and not path.name.startswith(".")
+        and not path.is_dir()
+    ]
+    pictures = [path for path in images if not _THUMBNAIL.search(path.stem)] or images
+    return sorted(pictures, key=lambda path: natural_key(path.stem))
+
+
+def read_header(path: Path) -> ImageHeader:
+    """Return an image's shape, without decoding it unless it is camera raw."""
+    with _reading(path):
+        if path.suffix.lower() in camera_raw.RAW_SUFFIXES:
+            raw = camera_raw.read_raw(path)
+            return ImageHeader(raw.image.shape, raw.bayer, raw.black_level, raw.white_level)
+        if path.suffix.lower() in TIFF_SUFFIXES:
+            with tifffile.TiffFile(path) as tiff:
+                return ImageHeader(_tiff_shape(path, tiff))
+        return ImageHeader(_common_shape(path))
+
+
+def read_image(path: Path, window: Window | None = None) -> np.ndarray:
+    """Return (row, column, channel) samples, RGB or one channel, never rescaled.
+
+    Alpha is dropped and orientation tags are ignored, so that pixels stay on the sensor's grid.
+    Of an uncompressed TIFF only the ``window`` is read.
+    """
+    with _reading(path):
+        if path.suffix.lower() in camera_raw.RAW_SUFFIXES:
+            image = camera_raw.read_raw(path).image
+        elif path.suffix.lower() in TIFF_SUFFIXES:
+            image = _read_tiff(path, mapped=window is not None)
+        else:
+            image = _read_common(path)
+        native = image.dtype.newbyteorder("=")
+        if window is None:
+            return np.ascontiguousarray(image, native)
+        return np.array(image[window], native, order="C")
+
+
+def write_tiff(path: Path, image: np.ndarray) -> None:
+    """Write (row, column) or (row, column, channel) samples as they are, uncompressed."""
+    if image.ndim == 3 and image.shape[2] == 1:
+        image = image[..., 0]
+    with atomic_path(path) as partial:
+        photometric = "rgb" if image.ndim == 3 else "minisblack"
+        tifffile.imwrite(partial, image, photometric=photometric, metadata=None)
+
+
+def write_png(path: Path, image: np.ndarray) -> None:
+    """Write 8- or 16-bit samples, grey or RGB."""
+    write_bytes(path, cv2.imencode(".png", np.atleast_3d(image)[..., ::-1])[1].tobytes())
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    if not path.is_file():
+        raise InputError(f"{path}: there is no such image file. Check the path.")
+    try:
+        yield
+    except (StenopeError, PermissionError, MemoryError):
+        raise
+    except Exception as error:  # Decoders meet damage with exceptions of every kind.
+        raise InputError(
+            f"{path} is truncated, damaged or not an image ({error}). "
+            "Copy it again, or move it out of the folder."
+        ) from error
+
+
+def _checked_shape(path: Path, rows: int, columns: int, samples: int) -> tuple[int, int, int]:
+    if rows * columns > MAX_PIXELS:
+        raise _too_large(path, f"is {columns}×{rows} pixels,")
+    if not rows * columns:
+        raise ValueError("it has no pixels")
+    return rows, columns, 1 if samples < 3 else 3
+
+
+def _too_large(path: Path, size: str = "is") -> InputError:
+    return InputError(
+        f"{path} {size} past the limit of {MAX_PIXELS // 10**6} megapixels. Crop or bin it first."
+    )
+
+
+def _is_planar(series: Any) -> bool:
+    return bool(series.axes[0] in "SC" and series.ndim == 3)
+
+
+def _tiff_shape(path: Path, tiff: tifffile.TiffFile) -> tuple[int, int, int]:
+    series = tiff.series[0]
+    shape = (*series.shape[1:], series.shape[0]) if _is_planar(series) else series.shape
+    shape = shape[1:] if len(shape) > 2 and shape[0] == 1 and shape[-1] > 4 else shape
+    if len(shape) > 3 or (len(shape) == 3 and shape[2] > 4):
+        raise InputError(
+            f"{path} holds a stack of shape {series.shape}, not one grey or RGB picture. "
+            "Save each picture in a file of its own."
+        )
+    page = series.keyframe
+    # ImageJ keeps counts under its look-up tables; anyone else's palette holds the colours.
+    indexed = page.photometric == tifffile.PHOTOMETRIC.PALETTE and not tiff.is_imagej
+    if indexed or series.dtype.kind not in "uif":
+        raise InputError(f"{path} holds neither grey nor RGB counts. Save it as grey or RGB.")
+    if max(np.add(page.dataoffsets, page.databytecounts)) > tiff.filehandle.size:
+        raise ValueError("the file ends before its pixels do")
+    return _checked_shape(path, shape[0], shape[1], shape[2] if len(shape) == 3 else 1)
+
+
+def _read_tiff(path: Path, mapped: bool) -> np.ndarray:
+    with tifffile.TiffFile(path) as tiff:
+        rows, columns, channels = _tiff_shape(path, tiff)
+        series = tiff.series[0]
+        if mapped and series.dataoffset is not None:
+            stored_type = series.dtype.newbyteorder(tiff.byteorder)
+            image: np.ndarray = np.memmap(path, stored_type, "r", series.dataoffset, series.shape)
+        else:
+            image = series.asarray()
+        if _is_planar(series):
+            image = np.moveaxis(image, 0, -1)
+    return image.reshape(rows, columns, -1)[..., :channels]
+
+
+def _common_shape(path: Path) -> tuple[int, int, int]:
+    from PIL import Image
+
+    try:
+        with Image.open(path) as image:
+            samples = 1 if image.mode in _GREY_MODES else 3
+            return _checked_shape(path, image.height, image.width, samples)
+    except Image.DecompressionBombError as error:
+        raise _too_large(path) from error
+
+
+def _read_common(path: Path) -> np.ndarray:
+    from PIL import Image
+
+    channels = _common_shape(path)[2]
+    with Image.open(path) as picture:
+        # OpenCV fills a truncated JPEG with grey; Pillow reduces 16-bit colour to 8 bits.
+        if picture.format in ("JPEG", "MPO") or picture.mode == "P":
+            return np.atleast_3d(np.array(picture.convert("L" if channels == 1 else "RGB")))
+    image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+    if image is None:
+        raise ValueError("its pixels cannot be decoded")
+    return np.atleast_3d(image)[..., :channels][..., ::-1]

@@ -1,0 +1,145 @@
+"""YAML files whose faults are reported with their file, line and key."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import yaml
+
+from stenope.formats.files import plain, read_text, write_text
+from stenope.model.errors import InputError
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+Model = TypeVar("Model", bound="BaseModel")
+Keys = Sequence[str | int]
+
+VERSION_KEY = "format_version"
+
+# YAML 1.2's scalars. Under 1.1, which PyYAML follows, the serial 0123 is the number 83,
+# 1e-3 is text, and a camera called "on" is true.
+_SCALARS = {
+    "null": r"~|null|Null|NULL|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"[-+]?(0|[1-9][0-9]*)",
+    "float": r"[-+]?(([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+"
+    r"|\.inf)|\.nan",
+    "merge": r"<<",
+}
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    yaml_implicit_resolvers: dict = {}  # noqa: RUF012
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value in seen:
+                problem = f"'{key.value}' is given twice"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    """Quotes any text that a reader of either YAML version would take for something else."""
+
+
+for _kind, _pattern in _SCALARS.items():
+    for _side in (_Loader, _Dumper):
+        _side.add_implicit_resolver(
+            f"tag:yaml.org,2002:{_kind}", re.compile(f"({_pattern})$"), None
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class YamlFile:
+    """A YAML mapping that remembers where each value stood."""
+
+    path: Path
+    data: dict[Any, Any]
+    root: yaml.Node
+
+    def line(self, keys: Keys) -> int:
+        """The line of the value at ``keys``, or of the nearest one above it that exists."""
+        node, line = self.root, self.root.start_mark.line
+        for key in keys:
+            if isinstance(node, yaml.MappingNode):
+                found = [pair for pair in node.value if pair[0].value == str(key)]
+            elif isinstance(node, yaml.SequenceNode) and isinstance(key, int):
+                found = [(item, item) for item in node.value[key : key + 1]]
+            else:
+                break
+            if found:
+                line, node = found[0][0].start_mark.line, found[0][1]
+        return line + 1
+
+    def describe(self, keys: Keys, message: str) -> str:
+        """Return ``message`` behind the file, the line and the key that it is about."""
+        key = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys)
+        where = f"{self.path}, line {self.line(keys)}"
+        return f"{where}, {key.removeprefix('.')}: {message}" if key else f"{where}: {message}"
+
+    def fault(self, keys: Keys, message: str) -> InputError:
+        """Return the error to raise for the value at ``keys``."""
+        return InputError(self.describe(keys, message))
+
+    def check_version(self, newest: int) -> None:
+        """Refuse a file of a later format than this release knows. None stated means the first."""
+        version = self.data.get(VERSION_KEY, 1)
+        if version not in range(1, newest + 1):
+            raise self.fault(
+                [VERSION_KEY],
+                f"this release reads formats up to {newest}, not {version!r}. Update Stenope.",
+            )
+
+    def validate(self, model: type[Model]) -> Model:
+        """Return the file as a pydantic model, or raise one error that lists every fault."""
+        from pydantic import ValidationError
+
+        try:
+            return model.model_validate(self.data)
+        except ValidationError as error:
+            faults = [self.describe(fault["loc"], _explain(fault)) for fault in error.errors()]
+            raise InputError("\n".join(faults)) from error
+
+
+def _explain(fault: Any) -> str:
+    if fault["type"] == "extra_forbidden":
+        return "there is no such key. Check its spelling and its indentation."
+    if fault["type"] == "missing":
+        return "this key is missing. Add it."
+    if fault["type"] == "value_error":
+        return fault["msg"].removeprefix("Value error, ")
+    given = "" if isinstance(fault["input"], dict | list) else f", not {fault['input']!r}"
+    return f"{fault['msg'].replace('Input', 'the value', 1)}{given}."
+
+
+def read_yaml(path: Path) -> YamlFile:
+    """Read a file that holds one YAML mapping."""
+    try:
+        loader = _Loader(read_text(path))
+        root = loader.get_single_node()
+        data = root and loader.construct_document(root)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(
+            f"{path}, line {line}: not valid YAML: {error.problem}. "
+            "Mend that line or the one before; indent with spaces, not tabs."
+        ) from error
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{path} is not valid YAML: {error}. Save it as UTF-8 text.") from error
+    if not isinstance(data, dict):
+        raise InputError(f"{path} holds no 'key: value' lines. Check that it is the right file.")
+    return YamlFile(path, data, root)
+
+
+def write_yaml(path: Path, data: Any, comment: str = "") -> None:
+    """Write a whole YAML file, keys in their order, with an optional comment on top."""
+    heading = "".join(f"# {line}\n" for line in comment.splitlines())
+    options: dict[str, Any] = {"sort_keys": False, "allow_unicode": True, "width": 120}
+    body = yaml.dump(plain(data), Dumper=_Dumper, default_flow_style=None, **options)
+    write_text(path, heading + body)

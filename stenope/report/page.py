@@ -1,0 +1,45 @@
+"""Self-contained HTML pages: one file, with no link to anything outside it."""
+
+import math
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from stenope._version import __version__
+from stenope.formats.files import write_text
+
+
+def number(value: Any, digits: int = 3) -> str:
+    """Return a number to ``digits`` significant digits, several joined, or a dash for none."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return ", ".join(number(item, digits) for item in value)
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return "–"
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:.0f}" if 10**digits - 0.5 <= abs(value) < 1e9 else f"{value:.{digits}g}"
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["num"] = number
+    return environment
+
+
+def write_page(
+    path: Path, template: str, *, title: str, subtitle: str = "", **context: Any
+) -> None:
+    """Write the page that a template gives. Every value is escaped unless it is ``Markup``."""
+    page = _environment().get_template(template)
+    write_text(path, page.render(title=title, subtitle=subtitle, version=__version__, **context))

@@ -1,0 +1,109 @@
+"""Pictures for the eye: brightened, colour-mapped and embedded. Never results."""
+
+import base64
+import io
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+
+LONGEST_SIDE_PX = 1024
+_DISPLAY_GAMMA = 2.2
+_SAMPLES = 20_000
+_UNKNOWN_RGB = (40, 42, 48)
+
+
+def _sample(values: np.ndarray) -> np.ndarray:
+    """Return a few thousand finite values from all over an image."""
+    step = max(int(np.sqrt(values.shape[0] * values.shape[1] / _SAMPLES)), 1) | 1
+    sample = values[::step, ::step]
+    return sample[np.isfinite(sample)]
+
+
+@dataclass(frozen=True)
+class Display:
+    """One brightness scale, for pictures that are to be compared."""
+
+    black: float
+    white: float
+    gamma: float = 1.0
+
+    @classmethod
+    def fit(cls, image: np.ndarray, black: float | None = None) -> "Display":
+        """Return the scale that shows ``image`` well, with its shadows lifted if it is dark."""
+        sample = _sample(image)
+        if not sample.size:
+            return cls(0.0, 1.0)
+        low, middle, high = (float(value) for value in np.percentile(sample, [0.1, 50, 99.7]))
+        low = low if black is None else black
+        if high <= low:
+            return cls(low, low + (abs(low) or 1.0))
+        median_share = np.clip((middle - low) / (high - low), 1e-3, 0.999)
+        gamma = np.clip(np.log(median_share) / np.log(0.4), 1, _DISPLAY_GAMMA)
+        return cls(low, high, float(gamma))
+
+    def show(self, image: np.ndarray) -> np.ndarray:
+        """Return 8-bit samples of the same shape."""
+        share = (image.astype(np.float32) - np.float32(self.black)) / (self.white - self.black)
+        share = np.fmin(np.fmax(share, 0), 1)
+        if self.gamma != 1:
+            share **= np.float32(1 / self.gamma)
+        return (share * 255 + 0.5).astype(np.uint8)
+
+
+@dataclass(frozen=True)
+class ColourMap:
+    """An embedded false-colour picture, with the ends and the colours of its scale."""
+
+    uri: str
+    low: float
+    high: float
+    gradient: str
+
+
+def colour_map(
+    values: np.ndarray,
+    low: float | None = None,
+    high: float | None = None,
+    palette: int = cv2.COLORMAP_TURBO,
+) -> ColourMap:
+    """Colour (row, column) values; NaN is dark grey. Ends left out span all but the extremes."""
+    values = thinned(values)
+    sample = _sample(values)
+    ends = np.percentile(sample, [1, 99]) if sample.size else (0.0, 1.0)
+    low, high = float(ends[0] if low is None else low), float(ends[1] if high is None else high)
+    colours = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[:, None], palette)[:, 0, ::-1]
+    levels = Display(low, high if high != low else low + 1).show(values)
+    coloured = colours.take(levels, axis=0)
+    coloured[~np.isfinite(values)] = _UNKNOWN_RGB
+    gradient = ",".join(f"#{bytes(colour).hex()}" for colour in colours[::17])
+    return ColourMap(picture_uri(coloured), low, high, gradient)
+
+
+def thinned(image: np.ndarray, longest_side_px: int = LONGEST_SIDE_PX) -> np.ndarray:
+    """Return every n-th row and column of a large image: averaging would hide its noise."""
+    step = -(-max(image.shape[:2]) // longest_side_px)
+    return image[::step, ::step]
+
+
+def picture_uri(image: np.ndarray, lossless: bool = False) -> str:
+    """Return a ``data:`` address for 8-bit grey or RGB samples."""
+    bgr = np.atleast_3d(image)[..., ::-1]
+    if lossless:
+        return _data_uri("image/png", cv2.imencode(".png", bgr)[1].tobytes())
+    # Halving the colour resolution, as JPEG does by default, would denoise the noisy picture.
+    full_colour = [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
+    encoded = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 90, *full_colour])[1]
+    return _data_uri("image/jpeg", encoded.tobytes())
+
+
+def figure_uri(figure: Any) -> str:
+    """Return a ``data:`` address for a matplotlib figure."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=144, bbox_inches="tight")
+    return _data_uri("image/png", buffer.getvalue())
+
+
+def _data_uri(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode('ascii')}"
