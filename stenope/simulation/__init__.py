@@ -1,1 +1,1 @@
-"""Scenes with known truth, and the physics of sensors that look at them."""
+"""A scene renderer, and the physics of image and time-of-flight sensors. All of it is seeded."""

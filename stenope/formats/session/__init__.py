@@ -1,0 +1,28 @@
+"""Recorded sessions: a day's takes as plain files, with the calibrations in use."""
+
+from stenope.formats.session.records import (
+    IMAGE,
+    PURPOSES,
+    DeviceRecord,
+    FrameRecord,
+    Status,
+    TakeRecord,
+    TofRecord,
+)
+from stenope.formats.session.session import Session, is_session
+from stenope.formats.session.take import Take, TakeView, TofFrame
+
+__all__ = [
+    "IMAGE",
+    "PURPOSES",
+    "DeviceRecord",
+    "FrameRecord",
+    "Session",
+    "Status",
+    "Take",
+    "TakeRecord",
+    "TakeView",
+    "TofFrame",
+    "TofRecord",
+    "is_session",
+]

@@ -1,0 +1,208 @@
+"""What a session stores of its takes, devices and frames, and where.
+
+Keys that a record does not know are passed over, so that later releases may add some.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, TypeVar
+
+Record = TypeVar("Record")
+
+FORMAT_VERSION = 1
+SESSION_FILE, TAKES_FOLDER, TAKE_FILE, LOG_FILE = (
+    "session.yaml",
+    "takes",
+    "take.yaml",
+    "frames.jsonl",
+)
+PURPOSES = ("scene", "dark", "still", "flat", "board")
+IMAGE = "image"
+"""An ordinary frame's one part. A ToF frame has ``range``, ``amplitude`` and ``confidence``."""
+
+_FILE_NAME = re.compile(r"\w[\w\- ]*")
+
+
+class Status(str, Enum):
+    """What became of one camera's answer to one trigger."""
+
+    OK = "ok"
+    LATE = "late"
+    """Whole and rightly paired, but it came after the time allowed."""
+    INCOMPLETE = "incomplete"
+    """It came without its pixels."""
+    MISSING = "missing"
+    """It never came."""
+    UNTRIGGERED = "untriggered"
+    """The camera's counter shows that it never exposed."""
+    UNDECIDED = "undecided"
+    """A frame came that may answer this trigger or another, and was not kept."""
+
+
+@dataclass(frozen=True)
+class FrameRecord:
+    """One line of ``frames.jsonl``.
+
+    Attributes:
+        trigger: counts from 0 in each take, the same for every device.
+        stop: the rail's, if there is one.
+        repeat: counts the triggers at one stop, or all of them without a rail.
+        time_s: when the trigger was sent, from the take's first.
+        frame_id, timestamp_ns: the camera's own counter and clock.
+        metadata_from_frame: whether exposure and gain came with the frame, or from the settings.
+        checksums: XXH3-64 of each part's whole file. Empty if no pixels were kept.
+    """
+
+    device: str
+    trigger: int
+    repeat: int
+    status: Status
+    stop: int | None = None
+    time_s: float = 0.0
+    frame_id: int | None = None
+    timestamp_ns: int | None = None
+    exposure_us: float | None = None
+    gain_db: float | None = None
+    metadata_from_frame: bool = False
+    rail_position_m: float | None = None
+    temperature_c: float | None = None
+    checksums: Mapping[str, str] = field(default_factory=dict)
+
+    def file_name(self, part: str = IMAGE) -> str:
+        """Return a part's path inside its take."""
+        suffix = "" if part == IMAGE else f".{part}"
+        return f"{self.device}/{self.trigger:06d}{suffix}.tiff"
+
+    @classmethod
+    def from_plain(cls, data: Mapping[str, Any]) -> "FrameRecord":
+        """Return the record of a parsed line; raise ``ValueError`` or the like for a bad one."""
+        checksums = {_file_name(part): str(value) for part, value in data["checksums"].items()}
+        numbers = _converted(data, int, "trigger", "repeat", "stop", "frame_id", "timestamp_ns")
+        numbers |= _converted(data, float, "time_s", "exposure_us", "gain_db", "rail_position_m")
+        return _build(cls, data, status=Status(data["status"]), checksums=checksums, **numbers)
+
+
+@dataclass(frozen=True)
+class TofRecord:
+    """How to read a range part: mask ``invalid_value``, then metres = counts × scale + offset.
+
+    Attributes:
+        radial: whether it is the distance from the pinhole, not z.
+        wrap_m: the distance at which the phase wraps, where known.
+        intrinsics: (fx, fy, cx, cy) in pixels, where known.
+    """
+
+    scale_m: float
+    offset_m: float = 0.0
+    invalid_value: float | None = None
+    radial: bool = False
+    wrap_m: float | None = None
+    intrinsics: tuple[float, ...] | None = None
+
+
+@dataclass(frozen=True)
+class DeviceRecord:
+    """One camera, as it was read back at the start of a take.
+
+    Attributes:
+        region: (x, y, width, height) on the sensor.
+        bayer: the colours of the stored frames' top-left 2×2 samples.
+        black_level: in counts, if the device knows it.
+        grid_position: (row, column) in the rig's layout, if it has one.
+        asked: the settings in the rig file.
+        read_back: further things that the device said of itself.
+    """
+
+    name: str
+    serial: str
+    model: str
+    pixel_format: str
+    bit_depth: int
+    region: tuple[int, int, int, int]
+    bayer: str | None = None
+    black_level: float | None = None
+    exposure_us: float | None = None
+    gain_db: float | None = None
+    frame_id_bits: int | None = None
+    grid_position: tuple[float, float] | None = None
+    tof: TofRecord | None = None
+    asked: Mapping[str, Any] = field(default_factory=dict)
+    read_back: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def white_level(self) -> float:
+        """The greatest count of the pixel format."""
+        return float(2**self.bit_depth - 1)
+
+    @classmethod
+    def from_plain(cls, data: Mapping[str, Any]) -> "DeviceRecord":
+        """Return the record of parsed YAML."""
+        tof = data.get("tof")
+        return _build(
+            cls,
+            data,
+            name=_file_name(data["name"]),
+            tof=tof and _build(TofRecord, tof, **_converted(tof, tuple, "intrinsics")),
+            **_converted(data, str, "serial"),
+            **_converted(data, int, "bit_depth"),
+            **_converted(data, float, "black_level", "exposure_us", "gain_db"),
+            **_converted(data, tuple, "region", "grid_position"),
+        )
+
+
+@dataclass(frozen=True)
+class TakeRecord:
+    """The whole of ``take.yaml``.
+
+    Attributes:
+        number: orders a session's takes, from 1.
+        kind: ``array``, ``rail`` or ``tof``.
+        started: in ISO 8601.
+        repeats: the triggers asked for, at each stop if there are stops.
+        stops_m: where the rail was sent.
+        board: the one shown, where known, written as for ``calibrate poses --board``.
+        ending: ``finished``, ``stopped`` or ``failed: <why>``; None while it is being recorded,
+            and if the process was killed.
+        rig: the rig file, with its defaults filled in.
+    """
+
+    number: int
+    purpose: str
+    kind: str
+    started: str
+    repeats: int
+    devices: tuple[DeviceRecord, ...]
+    stops_m: tuple[float, ...] = ()
+    board: str | None = None
+    ending: str | None = None
+    rig: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def from_plain(cls, data: Mapping[str, Any]) -> "TakeRecord":
+        """Return the record of parsed YAML."""
+        return _build(
+            cls,
+            data,
+            devices=tuple(DeviceRecord.from_plain(device) for device in data["devices"]),
+            stops_m=tuple(float(stop) for stop in data.get("stops_m", ())),
+            **_converted(data, int, "number", "repeats"),
+        )
+
+
+def _build(kind: type[Record], data: Mapping[str, Any], **replacements: Any) -> Record:
+    known = kind.__annotations__
+    given = {key: value for key, value in data.items() if key in known and value is not None}
+    return kind(**(given | replacements))
+
+
+def _converted(data: Mapping[str, Any], convert: type, *keys: str) -> dict[str, Any]:
+    return {key: convert(data[key]) for key in keys if data.get(key) is not None}
+
+
+def _file_name(name: object) -> str:
+    """Names become paths, so those in a session from elsewhere must not lead out of it."""
+    if not _FILE_NAME.fullmatch(str(name)):
+        raise ValueError(f"{name!r} cannot be a file's name")
+    return str(name)

@@ -1,0 +1,222 @@
+"""Read one take: its views, its instants and its verified frames."""
+
+import io
+import json
+import logging
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import xxhash
+
+from stenope.formats.session.records import (
+    FORMAT_VERSION,
+    IMAGE,
+    LOG_FILE,
+    TAKE_FILE,
+    DeviceRecord,
+    FrameRecord,
+    TakeRecord,
+)
+from stenope.formats.yaml_files import read_yaml
+from stenope.model.errors import InputError
+from stenope.model.views import View
+
+_MALFORMED = (AttributeError, KeyError, OverflowError, TypeError, ValueError)
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class TakeView:
+    """A camera at a place.
+
+    Attributes:
+        name: the device's, followed on a rail by ``_stop`` and the stop's number.
+        grid_position: (row, column) in steps, from the layout or from the rail's readings.
+        rail_position_m: as read back.
+    """
+
+    name: str
+    device: DeviceRecord
+    stop: int | None = None
+    grid_position: tuple[float, float] | None = None
+    rail_position_m: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class TofFrame:
+    """(row, column) float32 metres, NaN where invalid, and the other parts in their own counts."""
+
+    range_m: np.ndarray
+    amplitude: np.ndarray | None
+    confidence: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class FrameLog:
+    """The records of ``frames.jsonl`` by trigger, and the numbers of its unreadable lines."""
+
+    frames: list[FrameRecord]
+    bad_lines: list[int]
+
+
+class Take:
+    """One take of a session. Its log is read when first needed, and only once."""
+
+    def __init__(self, folder: Path) -> None:
+        document = read_yaml(folder / TAKE_FILE)
+        document.check_version(FORMAT_VERSION)
+        try:
+            self.record = TakeRecord.from_plain(document.data)
+        except _MALFORMED as error:
+            raise InputError(
+                f"{document.path} is damaged ({type(error).__name__}: {error}). "
+                "Copy it again from the original recording."
+            ) from error
+        self.folder = folder
+        self.name = folder.name
+        self.purpose, self.kind, self.board = (
+            self.record.purpose,
+            self.record.kind,
+            self.record.board,
+        )
+        self.devices = {device.name: device for device in self.record.devices}
+
+    @cached_property
+    def log(self) -> FrameLog:
+        """Every line of the log, also those of frames that never came."""
+        path = self.folder / LOG_FILE
+        frames, bad_lines = {}, []
+        with path.open("rb") if path.exists() else io.BytesIO() as lines:
+            for number, line in enumerate(lines, 1):
+                try:
+                    frame = FrameRecord.from_plain(json.loads(line))
+                    frames[frame.trigger, self.devices[frame.device].name] = frame
+                except _MALFORMED:
+                    # Only a take that was cut short may end in the middle of a line.
+                    cut_short = not line.endswith(b"\n") and self.record.ending != "finished"
+                    if line.strip() and not cut_short:
+                        bad_lines.append(number)
+        return FrameLog([frames[key] for key in sorted(frames)], bad_lines)
+
+    @cached_property
+    def instants(self) -> dict[str, dict[str, FrameRecord]]:
+        """The frames that have pixels, by instant and view. On a rail an instant is a repeat."""
+        if self.log.bad_lines:
+            logger.warning(
+                "%s is damaged at line %d, so frames are left out. Run 'stenope inspect'.",
+                self.folder / LOG_FILE,
+                self.log.bad_lines[0],
+            )
+        order = {name: index for index, name in enumerate(self.devices)}
+        kept = (frame for frame in self.log.frames if frame.checksums)
+        instants: dict[str, dict[str, FrameRecord]] = {}
+        for frame in sorted(kept, key=lambda f: (f.repeat, order[f.device], f.trigger)):
+            instants.setdefault(f"{frame.repeat:06d}", {})[self.view_name(frame)] = frame
+        return instants
+
+    @cached_property
+    def views(self) -> dict[str, TakeView]:
+        """The views that have at least one frame, by device and then by stop."""
+        frames = {name: frame for views in self.instants.values() for name, frame in views.items()}
+        order = {name: index for index, name in enumerate(self.devices)}
+        return {
+            name: TakeView(
+                name,
+                self.devices[frame.device],
+                frame.stop,
+                self._grid_position(frame),
+                frame.rail_position_m,
+            )
+            for name, frame in sorted(
+                frames.items(), key=lambda i: (order[i[1].device], i[1].trigger)
+            )
+        }
+
+    def view_name(self, frame: FrameRecord) -> str:
+        """Return the name of the view that a frame shows."""
+        return frame.device if frame.stop is None else f"{frame.device}_stop{frame.stop:02d}"
+
+    def path(self, frame: FrameRecord, part: str | None = None) -> Path:
+        """Return the file of a part; by default the image, or a ToF frame's range."""
+        return self.folder / frame.file_name(_part(frame, part))
+
+    def damage(self, frame: FrameRecord, part: str | None = None) -> str | None:
+        """Return what is wrong with a part's file, if anything is."""
+        try:
+            self._verified_bytes(frame, part)
+        except _DamagedError as error:
+            return str(error)
+        return None
+
+    def read(self, frame: FrameRecord, part: str | None = None) -> np.ndarray:
+        """Return a part's (row, column) or (row, column, 3) counts, if its checksum holds."""
+        import tifffile
+
+        try:
+            return tifffile.imread(io.BytesIO(self._verified_bytes(frame, part)))
+        except _DamagedError as error:
+            raise InputError(
+                f"{self.path(frame, part)} {error}. Copy it again from the original recording."
+            ) from error
+
+    def read_view(self, frame: FrameRecord) -> View:
+        """Return a frame as the denoiser takes it, with no calibration."""
+        view = self.views[self.view_name(frame)]
+        image = np.atleast_3d(self.read(frame))
+        return View(view.name, image, grid_position=view.grid_position, bayer=view.device.bayer)
+
+    def read_tof(self, frame: FrameRecord) -> TofFrame:
+        """Return a time-of-flight frame, with its range in metres."""
+        tof = self.devices[frame.device].tof
+        if tof is None:
+            raise InputError(
+                f"{self.folder}: {frame.device} is no time-of-flight camera. Choose another take."
+            )
+        counts = self.read(frame, "range")
+        range_m = (counts * np.float64(tof.scale_m) + tof.offset_m).astype(np.float32)
+        valid = (counts != tof.invalid_value) & np.isfinite(range_m) & (range_m > 0)
+        amplitude, confidence = (
+            self.read(frame, part) if part in frame.checksums else None
+            for part in ("amplitude", "confidence")
+        )
+        return TofFrame(np.where(valid, range_m, np.float32(np.nan)), amplitude, confidence)
+
+    def _verified_bytes(self, frame: FrameRecord, part: str | None) -> bytes:
+        try:
+            content = self.path(frame, part).read_bytes()
+        except FileNotFoundError:
+            raise _DamagedError("is gone") from None
+        except OSError as error:
+            raise _DamagedError(f"cannot be read ({error.strerror})") from error
+        if xxhash.xxh3_64_hexdigest(content) != frame.checksums.get(_part(frame, part)):
+            raise _DamagedError("has changed since it was recorded")
+        return content
+
+    def _grid_position(self, frame: FrameRecord) -> tuple[float, float] | None:
+        place = self.devices[frame.device].grid_position
+        if frame.rail_position_m is None or self._rail_step_m is None:
+            return place
+        # Cameras side by side on one carriage are no whole number of its steps apart.
+        in_a_column = all(
+            one.grid_position and not one.grid_position[1] for one in self.devices.values()
+        )
+        if len(self.devices) > 1 and not in_a_column:
+            return None
+        steps = (frame.rail_position_m - min(self.record.stops_m)) / self._rail_step_m
+        return (place[0] if place else 0, round(steps, 4))
+
+    @cached_property
+    def _rail_step_m(self) -> float | None:
+        stops_m = np.unique(self.record.stops_m)
+        return float(np.median(np.diff(stops_m))) if len(stops_m) > 1 else None
+
+
+class _DamagedError(Exception):
+    """Says what is wrong with a file, in words that follow its name."""
+
+
+def _part(frame: FrameRecord, part: str | None) -> str:
+    return part or ("range" if "range" in frame.checksums else IMAGE)
