@@ -1,0 +1,295 @@
+"""Explicit float32 vectors for Numba kernels, where its own vectoriser gives up.
+
+A vector has 4, 8, 16 or 32 lanes; LLVM maps it to whatever registers the processor has. Vectors
+add, subtract, multiply and divide with each other and with scalars, and ``a * b + c`` fuses.
+``data`` is a C-contiguous float32 array, read as flat, or a pointer into one. **Nothing is bounds
+checked**: callers pad their arrays. All of this exists only inside kernels.
+
+Numba's disk cache does not notice a change to this file: delete ``__pycache__`` after one.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+TAG_COUNT = 1024
+"""How many different tags ``tagged`` can hide in a value."""
+
+_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+_FLAGS = ("contract", "nsz", "arcp")
+_POINTER = types.CPointer(types.float32)
+
+
+class Vector(types.Type):
+    """Numba's type for ``lanes`` floats held in registers."""
+
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
+        super().__init__(name=f"Vector{lanes}")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(_FLOAT, vector.lanes))
+
+
+def _integers(values: list[int]) -> ir.Constant:
+    return ir.Constant(ir.VectorType(_INT, len(values)), values)
+
+
+def _shuffled(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, _integers(order))
+
+
+def _spread(builder: Any, scalar: Any, lanes: int) -> Any:
+    empty = ir.Constant(ir.VectorType(scalar.type, lanes), ir.Undefined)
+    return _shuffled(builder, builder.insert_element(empty, scalar, _INT(0)), empty, [0] * lanes)
+
+
+def _as_vector(context: Any, builder: Any, value: Any, kind: Any, lanes: int) -> Any:
+    if isinstance(kind, Vector):
+        return value
+    return _spread(builder, context.cast(builder, value, kind, types.float32), lanes)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """The address that the first two arguments, data and index, name."""
+    kind, data = signature.args[0], arguments[0]
+    if isinstance(kind, types.Array):
+        data = context.make_array(kind)(context, builder, data).data
+    index = context.cast(builder, arguments[1], signature.args[1], types.intp)
+    return builder.gep(data, [index], inbounds=True)
+
+
+def _is_data(kind: Any) -> bool:
+    flat = isinstance(kind, types.Array) and kind.layout == "C" and kind.dtype == types.float32
+    return flat or kind == _POINTER
+
+
+def _call(builder: Any, name: str, *arguments: Any) -> Any:
+    """Call one of LLVM's lane-wise intrinsics."""
+    kind = arguments[0].type
+    shape = ir.FunctionType(kind, [argument.type for argument in arguments])
+    function = cgutils.get_or_insert_function(
+        builder.module, shape, f"llvm.{name}.v{kind.count}f32"
+    )
+    return builder.call(function, arguments)
+
+
+@intrinsic
+def pointer(typing: Any, data: Any, index: Any) -> Any:
+    """A pointer to ``data[index]``. Indexing it costs no check for negative indices."""
+    return (_POINTER(data, index), _address) if _is_data(data) else None
+
+
+@intrinsic(prefer_literal=True)
+def scratch(typing: Any, count: Any) -> Any:
+    """A pointer to a constant ``count`` of floats on the stack, not cleared."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        with builder.goto_entry_block():
+            room = builder.alloca(ir.ArrayType(_FLOAT, count.literal_value))
+        room.align = 64
+        return builder.bitcast(room, _FLOAT.as_pointer())
+
+    return _POINTER(count), emit
+
+
+def _loader(lanes: int) -> Any:
+    def load(typing: Any, data: Any, index: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            address = _address(context, builder, signature, arguments)
+            kind = ir.VectorType(_FLOAT, lanes)
+            return builder.load(builder.bitcast(address, kind.as_pointer()), align=4, typ=kind)
+
+        return (Vector(lanes)(data, index), emit) if _is_data(data) else None
+
+    return intrinsic(load)
+
+
+def _splatter(lanes: int) -> Any:
+    def splat(typing: Any, value: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return _as_vector(context, builder, arguments[0], value, lanes)
+
+        return Vector(lanes)(value), emit
+
+    return intrinsic(splat)
+
+
+load4, load8, load16, load32 = map(_loader, (4, 8, 16, 32))
+"""``load16(data, index)``: the 16 floats from ``data[index]`` on."""
+splat4, splat8, splat16, splat32 = map(_splatter, (4, 8, 16, 32))
+"""``splat16(scalar)``: the scalar in all 16 lanes."""
+
+
+@intrinsic
+def store(typing: Any, data: Any, index: Any, vector: Any) -> Any:
+    """Write a vector from ``data[index]`` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments)
+        target = builder.bitcast(address, arguments[2].type.as_pointer())
+        builder.store(arguments[2], target, align=4)
+
+    return (types.void(data, index, vector), emit) if _is_data(data) else None
+
+
+def _lanewise(compute: Callable[..., Any], *kinds: Any) -> Any:
+    """Type and emit an operation on vectors of one length, among which scalars may stand."""
+    vectors = {kind for kind in kinds if isinstance(kind, Vector)}
+    if len(vectors) != 1:
+        return None
+    (vector,) = vectors
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pairs = zip(arguments, kinds, strict=True)
+        return compute(builder, *(_as_vector(context, builder, *p, vector.lanes) for p in pairs))
+
+    return vector(*kinds), emit
+
+
+def _binary(compute: Callable[..., Any]) -> Any:
+    return intrinsic(lambda typing, first, second: _lanewise(compute, first, second))
+
+
+def _unary(name: str) -> Any:
+    return intrinsic(lambda typing, vector: _lanewise(lambda b, v: _call(b, name, v), vector))
+
+
+def _arithmetic(instruction: str, *operators: Any) -> None:
+    apply = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_FLAGS))
+
+    def choose(first, second):  # type: ignore[no-untyped-def]  # Numba compares both signatures
+        if isinstance(first, Vector) or isinstance(second, Vector):
+            return lambda first, second: apply(first, second)
+        return None
+
+    for each in operators:
+        overload(each, jit_options={"forceinline": True})(choose)
+
+
+_arithmetic("fadd", operator.add, operator.iadd)
+_arithmetic("fsub", operator.sub, operator.isub)
+_arithmetic("fmul", operator.mul, operator.imul)
+_arithmetic("fdiv", operator.truediv, operator.itruediv)
+
+
+def _lesser(builder: Any, first: Any, second: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", first, second), first, second)
+
+
+minimum = _binary(_lesser)
+"""Lane-wise; a NaN in the first argument gives the second."""
+maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+absolute, floor, square_root = map(_unary, ("fabs", "floor", "sqrt"))
+
+
+@intrinsic
+def where_less(typing: Any, first: Any, second: Any, chosen: Any, otherwise: Any) -> Any:
+    """Lane-wise ``chosen if first < second else otherwise``."""
+
+    def compute(builder: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", a, b), yes, no)
+
+    return _lanewise(compute, first, second, chosen, otherwise)
+
+
+def _halves(builder: Any, vector: Any) -> tuple[Any, Any]:
+    lanes = list(range(vector.type.count))
+    low, high = lanes[: len(lanes) // 2], lanes[len(lanes) // 2 :]
+    return _shuffled(builder, vector, vector, low), _shuffled(builder, vector, vector, high)
+
+
+def _reduction(combine: Callable[..., Any]) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = arguments[0]
+        while vector.type.count > 1:
+            vector = combine(builder, *_halves(builder, vector))
+        return builder.extract_element(vector, _INT(0))
+
+    return intrinsic(lambda typing, vector: (types.float32(vector), emit))
+
+
+total = _reduction(lambda builder, a, b: builder.fadd(a, b))
+"""The sum of the lanes."""
+least = _reduction(_lesser)
+"""The smallest lane."""
+
+
+@intrinsic
+def halves(typing: Any, vector: Any) -> Any:
+    """The first and the second half of the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.make_tuple(builder, signature.return_type, _halves(builder, arguments[0]))
+
+    return types.UniTuple(Vector(vector.lanes // 2), 2)(vector), emit
+
+
+def _pairwise(orders: Callable[[int], tuple[list[int], list[int]]]) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pair = [_shuffled(builder, *arguments, order) for order in orders(signature.args[0].lanes)]
+        return context.make_tuple(builder, signature.return_type, pair)
+
+    return intrinsic(lambda typing, first, second: (types.UniTuple(first, 2)(first, second), emit))
+
+
+unzipped = _pairwise(lambda n: (list(range(0, 2 * n, 2)), list(range(1, 2 * n, 2))))
+"""The even and the odd lanes of two vectors laid end to end."""
+zipped = _pairwise(
+    lambda n: (
+        [i // 2 + i % 2 * n for i in range(n)],
+        [(n + i) // 2 + i % 2 * n for i in range(n)],
+    )
+)
+"""Two vectors' lanes taken in turn, as two vectors: the inverse of ``unzipped``."""
+
+
+@intrinsic
+def gather(typing: Any, data: Any, stride: Any, rows: Any, columns: Any) -> Any:
+    """Each lane's ``data[row * stride + column]``, rounding both down. Indices fit 31 bits."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = rows.lanes
+        step = _spread(builder, context.cast(builder, arguments[1], stride, types.int32), lanes)
+        row, column = (builder.fptosi(value, step.type) for value in arguments[2:])
+        indices = builder.add(builder.mul(row, step), column)
+        result = ir.Constant(ir.VectorType(_FLOAT, lanes), ir.Undefined)
+        for lane in map(_INT, range(lanes)):
+            address = builder.gep(arguments[0], [builder.extract_element(indices, lane)])
+            result = builder.insert_element(result, builder.load(address), lane)
+        return result
+
+    return (rows(data, stride, rows, columns), emit) if data == _POINTER else None
+
+
+@intrinsic
+def tagged(typing: Any, values: Any, tags: Any) -> Any:
+    """Positive values whose last bits hold whole numbers under ``TAG_COUNT``, to sort with them."""
+
+    def compute(builder: Any, value: Any, tag: Any) -> Any:
+        mask = _integers([-TAG_COUNT] * value.type.count)
+        kept = builder.and_(builder.bitcast(value, mask.type), mask)
+        return builder.bitcast(builder.or_(kept, builder.fptosi(tag, mask.type)), value.type)
+
+    return _lanewise(compute, values, tags)
+
+
+@intrinsic
+def tag_of(typing: Any, value: Any) -> Any:
+    """The tag in one lane of ``tagged``'s result."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        tag = builder.and_(builder.bitcast(arguments[0], _INT), _INT(TAG_COUNT - 1))
+        return builder.zext(tag, ir.IntType(64))
+
+    return types.int64(types.float32), emit

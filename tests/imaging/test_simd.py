@@ -1,0 +1,42 @@
+import numba
+import numpy as np
+
+from stenope.imaging import simd
+
+
+@numba.njit
+def every_operation(a, b, out):
+    x, y = simd.load16(a, 1), simd.load16(simd.pointer(b, 2), 0)
+    room = simd.scratch(16)
+    simd.store(room, 0, x)
+    sums = simd.splat16(1)
+    sums += x * y - 2.0 / y
+    simd.store(out[0], 0, sums)
+    simd.store(out[1], 0, simd.where_less(x, y, simd.maximum(x, 0), simd.minimum(y, 0.5)))
+    simd.store(out[2], 0, simd.floor(simd.square_root(simd.absolute(x)) * 9))
+    even, odd = simd.unzipped(x, y)
+    simd.store(out[3], 0, odd)
+    simd.store(out[4], 0, simd.zipped(even, odd)[1])
+    simd.store(out[5], 0, simd.halves(simd.load32(a, 0))[1])
+    simd.store(out[6], 0, simd.gather(room, 4, simd.splat16(2), simd.absolute(y)))
+    nearest = simd.tag_of(simd.least(simd.tagged(simd.absolute(x), simd.absolute(y) * 100)))
+    return simd.total(x), nearest
+
+
+def test_vectors_agree_with_numpy():
+    a, b = np.random.default_rng(0).standard_normal((2, 32)).astype(np.float32)
+    x, y = a[1:17], b[2:18]
+    out = np.zeros((7, 16), np.float32)
+    total, nearest = every_operation(a, b, out)
+    expected = [
+        1 + x * y - 2 / y,
+        np.where(x < y, np.maximum(x, 0), np.minimum(y, 0.5)),
+        np.floor(np.sqrt(np.abs(x)) * 9),
+        np.concatenate([x, y])[1::2],
+        y,
+        a[16:],
+        x[8 + np.abs(y).astype(int)],
+    ]
+    np.testing.assert_allclose(out, expected, rtol=1e-5)
+    np.testing.assert_allclose(total, x.sum(), rtol=1e-5)
+    assert nearest == int(100 * abs(y[np.abs(x).argmin()]))
