@@ -1,0 +1,201 @@
+"""The straight line through a photon transfer curve, and the curves that have none."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stenope.calibration.noise.curve import Curve, level_bins
+from stenope.calibration.noise.series import Levels
+from stenope.model.errors import InputError
+from stenope.model.profile import ChannelNoise
+
+GROSS_BEND = 0.35
+
+_CONFIDENCE_95 = 1.96
+_MODEL_ERROR = 0.005
+_OUTLIER_SHARE = 0.05
+_LEAST_FREEDOM = 200
+_LEAST_RISE = 1.15
+_MOST_KAPPA_DOUBT = 0.2
+_GROSS_BOW = 0.15
+# Shares of the unsaturated range to try, and the bow that still counts as straight. EMVA 1288
+# fits up to 70% of saturation, so it takes a clearer bow to stop short of that.
+_RANGES = ((1.0, 0.025), (0.9, 0.025), (0.8, 0.025), (0.7, 0.05), (0.55, 0.05), (0.4, _GROSS_BOW))
+
+
+@dataclass(frozen=True, eq=False)
+class LineFit:
+    """One channel's noise, with the points that it was fitted to.
+
+    Attributes:
+        fitted: (point,) whether each lies in the linear part.
+        error: (point,) standard error of each variance.
+    """
+
+    noise: ChannelNoise
+    curve: Curve
+    fitted: np.ndarray
+    error: np.ndarray
+
+    def line(self, values: np.ndarray) -> np.ndarray:
+        """The fitted variance at some values."""
+        return self.noise.tau2 + self.noise.kappa * (values - (self.noise.black_level or 0))
+
+
+def fit_line(
+    channel: str, lit: Curve, dark: Curve, black_level: float | None, levels: Levels
+) -> LineFit:
+    """Fit the linear part of one channel's curve.
+
+    Args:
+        lit: the points of every lit series.
+        dark: one point, or none where there were no dark frames or they were clipped.
+    """
+    if levels.white is not None:
+        lit = lit[lit.mean + 3 * np.sqrt(lit.variance) < levels.white]
+    if len(lit):
+        lit = lit.pooled(level_bins(lit.mean))
+        lit = lit[lit.freedom >= _LEAST_FREEDOM]
+    curve = Curve.joined([dark, lit])
+    _check_range(curve, black_level)
+    anchor = np.arange(len(curve)) < len(dark)
+    unsaturated = _below_saturation(curve)
+    low, high = curve.mean.min(), curve.mean[unsaturated].max()
+
+    for share, allowed_bow in _RANGES:
+        fitted = unsaturated & (curve.mean <= low + share * (high - low) * (1 + 1e-9))
+        fitted[np.argsort(curve.mean)[:2]] = True
+        line = _Polynomial(curve[fitted], anchor[fitted], levels.step, degree=1)
+        if straight := _bow(curve[fitted], anchor[fitted], levels.step, line) <= allowed_bow:
+            break
+    top = unsaturated & (curve.mean >= high - 0.1 * (high - low))
+    bend = float(np.average(curve.variance[top] / line(curve.mean[top]), weights=curve.freedom[top]))
+    _check_line(curve[unsaturated], line, straight and abs(bend - 1) <= GROSS_BEND)
+
+    tau2, tau2_doubt = line.at(black_level or 0.0)
+    if black_level is not None:
+        tau2 = max(tau2, levels.step**2 / 12, 0.01 * line.slope**2)
+    noise = ChannelNoise(
+        channel,
+        tau2,
+        line.slope,
+        black_level,
+        (tau2 - tau2_doubt, tau2 + tau2_doubt),
+        (line.slope - line.slope_doubt, line.slope + line.slope_doubt),
+        (float(low), float(curve.mean[fitted].max())),
+        bend - 1 if len(curve) > 2 else None,
+    )
+    return LineFit(noise, curve, fitted, _errors(curve, line(curve.mean), anchor, levels.step))
+
+
+def _errors(curve: Curve, model: np.ndarray, anchor: np.ndarray, step: float) -> np.ndarray:
+    """Standard errors of sample variances whose true values are ``model``.
+
+    They come from the model, since weights from the measured variances would favour low ones.
+    """
+    relative = np.hypot(np.sqrt(2 / curve.freedom), np.where(anchor, 0, _MODEL_ERROR))
+    if not step:
+        return relative * model
+    # Noise of under a count does not smooth the rounding, whose share then swings with the level.
+    analogue = np.maximum(model / step**2 - 0.15, 0)
+    swing = (4 * analogue + 1 / np.pi**2) * np.exp(-2 * np.pi**2 * analogue) * step**2
+    return np.hypot(relative * model, swing)
+
+
+class _Polynomial:
+    """A reweighted least-squares fit that a few wild points do not move."""
+
+    def __init__(self, curve: Curve, anchor: np.ndarray, step: float, degree: int) -> None:
+        self._origin, self._span = curve.mean.min(), np.ptp(curve.mean)
+        self._degree = degree
+        self._least = max(curve.variance.min() / 2, curve.variance.max() * 1e-6, 1e-300)
+        design, model = self._design(curve.mean), np.maximum(curve.variance, self._least)
+        for _ in range(12):
+            errors = _errors(curve, model, anchor, step)
+            misfit = np.where(anchor, 0, curve.variance - model)
+            tolerance = np.hypot(3 * errors, _OUTLIER_SHARE * model)
+            roots = 1 / errors / np.sqrt(1 + (misfit / tolerance) ** 2)
+            inverse = np.linalg.pinv(design * roots[:, None])
+            self._terms = inverse @ (curve.variance * roots)
+            model = self(curve.mean)
+        scatter = np.sum(((curve.variance - model) * roots) ** 2) / max(len(curve) - degree - 1, 1)
+        self._covariance = inverse @ inverse.T * max(scatter, 1)
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return np.maximum(self._design(values) @ self._terms, self._least)
+
+    def at(self, value: float) -> tuple[float, float]:
+        """The polynomial's value, which may be negative, and its 95% half-width."""
+        row = self._design(np.array([value]))[0]
+        return float(row @ self._terms), _CONFIDENCE_95 * float(row @ self._covariance @ row) ** 0.5
+
+    @property
+    def slope(self) -> float:
+        return float(self._terms[1] / self._span)
+
+    @property
+    def slope_doubt(self) -> float:
+        return float(_CONFIDENCE_95 * np.sqrt(self._covariance[1, 1]) / self._span)
+
+    @property
+    def last_term_is_certain(self) -> bool:
+        return bool(self._terms[-1] ** 2 > 16 * self._covariance[-1, -1])
+
+    def _design(self, values: np.ndarray) -> np.ndarray:
+        return np.vander((values - self._origin) / self._span, self._degree + 1, increasing=True)
+
+
+def _bow(curve: Curve, anchor: np.ndarray, step: float, line: _Polynomial) -> float:
+    """How far a parabola parts from the line, as a share of it; 0 if that may be chance."""
+    if len(curve) < 5:
+        return 0.0
+    parabola = _Polynomial(curve, anchor, step, degree=2)
+    if not parabola.last_term_is_certain:
+        return 0.0
+    upper = curve.mean[curve.mean >= curve.mean.min() + 0.1 * np.ptp(curve.mean)]
+    return float(np.abs(parabola(upper) / line(upper) - 1).max())
+
+
+def _below_saturation(curve: Curve) -> np.ndarray:
+    """Leave out the brightest points where they collapse, as when the wells fill before the ADC."""
+    near_top = curve.mean > curve.mean.max() - 0.25 * np.ptp(curve.mean)
+    sure_variance = curve.variance * (1 - 3 * np.sqrt(2 / curve.freedom))
+    peak = np.argmax(np.where(near_top, sure_variance, -np.inf))
+    beyond = curve.mean > curve.mean[peak]
+    collapsed = np.any(curve.variance[beyond] < 0.8 * sure_variance[peak])
+    return ~beyond if collapsed else np.ones(len(curve), bool)
+
+
+def _check_range(curve: Curve, black_level: float | None) -> None:
+    if not len(curve) or not curve.variance.max():
+        raise InputError(
+            "too little range: next to no pixel is both unclipped and noisy. Set the exposure so "
+            "that the scene runs from black to just under white, and record again."
+        )
+    low, high = curve.mean.min(), curve.mean.max()
+    narrow = low - (black_level or 0) > 0.6 * (high - (black_level or 0))
+    flat = curve.variance.max() < 1.6 * curve.variance.min()
+    if high - low <= 4 * np.sqrt(np.median(curve.variance)) or (narrow and flat):
+        raise _little_range(curve, "")
+
+
+def _check_line(curve: Curve, line: _Polynomial, straight: bool) -> None:
+    ends = line(np.array([curve.mean.min(), curve.mean.max()]))
+    rising = line.slope > 0 and ends[1] >= _LEAST_RISE * ends[0]
+    wide = np.ptp(curve.mean) > 15 * np.sqrt(np.median(curve.variance))
+    if wide and not (rising and straight):
+        how = "is grossly bent" if rising else "does not grow with the signal"
+        raise InputError(
+            f"the variance {how}, so the response is not linear. That is the mark of gamma, a "
+            "tone curve or compression. Turn them off in the camera and record raw frames."
+        )
+    if not rising or line.slope_doubt > _MOST_KAPPA_DOUBT * line.slope:
+        raise _little_range(curve, ", and the noise hardly grows over them")
+
+
+def _little_range(curve: Curve, detail: str) -> InputError:
+    return InputError(
+        f"too little range: the levels run only from {curve.mean.min():.4g} to "
+        f"{curve.mean.max():.4g}{detail}. Record a still scene with both dark and bright parts, "
+        "or add dark frames."
+    )

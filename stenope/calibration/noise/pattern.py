@@ -1,0 +1,111 @@
+"""Maps of what is the same in every frame: dark signal, response and defective pixels."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from scipy import signal, special
+
+from stenope.calibration.noise.series import Levels, PixelStatistics, Plane, planes_of
+from stenope.model.errors import InputError
+
+_HOT_DEVIATIONS = 6.0
+_RESPONSE_LIMITS = (0.7, 1.3)
+_MOST_RESPONSE_SPREAD = 0.06
+_MOST_DEFECT_SHARE = 0.02
+_SMOOTH_WINDOW_PX = 33
+
+
+def robust_spread(values: np.ndarray) -> float:
+    """The standard deviation that the bulk of some values has."""
+    low, high = np.nanquantile(values, [0.1, 0.9])
+    return float(high - low) / 2.563
+
+
+def black_level(dark: PixelStatistics, planes: Sequence[Plane], levels: Levels) -> float:
+    """The dark frames' mean over the planes of one colour, without hot pixels or clipping."""
+    means = np.concatenate([dark.mean[plane.index].ravel() for plane in planes])
+    margin = _HOT_DEVIATIONS * robust_spread(means) + 2 * levels.step
+    mean = float(means[np.abs(means - np.nanmedian(means)) <= margin].mean(dtype=np.float64))
+    floored = float(np.mean([dark.floored[plane.index].mean() for plane in planes]))
+    if not 0.001 < floored < 0.999 or levels.floor is None:
+        return mean
+    # A normal distribution whose tail was piled on the floor: the tail's share fixes its place.
+    place = special.ndtri(1 - floored)
+    excess = place * (1 - floored) + np.exp(-(place**2) / 2) / np.sqrt(2 * np.pi)
+    deviation = (mean - levels.floor - levels.step / 2 * (1 - floored)) / excess
+    if deviation < 0.7 * levels.step:
+        return mean
+    return float(levels.floor + levels.step / 2 + place * deviation)
+
+
+def dark_map(
+    dark: PixelStatistics, planes: Sequence[Plane], black: dict[str, float], tau2: dict[str, float]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the counts above the black level, and the (row, column) mask of hot pixels."""
+    counts = np.zeros(dark.mean.shape, np.float32)
+    hot = np.zeros(dark.mean.shape, bool)
+    for plane in planes:
+        mean, variance = np.nan_to_num(dark.mean[plane.index]), tau2[plane.channel]
+        counts[plane.index], lone = _without_own_noise(mean, variance / dark.frame_count)
+        # Clipped darks average above the black level, which is no signal to take off.
+        clipped = dark.floored[plane.index].mean() > 0.01
+        counts[plane.index] -= np.median(counts[plane.index]) if clipped else black[plane.channel]
+        hot[plane.index] = np.abs(lone) > _HOT_DEVIATIONS * max(variance**0.5, robust_spread(lone))
+    return counts, hot.any(axis=2)
+
+
+def response_map(flat: PixelStatistics, dark_counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each sample's sensitivity against its neighbours', and the mask of dead pixels.
+
+    ``dark_counts`` is what the flat frames would hold with no light.
+    """
+    light = np.nan_to_num(flat.mean - dark_counts)
+    response = np.ones(light.shape, np.float32)
+    # One channel may be a mosaic that nobody named, whose colours must not be levelled.
+    for plane in planes_of(light.shape[2], "RGGB"):
+        samples = np.ascontiguousarray(light[plane.index])
+        smooth = np.maximum(_smooth(samples), 1e-30)
+        noise = np.nanmean(flat.variance[plane.index]) / flat.frame_count / np.mean(smooth**2)
+        response[plane.index] = _without_own_noise(samples / smooth, float(noise))[0]
+    dead = (response < _RESPONSE_LIMITS[0]) | (response > _RESPONSE_LIMITS[1])
+    if robust_spread(response) > _MOST_RESPONSE_SPREAD or dead.mean() > _MOST_DEFECT_SHARE:
+        raise InputError(
+            "the flat frames are not flat: they show detail, or next to no light. Record an "
+            "evenly lit, defocused surface at about half of white, or leave the flat frames out."
+        )
+    return np.where(dead, np.float32(1), response), dead.any(axis=2)
+
+
+def _smooth(samples: np.ndarray) -> np.ndarray:
+    """Lighting and vignetting: local parabolas, which stay true up to the border."""
+    median = cv2.medianBlur(samples, 3)
+    smooth = np.where(np.abs(samples - median) > 0.2 * np.abs(median), median, samples)
+    for axis, size in enumerate(samples.shape):
+        if (window := min(_SMOOTH_WINDOW_PX, size)) > 2:
+            smooth = signal.savgol_filter(smooth, window, 2, axis=axis)
+    return smooth
+
+
+def _without_own_noise(measured: np.ndarray, noise: float) -> tuple[np.ndarray, np.ndarray]:
+    """Shrink a map by the share of it that is the frames' noise, so that it adds next to none.
+
+    Returns the map, and each pixel's own departure from its row, column and surroundings.
+    """
+    measured = np.ascontiguousarray(measured, np.float32)
+    shading = cv2.blur(cv2.medianBlur(measured, 3), (_SMOOTH_WINDOW_PX, _SMOOTH_WINDOW_PX))
+    bound = 4 * max(robust_spread(measured - shading), noise**0.5)
+    bulk = np.clip(measured - shading, -bound, bound)
+    estimate = shading + bulk.mean()
+    bulk -= bulk.mean()
+    for axis in (0, 1):
+        stripes = bulk.mean(axis=axis, keepdims=True)
+        bulk -= stripes
+        estimate += stripes * _signal_share(stripes, max(noise, bulk.var()) / bulk.shape[axis])
+    lone = measured - estimate
+    outstanding = np.abs(lone) > 1.25 * bound
+    return estimate + lone * np.where(outstanding, 1, _signal_share(bulk, noise)), lone
+
+
+def _signal_share(values: np.ndarray, noise: float) -> float:
+    return max(1 - noise / max(float(values.var()), 1e-30), 0.0)

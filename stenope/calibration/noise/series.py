@@ -1,0 +1,208 @@
+"""Each pixel's mean and variance over a series of frames, free of flicker, drift and shake."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import cv2
+import numpy as np
+import xxhash
+
+from stenope.model.errors import InputError
+from stenope.model.profile import COLOUR_CHANNELS, MONO_CHANNEL
+
+_TILE_PX = (24, 48)
+_MOST_LEVERAGE = 0.2
+_BLANK_SHARE = 0.9
+_LEAST_PILE = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """Frames of one unchanging subject, read one at a time.
+
+    Attributes:
+        frames: their names, for ``read`` and for messages.
+        read: returns a (row, column, channel) frame in the sensor's own counts.
+    """
+
+    subject: Literal["still", "dark", "flat"]
+    frames: Sequence[str]
+    read: Callable[[str], np.ndarray]
+    exposure_us: float | None = None
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Where a sensor's values are cut off, if they are, and the step between two (0: none)."""
+
+    floor: float | None
+    white: float | None
+    step: float
+
+
+@dataclass(frozen=True)
+class Plane:
+    """The samples of one colour that lie on one regular grid of a frame."""
+
+    channel: str
+    index: tuple[slice, slice, int]
+
+
+@dataclass(frozen=True, eq=False)
+class PixelStatistics:
+    """(row, column, channel) figures of one series.
+
+    Attributes:
+        variance: unbiased, over time; NaN where it cannot be told from flicker.
+        floored: the share of the frames that were at the floor, and ``saturated`` at white.
+        flicker: the standard deviation of the frames' mean value.
+    """
+
+    frame_count: int
+    mean: np.ndarray
+    variance: np.ndarray
+    floored: np.ndarray
+    saturated: np.ndarray
+    flicker: float
+
+
+def planes_of(channel_count: int, bayer: str | None) -> list[Plane]:
+    """Return a frame's colour planes: four for a mosaic, with green twice."""
+    if bayer and channel_count == 1:
+        corners = [(slice(row, None, 2), slice(col, None, 2), 0) for row, col in np.ndindex(2, 2)]
+        return [Plane(*pair) for pair in zip(bayer, corners, strict=True)]
+    names = COLOUR_CHANNELS if channel_count == 3 else (MONO_CHANNEL,)
+    return [Plane(name, (slice(None), slice(None), i)) for i, name in enumerate(names)]
+
+
+def find_levels(frames: Iterable[np.ndarray], white_level: float | None = None) -> Levels:
+    """Infer the limits from where samples pile up, given a frame of every series."""
+    tops, zeros, step = [], 0, 0
+    for frame in frames:
+        values, counts = np.unique(frame[np.isfinite(frame)], return_counts=True)
+        if not len(values):
+            continue
+        piled = counts[-1] >= max(_LEAST_PILE, 2 * counts[-2:-1].sum())
+        tops.append((float(values[-1]), bool(piled)))
+        zeros += int(counts[0]) if values[0] == 0 else 0
+        whole = step >= 0 and np.array_equal(values, np.rint(values))
+        step = int(np.gcd.reduce(np.diff(values).astype(np.int64), initial=step)) if whole else -1
+    top, piled = max(tops, default=(0.0, False))
+    white = top if piled else white_level
+    return Levels(0.0 if zeros >= _LEAST_PILE else None, white, float(max(step, 0)))
+
+
+def measure_series(
+    series: Series, planes: Sequence[Plane], levels: Levels, shape: tuple[int, ...]
+) -> PixelStatistics:
+    """Read the frames twice: for the mean, then for what is left of each once it is fitted."""
+    count = len(series.frames)
+    first = _first_pass(_checked_frames(series, shape), shape, levels)
+    if count < 2:
+        return first
+    unclipped = (first.floored == 0) & (first.saturated == 0) & np.isfinite(first.mean)
+    fits = [
+        _SceneFit(first.mean[plane.index], first.variance[plane.index], unclipped[plane.index])
+        for plane in planes
+    ]
+    for name in series.frames:
+        deviation = series.read(name) - first.mean
+        for plane, fit in zip(planes, fits, strict=True):
+            fit.add(deviation[plane.index])
+    for plane, fit in zip(planes, fits, strict=True):
+        first.variance[plane.index] = fit.squares() / (count - 1)
+    return first
+
+
+def _checked_frames(series: Series, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
+    seen: dict[int, str] = {}
+    for name in series.frames:
+        frame = series.read(name)
+        if frame.shape != shape:
+            raise InputError(
+                f"{name} has the shape {frame.shape}, and the camera's other frames {shape}. "
+                "Record all of a camera's frames with one region and pixel format."
+            )
+        twin = seen.setdefault(xxhash.xxh3_64_intdigest(frame.tobytes()), name)
+        # A saturated frame, or a dark one whose noise is well under a count, repeats by itself.
+        if twin != name and np.mean(frame == np.median(frame)) < _BLANK_SHARE:
+            raise InputError(
+                f"{name} is a duplicate of {twin}, so the two show no noise. Remove the copies, "
+                "or record again with a tool that saves each exposure once."
+            )
+        yield frame
+
+
+def _first_pass(
+    frames: Iterable[np.ndarray], shape: tuple[int, ...], levels: Levels
+) -> PixelStatistics:
+    mean, squares, floored, saturated = (np.zeros(shape, np.float32) for _ in range(4))
+    brightness = []
+    for count, frame in enumerate(frames, 1):
+        values = np.where(np.isfinite(frame), frame, np.nan).astype(np.float32)
+        change = values - mean
+        mean += change / count
+        squares += change * (values - mean)
+        if levels.floor is not None:
+            floored += frame == levels.floor
+        if levels.white is not None:
+            saturated += frame >= levels.white
+        brightness.append(np.nan_to_num(values).mean(dtype=np.float64))
+    variance = squares / (count - 1) if count > 1 else np.full(shape, np.nan, np.float32)
+    flicker = float(np.std(brightness))
+    return PixelStatistics(count, mean, variance, floored / count, saturated / count, flicker)
+
+
+class _SceneFit:
+    """Explains a frame's deviation from the mean, tile by tile, and sums the squares left.
+
+    The terms are an offset (a drifting black level), a gain that slopes down the rows (flicker,
+    also under a rolling shutter) and the two gradients (shake of under a pixel).
+    """
+
+    def __init__(self, mean: np.ndarray, variance: np.ndarray, usable: np.ndarray) -> None:
+        self._shape = mean.shape
+        mean = np.nan_to_num(mean)
+        # Pixels that move vary far more than their tile does, and so get next to no say.
+        local = cv2.blur(np.nan_to_num(variance), (5, 5))
+        weights = self._tiled(usable / (local + 0.1 * np.median(local) + 1e-30))[..., None]
+        rows = np.arange(len(mean), dtype=np.float32)[:, None] % _TILE_PX[0] - _TILE_PX[0] / 2
+        gradients = [cv2.Sobel(mean, -1, *order, ksize=1) for order in ((1, 0), (0, 1))]
+        terms = [np.ones_like(mean), mean, mean * rows, *gradients]
+        self._terms = np.stack([self._tiled(term) for term in terms], axis=-1)
+        for tile, tile_weights in zip(self._terms, weights, strict=True):
+            tile[:] = _orthonormal(tile, tile_weights)
+        self._weights = weights[..., 0]
+        self._squares = np.zeros_like(self._weights)
+
+    def add(self, deviation: np.ndarray) -> None:
+        tiles = self._tiled(np.nan_to_num(deviation))
+        amounts = (tiles * self._weights)[:, None] @ self._terms
+        self._squares += (tiles - (self._terms @ amounts.transpose(0, 2, 1))[..., 0]) ** 2
+
+    def squares(self) -> np.ndarray:
+        """(row, column) sums, made up for the share of each pixel's noise that the fit took."""
+        leverage = self._weights * np.einsum("tpk,tpk->tp", self._terms, self._terms)
+        tiles = self._squares / np.where(leverage < _MOST_LEVERAGE, 1 - leverage, np.nan)
+        (height, width), across = _TILE_PX, -(-self._shape[1] // _TILE_PX[1])
+        whole = tiles.reshape(-1, across, height, width).swapaxes(1, 2).reshape(-1, across * width)
+        return whole[: self._shape[0], : self._shape[1]]
+
+    def _tiled(self, image: np.ndarray) -> np.ndarray:
+        """(tile, pixel) samples, padded with zeros."""
+        height, width = _TILE_PX
+        padded = np.pad(image, [(0, -self._shape[0] % height), (0, -self._shape[1] % width)])
+        tiles = padded.reshape(-1, height, padded.shape[1] // width, width).swapaxes(1, 2)
+        return tiles.reshape(-1, height * width).astype(np.float32, copy=False)
+
+
+def _orthonormal(terms: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return (pixel, term) columns of the same span that are orthonormal under the weights."""
+    weighted = terms * np.sqrt(weights, dtype=np.float64)
+    scale = np.linalg.norm(weighted, axis=0)
+    scale[scale == 0] = 1
+    strengths, axes = np.linalg.eigh((weighted / scale).T @ (weighted / scale))
+    kept = strengths > 1e-10
+    gains = np.where(kept, 1 / np.sqrt(np.where(kept, strengths, 1)), 0)
+    return (terms @ (axes * gains / scale[:, None])).astype(np.float32)

@@ -1,0 +1,1 @@
+"""Cameras' lenses and poses: from a board, from the scene alone, and along a rail."""

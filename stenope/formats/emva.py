@@ -1,0 +1,68 @@
+"""EMVA 1288 descriptors: a text file that lists bright and dark frames by exposure."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from stenope.formats.files import read_text
+from stenope.model.errors import InputError
+
+
+@dataclass(frozen=True)
+class EmvaSeries:
+    """The frames under one ``b`` or ``d`` line: a pair, or a long series for the fixed pattern."""
+
+    dark: bool
+    exposure_us: float
+    images: list[Path] = field(default_factory=list)
+
+
+def find_descriptor(path: Path) -> Path | None:
+    """Return the descriptor that ``path`` is, or the one that its folder holds."""
+    if not path.is_dir():
+        return path
+    found = [
+        text
+        for text in sorted(path.iterdir())
+        if text.suffix.lower() == ".txt"
+        and text.is_file()
+        and {b"n", b"b", b"i"} <= set(text.read_bytes().split())
+        and any(line.lstrip().startswith(b"i ") for line in text.read_bytes().splitlines())
+    ]
+    if len(found) > 1:
+        names = " and ".join(text.name for text in found)
+        raise InputError(f"{path} holds the descriptors {names}. Give the path of one of them.")
+    return found[0] if found else None
+
+
+def read_descriptor(path: Path) -> list[EmvaSeries]:
+    """Return the series in their order. Photon counts are not needed, and not read."""
+    series: list[EmvaSeries] = []
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        key, value, *_ = [*line.strip().split(maxsplit=1), "", ""]
+        where = f"{path}, line {number}"
+        if key in ("b", "d"):
+            series.append(EmvaSeries(key == "d", _exposure_us(value, where)))
+        elif key == "i" and series:
+            image = path.parent / value.strip('"').replace("\\", "/")
+            if not image.is_file():
+                raise InputError(f"{where}: there is no image {image}. Mend the path.")
+            series[-1].images.append(image)
+        elif key not in ("", "v", "n", "l") and not key.startswith("#"):
+            raise InputError(
+                f"{where}: '{line.strip()[:40]}' has no place here in an EMVA 1288 descriptor, "
+                "which lists 'i' lines under 'b' and 'd' lines. Mend it, or give a folder of frames."
+            )
+    if not any(one.images for one in series):
+        raise InputError(f"{path} lists no images. Give an EMVA 1288 descriptor or a folder.")
+    return [one for one in series if one.images]
+
+
+def _exposure_us(value: str, where: str) -> float:
+    try:
+        exposure_ns = float(value.split()[0].replace(",", "."))
+    except (IndexError, ValueError):
+        exposure_ns = math.nan
+    if not 0 <= exposure_ns < math.inf:
+        raise InputError(f"{where}: '{value}' is no exposure. Give it in nanoseconds.")
+    return exposure_ns / 1000

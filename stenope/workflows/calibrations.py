@@ -1,0 +1,144 @@
+"""Choose each view's noise profile, maps and camera, and refuse those made for something else."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stenope.formats.cameras import read_cameras
+from stenope.formats.noise_profiles import read_noise_file
+from stenope.formats.session import Session, Take
+from stenope.model.camera import Camera
+from stenope.model.errors import CalibrationMismatchError
+from stenope.model.noise import NoiseModel
+from stenope.model.poses import RigPoses
+from stenope.workflows.noise_choice import Correction, ViewReadout, choose_noise, readout_of
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Calibrations:
+    """What is known of each view, by name. A view that nothing is known of is absent.
+
+    Attributes:
+        files: every file that the choice rests on.
+        note: what was chosen, as plain data.
+    """
+
+    noise: dict[str, NoiseModel] = field(default_factory=dict)
+    corrections: dict[str, Correction] = field(default_factory=dict)
+    cameras: dict[str, Camera] = field(default_factory=dict)
+    files: list[Path] = field(default_factory=list)
+    note: dict[str, Any] = field(default_factory=dict)
+
+
+def choose_calibrations(
+    shapes: Mapping[str, tuple[int, ...]],
+    *,
+    session: Session | None = None,
+    take: Take | None = None,
+    noise_path: Path | None = None,
+    cameras_path: Path | None = None,
+    use_noise: bool = True,
+    read_view: Callable[[str], np.ndarray] | None = None,
+) -> Calibrations:
+    """Return the calibrations of some views: from the files given, or else the session's.
+
+    Args:
+        shapes: each view's (row, column, channel).
+        use_noise: False where the user has stated the noise.
+        read_view: returns a whole picture of a view. Without a take to say which sensor and
+            settings the pictures came from, they are checked against the profile themselves.
+    """
+    if session:
+        noise_path = noise_path or (session.calibration("noise") if use_noise else None)
+        cameras_path = cameras_path or session.calibration("cameras")
+    chosen = Calibrations()
+    if noise_path and use_noise:
+        views = [_view_readout(name, shape, take) for name, shape in shapes.items()]
+        choices = choose_noise(
+            read_noise_file(noise_path), noise_path, views, None if take else read_view
+        )
+        for name, choice in choices.items():
+            chosen.noise[name] = choice.noise
+            if choice.correction:
+                chosen.corrections[name] = choice.correction
+        maps = {path for one in chosen.corrections.values() for path in one.paths}
+        chosen.files.extend([noise_path, *sorted(maps)])
+        profiles = {name: choice.summary() for name, choice in choices.items()}
+        chosen.note["noise"] = {"file": str(noise_path), "profiles": profiles}
+    if cameras_path:
+        poses = read_cameras(cameras_path)
+        chosen.cameras.update(_choose_cameras(poses, cameras_path, shapes, take))
+        chosen.files.append(cameras_path)
+        chosen.note["cameras"] = {"file": str(cameras_path), "metric": poses.metric}
+        if not poses.metric:
+            logger.info("The scale of %s is arbitrary, so depth is not in metres.", cameras_path)
+    return chosen
+
+
+def _view_readout(name: str, shape: tuple[int, ...], take: Take | None) -> ViewReadout:
+    if take is None:
+        return ViewReadout.unrecorded(name, shape)
+    device = take.views[name].device
+    return ViewReadout(name, shape, readout_of(device), device.exposure_us, device.white_level)
+
+
+def _choose_cameras(
+    poses: RigPoses, path: Path, shapes: Mapping[str, tuple[int, ...]], take: Take | None
+) -> dict[str, Camera]:
+    cameras, faults = {}, {}
+    for name, shape in shapes.items():
+        try:
+            camera = _recorded_camera(poses, name, take) if take else _named_camera(poses, name)
+            _check_size(camera, take.views[name].device.name if take else name, shape)
+            cameras[name] = camera
+        except CalibrationMismatchError as error:
+            faults[str(error)] = None
+    if faults:
+        listed = list(faults)
+        more = [f"and {len(listed) - 30} more."] if len(listed) > 30 else []
+        raise CalibrationMismatchError(
+            "\n  ".join([f"The cameras in {path} do not fit these views:", *listed[:30], *more])
+            + "\nCalibrate poses again, give the right file with --cameras, or leave those views out."
+        )
+    return cameras
+
+
+def _named_camera(poses: RigPoses, name: str) -> Camera:
+    if name in poses.cameras:
+        return poses.cameras[name]
+    known = ", ".join(list(poses.cameras)[:3]) + (", …" if len(poses.cameras) > 3 else "")
+    raise CalibrationMismatchError(f"{name} is missing from the file, which has {known}.")
+
+
+def _recorded_camera(poses: RigPoses, name: str, take: Take) -> Camera:
+    view = take.views[name]
+    device = view.device
+    # A serial stays with the camera on its mount, whatever a later rig file calls it.
+    by_serial = {serial: known for known, serial in poses.serials.items()}
+    known = by_serial.get(device.serial, device.name)
+    if poses.serials.get(known, device.serial) != device.serial:
+        raise CalibrationMismatchError(
+            f"{device.name} is serial {device.serial}, but {poses.serials[known]} was calibrated."
+        )
+    region = tuple(poses.solve.get("regions", {}).get(known, device.region))
+    if region != tuple(device.region):
+        raise CalibrationMismatchError(
+            f"{device.name} recorded the region {device.region}, but {region} was calibrated."
+        )
+    if poses.rail and view.rail_position_m is not None and known in poses.rail.cameras_at_zero:
+        return poses.rail.camera_at(known, view.rail_position_m)
+    return _named_camera(poses, known + name.removeprefix(device.name))
+
+
+def _check_size(camera: Camera, name: str, shape: tuple[int, ...]) -> None:
+    if camera.size_px and tuple(camera.size_px) != (shape[1], shape[0]):
+        width, height = camera.size_px
+        raise CalibrationMismatchError(
+            f"{name} is {shape[1]}×{shape[0]} pixels, but was calibrated at {width}×{height}."
+        )
