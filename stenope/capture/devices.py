@@ -67,6 +67,7 @@ class CameraState:
         bit_depth: the format's bits per sample; ``2**bit_depth - 1`` is the largest count.
         bayer: the mosaic as delivered, such as ``RGGB``.
         black_level: in counts, where the device knows it in that unit.
+        white_level: the count of a clipped pixel, where it is below the format's largest.
         frame_id_bits: the width of the frame counter, where known.
         frame_bytes: the size of one frame on the link.
         buffer_count: the frames that the host holds for it.
@@ -85,6 +86,7 @@ class CameraState:
     gain_db: float | None = None
     bayer: str | None = None
     black_level: float | None = None
+    white_level: float | None = None
     range_encoding: RangeEncoding | None = None
     temperature_c: float | None = None
     frame_id_bits: int | None = None

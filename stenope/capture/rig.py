@@ -7,6 +7,7 @@ from stenope.capture.devices import CameraDevice, CameraState
 from stenope.capture.rail import Rail
 from stenope.capture.rig_config import RigConfig
 from stenope.capture.settings import CameraSettings
+from stenope.capture.usb_memory import usb_memory_faults
 from stenope.model.errors import DeviceError, StenopeError
 
 
@@ -30,7 +31,8 @@ class Rig:
 
     def __enter__(self) -> "Rig":
         try:
-            _raise_all([*self.open_cameras(), *self.setting_faults(), *self.open_rail()])
+            faults = [*self.open_cameras(), *self.setting_faults(), *self.open_rail()]
+            _raise_all([*faults, *usb_memory_faults(self.states.values())])
         except BaseException:
             self.close()
             raise

@@ -42,7 +42,7 @@ class RigConfig(Section):
         frames: the default of ``--frames``.
     """
 
-    version: int = Field(default=FORMAT_VERSION, ge=1)
+    version: int = Field(default=FORMAT_VERSION, ge=1, le=FORMAT_VERSION)
     name: Text | None = None
     kind: Literal["array", "rail", "tof"]
     driver: Literal["spinnaker", "genicam", "simulated"]

@@ -1,9 +1,21 @@
-"""The sections of a rig file that describe devices: what is asked of cameras, triggers and rails."""
+"""The sections of a rig file that say what is asked of cameras, triggers and rails."""
 
+import os
+from contextlib import suppress
 from itertools import pairwise
+from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 MAX_STOPS = 10_000
 _RESERVED_ON_WINDOWS = {"con", "prn", "aux", "nul"} | {
@@ -23,8 +35,21 @@ def check_folder_name(name: str) -> str:
     return name
 
 
+def _as_number(given: object) -> object:
+    """Let a whole number be written as 1e3."""
+    with suppress(ValueError):
+        return float(given) if isinstance(given, str) else given
+    return given
+
+
+def _anchored(value: object, folder: Path) -> object:
+    if isinstance(value, tuple):
+        return tuple(_anchored(item, folder) for item in value)
+    return folder / os.path.expanduser(value) if isinstance(value, Path) else value  # noqa: PTH111
+
+
 Positive = Annotated[float, Field(gt=0)]
-Count = Annotated[int, Field(gt=0)]
+Count = Annotated[int, Field(gt=0), BeforeValidator(_as_number)]
 Text = Annotated[str, Field(min_length=1)]
 FolderName = Annotated[str, AfterValidator(check_folder_name)]
 
@@ -39,6 +64,11 @@ class Section(BaseModel):
         coerce_numbers_to_str=True,
         str_strip_whitespace=True,
     )
+
+    @field_validator("*")
+    @classmethod
+    def _paths_start_at_the_rig_file(cls, value: object, info: ValidationInfo) -> object:
+        return _anchored(value, info.context["folder"]) if info.context else value
 
 
 class Region(Section):
@@ -144,7 +174,7 @@ class EvenStops(Section):
 
     first_mm: float
     step_mm: Positive
-    count: int = Field(gt=0, le=MAX_STOPS)
+    count: Count = Field(le=MAX_STOPS)
 
 
 class RailConfig(Section):

@@ -1,0 +1,76 @@
+"""A rail that the operator moves by hand, when asked to."""
+
+import math
+import sys
+from collections.abc import Callable
+
+from stenope.capture.rail import Rail
+from stenope.capture.settings import RailConfig
+from stenope.model.errors import DeviceError
+
+Ask = Callable[[str], str]
+"""Puts a question to the operator, and returns the answer once there is one."""
+
+
+def ask_in_terminal(question: str) -> str:
+    """Ask on standard error, which leaves standard output to ``--json``."""
+    print(question, end=" ", file=sys.stderr, flush=True)
+    try:
+        return input()
+    except EOFError:
+        raise DeviceError(
+            "The manual rail got no answer. Run this in a terminal, where someone can reply."
+        ) from None
+
+
+class ManualRail(Rail):
+    """Its position is what the operator last confirmed, or read off the scale."""
+
+    def __init__(self, config: RailConfig, ask: Ask) -> None:
+        super().__init__(config)
+        self._ask = ask
+        self._position_mm = 0.0
+
+    def open(self) -> None:
+        """There is nothing to connect to."""
+
+    def close(self) -> None:
+        """There is nothing to let go of."""
+
+    def homed(self) -> bool:
+        return True
+
+    def position_mm(self) -> float:
+        return self._position_mm
+
+    def _begin_homing(self) -> None:
+        """A scale needs no homing."""
+
+    def _begin_move(self, target_mm: float) -> None:
+        question = (
+            f"Bring the carriage up to {target_mm:g} mm and let go. "
+            "Press Enter, or type the reading in mm:"
+        )
+        while (reading_mm := _reading_mm(self._ask(question), target_mm)) is None:
+            question = f"Type a number such as {target_mm:.1f}, or just press Enter:"
+        self._position_mm = reading_mm
+
+    def _moving(self) -> bool:
+        return False
+
+    def _halt(self) -> None:
+        """Nothing moves by itself."""
+
+    def _approach(self, target_mm: float) -> list[float]:
+        return [target_mm]
+
+    def _arrived_at(self, target_mm: float) -> float:
+        return self._position_mm
+
+
+def _reading_mm(answer: str, target_mm: float) -> float | None:
+    try:
+        reading_mm = float(answer.strip().removesuffix("mm") or target_mm)
+    except ValueError:
+        return None
+    return reading_mm if math.isfinite(reading_mm) else None

@@ -1,0 +1,299 @@
+"""What cameras that are set through GenICam nodes have in common, whichever library is used."""
+
+import logging
+import threading
+import time
+import traceback
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from stenope.capture.devices import CameraDevice, CameraState, Frame, Hookup
+from stenope.capture.drivers.hookup_setup import hook_up, release_trigger
+from stenope.capture.drivers.nodes import Ledger, Nodes
+from stenope.capture.drivers.sensor_setup import EXPOSURE_NODES, Payload, SensorSetup, read_region
+from stenope.capture.settings import CameraEntry, CameraSettings
+from stenope.model.errors import DeviceError
+
+Transport = Literal["usb", "gige", "other"]
+BUFFER_COUNT = 10
+_POLL_S = 0.003
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class FoundCamera:
+    """A camera that a library lists, whether or not it can be opened."""
+
+    serial: str
+    model: str
+
+
+def quietly(step: Callable[[], object]) -> None:
+    """Run one step of a teardown, which must go on even if the device is gone."""
+    try:
+        step()
+    except Exception as error:
+        # Only its text: the error's traceback holds the very handles that are being let go.
+        _log.info("Teardown went on after: %s", str(error))
+
+
+class Library(ABC):
+    """A vendor's library, loaded for the first camera of a rig and unloaded after the last."""
+
+    errors: tuple[type[Exception], ...] = ()
+    """What it raises, once it is loaded."""
+
+    def __init__(self) -> None:
+        self._users: set[object] = set()
+
+    def join(self, user: object) -> None:
+        """Load the library unless it is loaded; ``user`` must ``leave``, even if this raises."""
+        self._users.add(user)
+        self._load()
+
+    def leave(self, user: object) -> None:
+        """Unload the library if ``user`` was the last."""
+        self._users.discard(user)
+        if not self._users:
+            self._unload()
+
+    def discover(self) -> list[FoundCamera]:
+        """Return the cameras that are connected."""
+        try:
+            self.join(self)
+            return self.found()
+        except self.errors as error:
+            raise DeviceError(f"Cameras could not be listed ({error}).") from None
+        finally:
+            self.leave(self)
+
+    @abstractmethod
+    def found(self) -> list[FoundCamera]:
+        """Return the cameras that were there when the library was loaded."""
+
+    @abstractmethod
+    def _load(self) -> None: ...
+
+    @abstractmethod
+    def _unload(self) -> None: ...
+
+
+class NodeCamera(CameraDevice):
+    """The sequence of calls; a subclass supplies its library's side of each.
+
+    Libraries are polled, never waited in: genicam holds the GIL while it waits, and a wait
+    cannot be interrupted. So one lock can cover every call, from whichever thread.
+    """
+
+    def __init__(self, entry: CameraEntry, library: Library, sensor: SensorSetup) -> None:
+        super().__init__(entry)
+        self._library = library
+        self._sensor = sensor
+        self._lock = threading.RLock()
+        self._nodes: Nodes | None = None
+        self._configured: tuple[Ledger, CameraState] | None = None
+        self._hookup = Hookup()
+        self._started = False
+        self._frames_wanted = 0
+        self._frames_to_skip = 0
+
+    @abstractmethod
+    def _connect(self) -> Nodes: ...
+
+    @abstractmethod
+    def _disconnect(self) -> None: ...
+
+    @abstractmethod
+    def _prepare_stream(self, ledger: Ledger, settings: CameraSettings) -> Transport:
+        """Set up buffers and chunks, and return how the camera is connected."""
+
+    @abstractmethod
+    def _begin(self) -> None: ...
+
+    @abstractmethod
+    def _end(self) -> None: ...
+
+    @abstractmethod
+    def _poll(self) -> Frame | None:
+        """Return the next frame if it has arrived, without waiting."""
+
+    def open(self) -> None:
+        with self._calling("be opened", "Close any program that holds it, or replug it."):
+            self._library.join(self)
+            serials = [camera.serial for camera in self._library.found()]
+            if self.serial not in serials:
+                raise DeviceError(
+                    f"{self} was not found; connected: {', '.join(serials) or 'none'}. "
+                    "Check its cable, its power and the serial in the rig file."
+                )
+            self._nodes = self._connect()
+
+    def configure(self, settings: CameraSettings, hookup: Hookup) -> CameraState:
+        with self._calling("be configured"):
+            if self._nodes is None or self._started:
+                raise DeviceError(f"{self} must be open and stopped to be configured.")
+            ledger, self._hookup = Ledger(str(self), self._nodes), hookup
+            _forget_earlier_settings(ledger)
+            release_trigger(ledger)
+            self._sensor.apply(ledger, settings)
+            transport = self._prepare_stream(ledger, settings)
+            hook_up(ledger, hookup)
+            self._sensor.expose(ledger, settings.exposure_us, settings.gain_db)
+            state = self._sensor.describe(ledger, self._first_state(ledger, transport))
+            return self._read_back(ledger, state)
+
+    def adjust(self, exposure_us: float | None, gain_db: float | None) -> CameraState:
+        with self._calling("be adjusted"):
+            ledger, state = self._setup()
+            for name in (*EXPOSURE_NODES, "ExposureTimeSelector", "Gain"):
+                ledger.faults.pop(name, None)
+            self._sensor.expose(ledger, exposure_us, gain_db)
+            return self._read_back(ledger, state)
+
+    def start(self) -> None:
+        with self._calling("start", "Check its link, and run 'stenope rig check'."):
+            self._setup()
+            self._frames_wanted = 0
+            self._started = True
+            self._begin()
+
+    def fire(self) -> None:
+        with self._calling("be triggered"):
+            if not self._started:
+                raise DeviceError(f"{self} must be started to be triggered.")
+            if self._hookup.source == "free":
+                self._want_next_frame()
+            else:
+                self._setup()[0].nodes.execute("TriggerSoftware")
+
+    def grab(self, timeout_s: float) -> Frame | None:
+        deadline = time.monotonic() + timeout_s
+        while True:
+            with self._calling("deliver a frame"):
+                frame = self._poll() if self._started else None
+                if frame is not None and (self._hookup.source != "free" or self._is_wanted()):
+                    return frame
+            if time.monotonic() >= deadline:
+                return None
+            time.sleep(_POLL_S)
+
+    def stop(self) -> None:
+        with self._lock:
+            if self._started:
+                self._started = False
+                quietly(self._end)
+
+    def close(self) -> None:
+        with self._lock:
+            self.stop()
+            self._nodes = self._configured = None
+            self._disconnect()
+            self._library.leave(self)
+
+    def _frame(
+        self,
+        payloads: Sequence[Payload],
+        frame_id: int | None,
+        timestamp_ns: int | None,
+        exposed: tuple[float, float] | None,
+    ) -> Frame:
+        """Return a delivered buffer as a frame; ``exposed`` is its own exposure and gain."""
+        state = self._setup()[1]
+        parts: dict[str, np.ndarray]
+        try:
+            parts = self._sensor.decode(payloads, state)
+        except ValueError:
+            parts = {}
+        except DeviceError as error:
+            raise DeviceError(f"{self}: {error}") from None
+        exposure_us, gain_db = exposed or (state.exposure_us, state.gain_db)
+        temperature_c = self._setup()[0].nodes.number("DeviceTemperature")
+        return Frame(
+            parts, frame_id, timestamp_ns, exposure_us, gain_db, temperature_c, exposed is not None
+        )
+
+    def _setup(self) -> tuple[Ledger, CameraState]:
+        if self._configured is None:
+            raise DeviceError(f"{self} must be opened and configured first.")
+        return self._configured
+
+    def _first_state(self, ledger: Ledger, transport: Transport) -> CameraState:
+        nodes = ledger.nodes
+        ledger.note("DeviceFirmwareVersion", "BlackLevel", "AdcBitDepth", "GevSCPSPacketSize")
+        rate = nodes.number("DeviceLinkThroughputLimit", "DeviceLinkSpeed")
+        model = next(one.model for one in self._library.found() if one.serial == self.serial)
+        return CameraState(
+            serial=self.serial,
+            model=model,
+            pixel_format=str(nodes.read("PixelFormat")),
+            bit_depth=0,
+            region=read_region(nodes),
+            frame_bytes=int(nodes.number("PayloadSize") or 0),
+            buffer_count=BUFFER_COUNT,
+            transport=transport,
+            link_mb_s=rate / 1e6 if rate else None,
+        )
+
+    def _read_back(self, ledger: Ledger, state: CameraState) -> CameraState:
+        state = replace(
+            state,
+            exposure_us=self._sensor.exposure_us(ledger.nodes),
+            gain_db=ledger.nodes.number("Gain"),
+            temperature_c=ledger.nodes.number("DeviceTemperature"),
+            faults=tuple(ledger.faults.values()),
+            warnings=tuple(ledger.warnings.values()),
+            details={
+                name: value for name, value in ledger.held.items() if not name.startswith("Chunk")
+            },
+        )
+        self._configured = ledger, state
+        return state
+
+    def _want_next_frame(self) -> None:
+        """Of a running stream, drop what is queued and the frame whose exposure has begun."""
+        if not self._frames_wanted:
+            for _ in range(BUFFER_COUNT):
+                self._poll()
+            self._frames_to_skip = 1
+        self._frames_wanted += 1
+
+    def _is_wanted(self) -> bool:
+        if self._frames_to_skip or not self._frames_wanted:
+            self._frames_to_skip = 0
+            return False
+        self._frames_wanted -= 1
+        return True
+
+    @contextmanager
+    def _calling(self, doing: str, remedy: str = "Check its cable and power.") -> Iterator[None]:
+        with self._lock:
+            try:
+                yield
+            except BaseException as error:
+                # A traceback keeps the library's handles alive, and it refuses to unload then.
+                traceback.clear_frames(error.__traceback__)
+                if isinstance(error, self._library.errors):
+                    raise DeviceError(f"{self} could not {doing} ({error}). {remedy}") from None
+                raise
+
+
+def enable_chunks(ledger: Ledger, *names: str) -> set[str]:
+    """Ask for metadata to be sent with each frame, and return the names that will be."""
+    if not ledger.attempt("ChunkModeActive", True):
+        return set()
+    return {
+        name
+        for name in names
+        if ledger.attempt("ChunkSelector", name) and ledger.attempt("ChunkEnable", True)
+    }
+
+
+def _forget_earlier_settings(ledger: Ledger) -> None:
+    """Load the factory's settings, since a camera keeps whatever the last program left."""
+    if ledger.attempt("UserSetSelector", "Default") and ledger.nodes.writable("UserSetLoad"):
+        ledger.nodes.execute("UserSetLoad")
