@@ -1,0 +1,66 @@
+"""The rig that a camera file describes."""
+
+import math
+
+import numpy as np
+
+from stenope.denoise.geometry.rig import FORWARD, ROLL, SIDEWAYS, ZOOM, Fault, Rig
+from stenope.model.camera import Camera
+from stenope.model.errors import InputError
+from stenope.model.geometry import FISHEYE_LENS, LENS_SIZE, RADIAL_LENS, Geometry
+from stenope.model.views import ViewSet
+
+# Lengths are in the distance to a camera's neighbours.
+_FAULTS = (
+    Fault(math.radians(0.5), ({(0, 2): 1.0, (2, 0): -1.0}, {(1, 2): 1.0, (2, 1): -1.0})),
+    Fault(math.radians(0.5), ROLL),
+    Fault(0.03, SIDEWAYS + FORWARD),
+    Fault(0.003, ZOOM),
+)
+_NEAREST_DEPTH = 0.5
+_WIDEST_ANGLE_DEG = 75
+
+
+def calibrated_rig(views: ViewSet, cameras: list[Camera]) -> tuple[Rig, np.ndarray]:
+    """Return the rig, with every depth allowed, and the (view, view) distances between cameras.
+
+    Cameras that face too differently to share a patch are infinitely far apart.
+    """
+    centres = np.array([camera.centre_world for camera in cameras])
+    axes = np.array([camera.cam_from_world[2, :3] for camera in cameras])
+    distances = np.linalg.norm(centres[:, None] - centres, axis=-1)
+    units, lenses = np.tile(np.eye(4), (len(views), 1, 1)), np.zeros((len(views), LENS_SIZE))
+    for view, camera, unit, lens in zip(views, cameras, units, lenses, strict=True):
+        unit[:3, :3] = _intrinsics_for(view.name, view.image.shape, camera)
+        if camera.fisheye or np.any(camera.distortion):
+            lens[0] = FISHEYE_LENS if camera.fisheye else RADIAL_LENS
+            lens[1:5] = unit[[0, 1, 0, 1], [0, 1, 2, 2]]
+            lens[5 : 5 + np.size(camera.distortion)] = np.ravel(camera.distortion)
+    matrices = units @ np.array([camera.cam_from_world for camera in cameras])
+    units[:, 3, 3] = 1 / _spacings(distances, np.abs(centres).max())
+    ranges = np.outer(units[:, 3, 3], [0, 1 / _NEAREST_DEPTH])
+    distances[axes @ axes.T < math.cos(math.radians(_WIDEST_ANGLE_DEG))] = np.inf
+    return Rig.around(Geometry(matrices, ranges, lenses, True), units, _FAULTS), distances
+
+
+def _spacings(distances: np.ndarray, extent: float) -> np.ndarray:
+    """(view,) distance to each camera's nearest others; 1 where all stand in one place."""
+    apart = [np.sort(row[row > 1e-9 * extent])[:2] for row in distances]
+    return np.array([near.mean() if len(near) else 1.0 for near in apart])
+
+
+def _intrinsics_for(name: str, shape: tuple[int, ...], camera: Camera) -> np.ndarray:
+    """K for a picture that may have been enlarged or reduced since the calibration."""
+    height, width = shape[:2]
+    calibrated_width, calibrated_height = camera.size_px or (width, height)
+    scale_x, scale_y = width / calibrated_width, height / calibrated_height
+    # Each side of a resized picture was rounded to whole pixels; a pixel less alone is a crop.
+    uniform = abs(scale_x - scale_y) < 1 / calibrated_width + 1 / calibrated_height
+    if not uniform or (scale_x == 1) != (scale_y == 1):
+        raise InputError(
+            f"View {name} is {width}×{height} pixels, but its camera was calibrated at "
+            f"{calibrated_width}×{calibrated_height}, which is another shape. Use pictures that "
+            "are neither cropped nor turned, or calibrate at this size."
+        )
+    resize = np.array([[scale_x, 0, (scale_x - 1) / 2], [0, scale_y, (scale_y - 1) / 2], [0, 0, 1]])
+    return resize @ camera.intrinsics

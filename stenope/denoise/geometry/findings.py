@@ -1,0 +1,135 @@
+"""What the pictures told of a rig's geometry."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from stenope.model.geometry import Geometry
+
+Verdict = Literal["agrees", "corrected", "disagrees", "unknown"]
+
+_HEADINGS = ("left", "up and left", "up", "up and right", "right")
+_HEADINGS += ("down and right", "down", "down and left")
+
+
+@dataclass(frozen=True)
+class ViewFinding:
+    """How one view fits the rest.
+
+    Attributes:
+        name: the view's.
+        verdict: "corrected" is a calibrated camera that was found elsewhere than its file says.
+            "disagrees" is a view that matches nothing: covered, of another scene, or far from its
+            stated pose. "unknown" has too little texture or overlap to judge.
+        agreement: the share of tie points in its field that it matches; None if "unknown".
+        correction_px: the furthest that refinement moved a point of the scene in this view.
+        shift_px: (x, y) move of the picture's centre, at the middle of the disparity range.
+        rotation_deg: about the centre, clockwise on the screen.
+        scale: against the regular grid or the calibration.
+    """
+
+    name: str
+    verdict: Verdict
+    agreement: float | None
+    correction_px: float
+    shift_px: tuple[float, float]
+    rotation_deg: float
+    scale: float
+
+
+@dataclass(frozen=True)
+class GridFinding:
+    """The regular grid that fits best.
+
+    Attributes:
+        column_step: (x, y) pixels that a point of disparity 1 moves per step to the next column;
+            (-1, 0) in an upright grid. None in a single column.
+        row_step: the same for the next row; (0, -1) in an upright, square grid. None in one row.
+        parallax: whether anything moves from view to view. If not, the steps are assumed.
+    """
+
+    column_step: tuple[float, float] | None
+    row_step: tuple[float, float] | None
+    parallax: bool
+
+    @property
+    def swapped(self) -> bool:
+        """Whether what the names call a row runs up and down the picture, or a column across."""
+        if self.column_step:
+            return abs(self.column_step[1]) > abs(self.column_step[0])
+        return self.row_step is not None and abs(self.row_step[0]) > abs(self.row_step[1])
+
+    @property
+    def row_flipped(self) -> bool:
+        """Whether one axis is numbered backwards. The pictures cannot tell which."""
+        if not (self.column_step and self.row_step):
+            return False
+        return self.row_step[0 if self.swapped else 1] > 0
+
+    @property
+    def spacing_ratio(self) -> float | None:
+        """The distance between rows over that between columns."""
+        return math.hypot(*self.row_step) if self.column_step and self.row_step else None
+
+    def describe(self) -> str:
+        """A sentence or two for a report."""
+        if not self.parallax:
+            return "The views show no parallax."
+        steps = {"column": self.column_step, "row": self.row_step}
+        moves = [f"{_heading(step)} in the next {axis}" for axis, step in steps.items() if step]
+        text = f"A point of positive disparity moves {', and '.join(moves)}."
+        if self.spacing_ratio is not None:
+            text += f" Rows are {self.spacing_ratio:.2f} times as far apart as columns."
+        if self.swapped:
+            text += " Rows and columns are swapped."
+        return text + (" The row axis is flipped." if self.row_flipped else "")
+
+
+def _heading(step: tuple[float, float]) -> str:
+    return _HEADINGS[round(math.atan2(-step[1], -step[0]) / (math.pi / 4)) % 8]
+
+
+@dataclass(frozen=True, eq=False)
+class GeometrySurvey:
+    """A geometry, with the evidence for it.
+
+    Attributes:
+        geometry: refined on the pictures.
+        views: one finding for each view, in order.
+        grid: None for calibrated cameras and for one view alone.
+        ties_px: (point, view, 2) float32 (x, y) at which the geometry puts textured points of the
+            scene; NaN outside a view, and in views too far from the point's own to compare.
+        ties_match: (point, view) whether the patch there looks as it does in the other views.
+    """
+
+    geometry: Geometry
+    views: tuple[ViewFinding, ...]
+    grid: GridFinding | None
+    ties_px: np.ndarray
+    ties_match: np.ndarray
+
+    def named(self, verdict: Verdict) -> list[str]:
+        """The names of the views with this verdict."""
+        return [view.name for view in self.views if view.verdict == verdict]
+
+    def summary(self) -> dict[str, Any]:
+        """The findings as JSON's types. With cameras, disparity is 1/z."""
+        ranges = self.geometry.disparity_range
+        grid = self.grid and asdict(self.grid) | {
+            "row_flipped": self.grid.row_flipped,
+            "swapped": self.grid.swapped,
+            "spacing_ratio": self.grid.spacing_ratio,
+            "description": self.grid.describe(),
+        }
+        return {
+            "calibrated": self.geometry.calibrated,
+            "grid": grid,
+            "disparity_range": [float(ranges.min()), float(ranges.max())],
+            "tie_points": len(self.ties_px),
+            "views": [
+                asdict(view) | {"disparity_range": span.tolist()}
+                for view, span in zip(self.views, ranges, strict=True)
+            ],
+        }

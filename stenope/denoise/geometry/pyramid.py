@@ -1,0 +1,62 @@
+"""The views at every halved size, and the places in them that have texture to match."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+_COARSEST_LONG_PX, _COARSEST_SHORT_PX = 128, 40
+_BORDER_PX = 7
+# What ``cornerMinEigenVal`` exceeds in one place of a thousand on unit white noise, by level.
+_NOISE_STRENGTH = (1.43, 0.17, 0.037)
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    """Every view halved ``index`` times. Its pixel (x, y) is at ``scale`` × (x, y) at full size."""
+
+    index: int
+    images: list[np.ndarray]
+
+    @property
+    def scale(self) -> int:
+        return 2**self.index
+
+    def textured_points(self, view: int, count: int, keep: float) -> np.ndarray:
+        """Return up to ``count`` (point, 2) full-size pixels at corners that are not noise.
+
+        The picture is cut into cells, and the share ``keep`` of them gives its best corner.
+        """
+        image = self.images[view]
+        inner = np.s_[_BORDER_PX : -_BORDER_PX - 2, _BORDER_PX : -_BORDER_PX - 2]
+        strength = cv2.cornerMinEigenVal(image, 5)[inner]
+        cell = math.ceil(math.sqrt(strength.size * keep / count))
+        cell = min(max(cell, 4), *strength.shape)
+        rows, columns = strength.shape[0] // cell, strength.shape[1] // cell
+        top, left = strength.shape[0] % cell // 2, strength.shape[1] % cell // 2
+        cells = strength[top : top + rows * cell, left : left + columns * cell]
+        cells = cells.reshape(rows, cell, columns, cell).swapaxes(1, 2).reshape(-1, cell * cell)
+        peaks = cells.max(axis=1)
+        chosen = np.argsort(-peaks, kind="stable")[:count]
+        chosen = chosen[peaks[chosen] > self._noise_strength()]
+        within = cells[chosen].argmax(axis=1)
+        x = left + chosen % columns * cell + within % cell
+        y = top + chosen // columns * cell + within // cell
+        # Half a pixel on, a patch with an even side lies on the pixels themselves.
+        return (np.stack([x, y], axis=1) + _BORDER_PX + 0.5) * self.scale
+
+    def _noise_strength(self) -> float:
+        known = min(self.index, len(_NOISE_STRENGTH) - 1)
+        return _NOISE_STRENGTH[known] / 4 ** (self.index - known)
+
+
+def build_pyramid(greys: Sequence[np.ndarray]) -> list[Level]:
+    """Return the levels from full size down to about a hundred pixels across."""
+    levels = [Level(0, [np.ascontiguousarray(grey, np.float32) for grey in greys])]
+    while True:
+        shapes = np.array([image.shape for image in levels[-1].images])
+        if shapes.max() <= _COARSEST_LONG_PX or shapes.min() < 2 * _COARSEST_SHORT_PX:
+            return levels
+        levels.append(Level(len(levels), [cv2.pyrDown(image) for image in levels[-1].images]))
