@@ -1,11 +1,18 @@
 """How a sensor's noise grows with its signal."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 PerChannel = float | tuple[float, ...]
 """One value for every channel, or one each for red, green and blue (a mosaic's too)."""
+
+
+def per_channel(values: float | Sequence[float] | np.ndarray) -> PerChannel:
+    """Return plain floats: one where the channels agree, else one each."""
+    each = tuple(float(value) for value in np.ravel(values))
+    return each[0] if len(set(each)) == 1 else each
 
 
 @dataclass(frozen=True)
@@ -28,5 +35,21 @@ class NoiseModel:
 
     def variance(self, values: np.ndarray) -> np.ndarray:
         """Return the variance, before any clipping, at (..., channel) noise-free values."""
-        signal = np.maximum(values - np.asarray(self.black_level, np.float32), 0)
-        return np.asarray(self.tau2, np.float32) + np.asarray(self.kappa, np.float32) * signal
+        dtype = np.result_type(np.asarray(values).dtype, np.float32)
+        signal = np.maximum(values - np.asarray(self.black_level, dtype), 0)
+        return np.asarray(self.tau2, dtype) + np.asarray(self.kappa, dtype) * signal
+
+    def channel(self, index: int) -> "NoiseModel":
+        """The model of one channel, with a single value in every field."""
+        tau2, kappa, black_level = (
+            float(value if np.ndim(value) == 0 else np.asarray(value)[index])
+            for value in (self.tau2, self.kappa, self.black_level)
+        )
+        return replace(self, tau2=tau2, kappa=kappa, black_level=black_level)
+
+    def averaged(self) -> "NoiseModel":
+        """The model of the channels' average, with a single value in every field."""
+        tau2, kappa, black_level = (
+            float(np.mean(value)) for value in (self.tau2, self.kappa, self.black_level)
+        )
+        return replace(self, tau2=tau2, kappa=kappa, black_level=black_level)

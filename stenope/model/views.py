@@ -1,7 +1,7 @@
 """Views of one instant, as they enter and leave the denoiser."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,13 @@ from stenope.model.camera import Camera
 from stenope.model.noise import NoiseModel
 
 BAYER_PATTERNS = ("RGGB", "BGGR", "GRBG", "GBRG")
+
+
+def shifted_pattern(bayer: str | None, x: int, y: int) -> str | None:
+    """The pattern of a mosaic's crop that starts at pixel (x, y); None stays None."""
+    if bayer is None:
+        return None
+    return "".join(bayer[(y + row) % 2 * 2 + (x + col) % 2] for row in (0, 1) for col in (0, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +41,19 @@ class View:
     grid_position: tuple[float, float] | None = None
     weights: np.ndarray | None = None
     bayer: str | None = None
+
+    def cropped(self, x: int, y: int, width: int, height: int) -> "View":
+        """The part whose first pixel is (x, y), sharing this view's memory.
+
+        The camera stays the whole view's: a crop's geometry comes from ``Geometry.cropped``.
+        """
+        window = np.s_[y : y + height, x : x + width]
+        return replace(
+            self,
+            image=self.image[window],
+            weights=None if self.weights is None else self.weights[window],
+            bayer=shifted_pattern(self.bayer, x, y),
+        )
 
 
 ViewSet = Sequence[View]

@@ -1,0 +1,1 @@
+"""What stands between raw views and the engines: measuring each sensor, and evening them out."""

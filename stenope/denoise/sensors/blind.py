@@ -1,0 +1,161 @@
+"""Measure the noise of views that come with no model of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stenope.denoise.sensors.blocks import (
+    Blocks,
+    NoiseCurve,
+    joined,
+    lone_blocks,
+    measure_curve,
+    paired_blocks,
+)
+from stenope.denoise.sensors.limits import Limits
+from stenope.denoise.sensors.neighbours import nearest_views, view_distances
+from stenope.denoise.sensors.noise_fit import choose_tone, fit_noise, with_limits
+from stenope.denoise.sensors.spectrum import is_correlated
+from stenope.denoise.sensors.tone import ToneCurve
+from stenope.imaging.compiled import thread_map
+from stenope.model.noise import NoiseModel
+from stenope.model.views import View, ViewSet
+
+_PAIRS, _PAIRED_BLOCKS = 6, 10_000
+_LONE_BLOCKS, _LEAST_LONE_BLOCKS = 12_000, 800
+_POINTS, _POINTS_FOR_ONE_VIEW = 14, 6
+_CAMERAS_DIFFER = 0.12  # In log variance. Less costs no quality, and pooling is more accurate.
+
+
+@dataclass(frozen=True)
+class MeasuredNoise:
+    """What the pictures say of their noise.
+
+    Attributes:
+        models: each view's, in linear counts; None for a view with no noise at all.
+        tone: the curve that the files went through.
+        correlated_pairs: blocks to take the noise's spectrum from, if it is not white.
+    """
+
+    models: list[NoiseModel | None]
+    tone: ToneCurve | None = None
+    correlated_pairs: Blocks | None = None
+
+
+def measure_noise(
+    views: ViewSet, limits: Sequence[Limits], black_level: float | None
+) -> MeasuredNoise:
+    """Fit one model to all the views, and one of its own to each camera that really differs."""
+    count = max(_LONE_BLOCKS // len(views), _LEAST_LONE_BLOCKS)
+    lone = thread_map(lambda view: lone_blocks(view, count), views)
+    chosen = neighbouring_pairs(views)
+    pairs = sample_pairs(views, chosen) or joined(lone)
+    correlated = is_correlated(pairs)
+    curve = measure_curve(pairs, _POINTS, white=not correlated)
+    shared_limits = _commonest(limits)
+    if len(curve) == 0 or _is_noiseless(pairs, shared_limits):
+        return MeasuredNoise([None] * len(views))
+
+    own_curves = thread_map(lambda blocks: measure_curve(blocks, _POINTS_FOR_ONE_VIEW), lone)
+    odd = _odd_views(own_curves)
+    curves = {}
+    if odd:
+        # One view's curve holds some texture. The pairs show how much, at each level.
+        sampled = {index for pair in chosen for index in pair} or set(range(len(views)))
+        with_texture = measure_curve(joined([lone[index] for index in sorted(sampled)]), _POINTS)
+
+        def corrected(own: NoiseCurve) -> NoiseCurve:
+            return replace(own, variance=own.variance * curve.at(own) / with_texture.at(own))
+
+        curves = {index: corrected(own_curves[index]) for index in odd}
+        if alike := [blocks for index, blocks in enumerate(lone) if index not in odd]:
+            curve = corrected(measure_curve(joined(alike), _POINTS)) or curve
+
+    # A mixture of unlike cameras can look bent when none of them is.
+    tone = None if len(odd) == len(views) else choose_tone(curve, shared_limits, black_level)
+    shared = fit_noise(curve, shared_limits, black_level, tone)
+    models: list[NoiseModel | None] = [
+        fit_noise(curves[index], own_limits, black_level, tone)
+        if index in curves
+        else with_limits(shared, own_limits, tone)
+        for index, own_limits in enumerate(limits)
+    ]
+    return MeasuredNoise(models, tone, pairs if correlated else None)
+
+
+def neighbouring_pairs(views: ViewSet) -> list[tuple[int, int]]:
+    """Return a few pairs of near views of one size, spread over the rig."""
+    distances = view_distances(views)
+    pairs: list[tuple[int, int]] = []
+    for first in np.unique(np.linspace(0, len(views) - 1, _PAIRS).round().astype(int)).tolist():
+        nearest = (
+            other
+            for other in nearest_views(distances, first)
+            if _pairable(views[first], views[other])
+        )
+        second = next(nearest, None)
+        if second is not None and (second, first) not in pairs:
+            pairs.append((first, second))
+    return pairs
+
+
+def sample_pairs(views: ViewSet, pairs: Sequence[tuple[int, int]]) -> Blocks | None:
+    """Return the paired blocks of those pairs of views."""
+    if not pairs:
+        return None
+    count = _PAIRED_BLOCKS // len(pairs)
+    return joined(
+        thread_map(lambda pair: paired_blocks(views[pair[0]], views[pair[1]], count), pairs)
+    )
+
+
+def _pairable(view: View, other: View) -> bool:
+    """Copies of one file share their noise, which would cancel."""
+    return (
+        view.image.shape == other.image.shape
+        and (view.bayer is None) == (other.bayer is None)
+        and not np.array_equal(view.image[::5, ::5], other.image[::5, ::5])
+    )
+
+
+def _commonest(limits: Sequence[Limits]) -> Limits:
+    """The limits of the rig as a whole: those that most of the views that reach one have."""
+
+    def commonest(levels: list[float | None]) -> float | None:
+        known = [level for level in levels if level is not None]
+        return max(sorted(set(known)), key=known.count) if 3 * len(known) >= len(levels) else None
+
+    return Limits(
+        min(each.lowest for each in limits),
+        max(each.highest for each in limits),
+        commonest([each.floor_level for each in limits]),
+        commonest([each.white_level for each in limits]),
+    )
+
+
+def _is_noiseless(blocks: Blocks, limits: Limits) -> bool:
+    """Whether many blocks are exactly flat, or exactly like their pair, with no limit to blame."""
+    means = blocks.means()
+    free = (means > limits.lowest) & (means < limits.highest)
+    flat = np.ptp(blocks.own, axis=(2, 3)) == 0
+    if blocks.other is not None:
+        flat |= (blocks.own == blocks.other).all(axis=(2, 3))
+    return np.count_nonzero(flat & free) > 0.4 * np.count_nonzero(free)
+
+
+def _odd_views(curves: Sequence[NoiseCurve]) -> set[int]:
+    """The views whose noise, in their darker or brighter half, is unlike the median view's."""
+    measured = [index for index, curve in enumerate(curves) if len(curve)]
+    judges = [curves[index] for index in measured[:: len(measured) // 16 + 1]]
+    odd = set()
+    for index in measured:
+        curve = curves[index]
+        ratios = np.log(curve.variance / np.median([each.at(curve) for each in judges], axis=0))
+        weights = 1 / (curve.error**2 + 0.03**2)
+        brighter = curve.level > np.median(curve.level)
+        for half in (brighter, ~brighter):
+            total = weights[half].sum()
+            if abs(ratios[half] @ weights[half]) > _CAMERAS_DIFFER * total + 3 * total**0.5:
+                odd.add(index)
+    return odd

@@ -1,0 +1,164 @@
+"""Each camera's gain, vignetting and black level against the others', from the patches they share.
+
+Only differences between cameras can be seen, and only they matter: a fall-off that all lenses share
+looks like part of the scene. A term is kept only where it explains a good part of what is left.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stenope.denoise.sensors.patches import Patches
+from stenope.denoise.sensors.sensor import SHADING_POWERS, Sensor, shading_terms
+from stenope.model.noise import per_channel
+
+_LEAST_POINTS = 12
+_POINTS_FOR_SHADING = 150
+_SHADING_SPREAD = 0.3  # Of a coefficient, before the pictures are seen.
+_GAIN, _OFFSET, _SHADING = slice(0, 1), slice(1, 2), slice(2, None)
+
+# The share of a view's misfit that a term must remove. Occlusions and highlights bend any term a
+# little, and the more freedom it has, the more.
+_WORTH_A_GAIN, _WORTH_AN_OFFSET, _WORTH_SHADING = 0.05, 0.25, 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class _Samples:
+    """One colour's (view, point) light, in units of its typical error."""
+
+    light: np.ndarray
+    variance: np.ndarray
+    seen: np.ndarray
+    terms: np.ndarray  # (view, point, term) of the shading
+
+
+def fit_brightness(patches: Patches, sensors: Sequence[Sensor]) -> list[Sensor]:
+    """Return the sensors with the gains, offsets and shading that are really there."""
+    seen = patches.seen & (patches.seen.sum(axis=0) > 1)
+    if seen.sum(axis=1).max() < _LEAST_POINTS:
+        return list(sensors)
+    unit = np.sqrt(np.median(patches.variance[seen])) or 1.0
+    light, variance = patches.light / unit, np.maximum(patches.variance / unit**2, 1e-2)
+    colours = light.shape[2]
+    terms = np.stack(
+        [
+            shading_terms(pixels, each.size_px)
+            for pixels, each in zip(patches.pixels, sensors, strict=True)
+        ]
+    )
+    grey = _Samples(light.mean(axis=2), variance.mean(axis=2) / colours**0.5, seen, terms)
+    shared = _fit_grey(grey)
+    log_gains = np.repeat(shared[:, _GAIN], colours, axis=1)
+    if colours == 3:
+        log_gains = _fit_colours(light, variance, grey, shared)
+    log_gains -= np.median(log_gains, axis=0)
+    return [
+        replace(
+            sensor,
+            gain=per_channel(np.exp(log_gain)),
+            offset=float(own[_OFFSET][0] * unit),
+            shading=own[_SHADING] if own[_SHADING].any() else None,
+        )
+        for sensor, log_gain, own in zip(sensors, log_gains, shared, strict=True)
+    ]
+
+
+def _fit_grey(samples: _Samples) -> np.ndarray:
+    """(view, parameter): log gain, offset and the shading's coefficients."""
+    counts = samples.seen.sum(axis=1)
+    fitted = np.zeros((len(counts), 2 + len(SHADING_POWERS)))
+    free = np.zeros(fitted.shape, bool)
+    start = fitted.copy()
+    start[:, _GAIN] = _rough_log_gains(samples)[:, None]
+    for part, worth, least_points, rounds in (
+        (_GAIN, _WORTH_A_GAIN, _LEAST_POINTS, 4),
+        (_SHADING, _WORTH_SHADING, _POINTS_FOR_SHADING, 3),
+        (_OFFSET, _WORTH_AN_OFFSET, _POINTS_FOR_SHADING, 2),
+    ):
+        trial = free.copy()
+        trial[:, part] = trial[:, _GAIN] = (counts >= least_points)[:, None]
+        better = _solve(samples, start, trial, rounds)
+        if _helps(samples, start if part != _GAIN else fitted, better, worth):
+            free = trial
+            start = fitted = _solve(samples, better, free, 2 if part == _GAIN else 4)
+        elif part == _GAIN:
+            start = better
+    return fitted
+
+
+def _fit_colours(
+    light: np.ndarray, variance: np.ndarray, grey: _Samples, shared: np.ndarray
+) -> np.ndarray:
+    """(view, colour) log gains: the grey ones, unless the cameras' colour balances differ."""
+    free = np.zeros(shared.shape, bool)
+    free[:, 0] = grey.seen.sum(axis=1) >= _LEAST_POINTS
+    each = [replace(grey, light=light[..., c], variance=variance[..., c]) for c in range(3)]
+    fits = [_solve(samples, shared, free, 2) for samples in each]
+    if any(_helps(each[c], shared, fits[c], _WORTH_A_GAIN) for c in range(3)):
+        fits = [_solve(samples, fit, free, 2) for samples, fit in zip(each, fits, strict=True)]
+        return np.hstack([fit[:, _GAIN] for fit in fits])
+    return np.repeat(shared[:, _GAIN], 3, axis=1)
+
+
+def _rough_log_gains(samples: _Samples) -> np.ndarray:
+    """From the views' sums over shared points, which occlusions hardly change."""
+    gains = np.ones(len(samples.light))
+    for _ in range(3):
+        scene = (samples.light * samples.seen / gains[:, None]).sum(axis=0)
+        scene /= np.maximum(samples.seen.sum(axis=0), 1)
+        along, norms = (samples.light * samples.seen) @ scene, samples.seen @ scene**2
+        # Light that is lost in the noise gives no gain.
+        gains = np.clip((along + 100) / (norms + 100), 1e-4, 1e4)
+    return np.log(gains / np.median(gains))
+
+
+def _residuals(samples: _Samples, parameters: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return each sample's misfit, its robust weight, and the light expected of it."""
+    logarithm = parameters[:, _GAIN]
+    if parameters[:, _SHADING].any():
+        logarithm = logarithm + (samples.terms @ parameters[:, _SHADING, None])[..., 0]
+    gains, light = np.exp(logarithm), samples.light - parameters[:, _OFFSET]
+    weights = plain = samples.seen / samples.variance
+    for _ in range(2):
+        # Each view has an equal say in the scene, or the brightest would explain itself.
+        say = weights * np.minimum(gains**2, 1.5)
+        expected = gains * (say * light / gains).sum(axis=0) / (say.sum(axis=0) + 1e-12)
+        squares = (light - expected) ** 2 * plain
+        typical = max(np.median(squares[samples.seen][::7]), 0.05)
+        weights = plain / (1 + squares / (12 * typical))
+    return light - expected, weights, expected
+
+
+def _solve(samples: _Samples, start: np.ndarray, free: np.ndarray, rounds: int) -> np.ndarray:
+    """Alternate between the scene and a Gauss-Newton step in each view's free parameters."""
+    parameters, used = start.copy(), free.any(axis=0)
+    if not used.any():
+        return parameters
+    stiffness = np.r_[1.0, 1e-3, np.full(len(SHADING_POWERS), _SHADING_SPREAD**-2)][used]
+    for _ in range(rounds):
+        misfit, weights, expected = _residuals(samples, parameters)
+        slopes = [expected[..., None], np.ones((*expected.shape, 1))]
+        slopes = [slope for slope, wanted in zip(slopes, used[:2], strict=True) if wanted]
+        if used[_SHADING].any():
+            slopes.append(samples.terms * expected[..., None])
+        jacobian = np.concatenate(slopes, axis=2)
+        weighted = (jacobian * weights[..., None]).transpose(0, 2, 1)
+        pull = weighted @ misfit[..., None] - (stiffness * parameters[:, used])[..., None]
+        steps = np.linalg.solve(weighted @ jacobian + np.diag(stiffness), pull)[..., 0]
+        limits = np.r_[0.7, np.inf, np.full(len(SHADING_POWERS), 0.7)][used]
+        parameters[:, used] += np.clip(steps, -limits, limits) * free[:, used]
+    return parameters
+
+
+def _helps(samples: _Samples, before: np.ndarray, after: np.ndarray, worth: float) -> bool:
+    """Whether the rig's misfit falls by the share ``worth``, or one view's by much more."""
+    old = _residuals(samples, before)[0]
+    new, weights, _ = _residuals(samples, after)
+    old_costs, new_costs = ((weights * misfit**2).sum(axis=1) for misfit in (old, new))
+    # What chance alone would gain from the further parameters.
+    new_costs *= 1 + 30 / np.maximum(samples.seen.sum(axis=1), 1)
+    return bool(
+        new_costs.sum() < (1 - worth) * old_costs.sum()
+        or np.any(new_costs < (1 - worth) ** 2 * 0.7 * old_costs)
+    )

@@ -1,0 +1,103 @@
+"""One pass over a view's pixels, for all that the survey needs of them."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from stenope.denoise.sensors.hot_pixels import find_spikes
+from stenope.denoise.sensors.samples import colour_image, colour_planes
+from stenope.denoise.sensors.sensor import Sensor
+from stenope.imaging.stabilise import Stabiliser
+from stenope.model.views import View, ViewSet
+
+_THUMBNAIL_SIDE_PX = 100
+_STRIP_PX = 16
+_MOST_SPOILT = 0.1  # Share of a thumbnail pixel's samples that may be missing or at white.
+
+
+@dataclass(frozen=True, eq=False)
+class Glance:
+    """Small summaries of a view, in light. Its sensor's gain is still taken to be 1.
+
+    Attributes:
+        grey: (row, column) float32 at full size, stabilised.
+        thumbnail: (row, column, colour) float32 means over squares of the rig's factor.
+        usable: (row, column) float32 like the thumbnail: 1 where it can be trusted, else 0.
+        strips: (row, strip) float32 means of each row's samples, a few columns at a time.
+        spikes: (spike, 2) pixels (x, y) that stand far above all their neighbours.
+    """
+
+    grey: np.ndarray
+    thumbnail: np.ndarray
+    usable: np.ndarray
+    strips: np.ndarray
+    spikes: np.ndarray
+
+
+def thumbnail_factor(views: ViewSet) -> int:
+    """The even number of pixels that one pixel of this rig's thumbnails spans."""
+    sides = np.array([view.image.shape[:2] for view in views])
+    wanted = round(float(np.sqrt(np.median(sides.prod(axis=1)))) / _THUMBNAIL_SIDE_PX / 2)
+    return 2 * int(np.clip(wanted, 1, sides.min() // 4))
+
+
+def glance_at(view: View, sensor: Sensor, factor: int, coarse_noise: float) -> Glance:
+    """Summarise a checked view; ``coarse_noise`` is 1 unless its noise is correlated."""
+    light = sensor.light(view).image
+    stabiliser = Stabiliser(sensor.shared_noise().averaged())
+    mean = _mean_of_channels(light)
+    grey = stabiliser.forward(mean)
+    grey *= light.shape[2] ** 0.5 / coarse_noise
+    spikes = _spikes(grey, sensor.bayer)
+    if sensor.bayer:
+        grey = cv2.GaussianBlur(grey, (3, 3), 0)  # [1, 2, 1] both ways cancels the pattern.
+    thumbnail = _reduced(colour_image(light, sensor.bayer), factor // 2 if sensor.bayer else factor)
+    usable = _usable(view, sensor, factor)
+    return Glance(grey, np.atleast_3d(thumbnail), usable, _strips(mean), spikes)
+
+
+def row_strips(view: View, sensor: Sensor) -> np.ndarray:
+    """``Glance.strips`` alone."""
+    uneven = replace(sensor, gain=1.0, offset=0.0, shading=None, row_offsets=None)
+    return _strips(_mean_of_channels(uneven.light(view).image))
+
+
+def _mean_of_channels(light: np.ndarray) -> np.ndarray:
+    if light.shape[2] == 1:
+        return light[..., 0]
+    return cv2.transform(light, np.full((1, 3), 1 / 3, np.float32))
+
+
+def _strips(mean: np.ndarray) -> np.ndarray:
+    width_px = _STRIP_PX if mean.shape[1] >= 12 * _STRIP_PX else 4
+    count = mean.shape[1] // width_px
+    return cv2.resize(mean[:, : count * width_px], (count, len(mean)), interpolation=cv2.INTER_AREA)
+
+
+def _spikes(grey: np.ndarray, bayer: str | None) -> np.ndarray:
+    if bayer is None:
+        return find_spikes(grey)
+    planes = colour_planes(grey[..., None], bayer)
+    return np.vstack(
+        [
+            2 * find_spikes(plane) + (place % 2, place // 2)
+            for place, (_, plane) in enumerate(planes)
+        ]
+    )
+
+
+def _usable(view: View, sensor: Sensor, factor: int) -> np.ndarray:
+    spoilt = np.zeros([side // factor for side in view.image.shape[:2]], np.float32)
+    if sensor.stored_limits[1] is not None:
+        at_white = (view.image >= sensor.stored_limits[1]).view(np.uint8) * np.uint8(255)
+        spoilt += np.atleast_3d(_reduced(at_white, factor)).max(axis=2) / np.float32(255)
+    if view.weights is not None:
+        spoilt += _reduced(np.float32(view.weights == 0), factor)
+    return (spoilt <= _MOST_SPOILT).astype(np.float32)
+
+
+def _reduced(image: np.ndarray, factor: int) -> np.ndarray:
+    rows, columns = (side // factor for side in image.shape[:2])
+    whole = image[: rows * factor, : columns * factor]
+    return cv2.resize(whole, (columns, rows), interpolation=cv2.INTER_AREA)

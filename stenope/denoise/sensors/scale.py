@@ -1,0 +1,92 @@
+"""The one scale on which a rig's views meet: equal brightness, and noise of variance 1."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from stenope.denoise.sensors.samples import colour_planes
+from stenope.denoise.sensors.sensor import Sensor
+from stenope.denoise.stabilised import StabilisedView
+from stenope.imaging.stabilise import Stabiliser
+from stenope.model.noise import NoiseModel, per_channel
+from stenope.model.views import View
+
+_stabiliser = lru_cache(maxsize=64)(Stabiliser)  # Keeps the inverse's table from tile to tile.
+
+
+@dataclass(frozen=True, eq=False)
+class SharedScale:
+    """The rig's typical camera, whose transform serves every view so that their values agree.
+
+    Attributes:
+        noise: of its light.
+        typical_light: where views' noise is compared.
+        spectrum: as in ``StabilisedView``.
+    """
+
+    noise: NoiseModel
+    typical_light: float
+    spectrum: np.ndarray | None = None
+
+    def stabilise(self, light: View, sensor: Sensor) -> StabilisedView:
+        """Return a view, as ``sensor.light`` gave it, for the default method."""
+        image = self._by_colour(Stabiliser.forward, light.image, light.bayer)
+        precision = self.precision(sensor, image.shape)
+        if light.weights is not None:
+            precision = precision * light.weights
+        return StabilisedView(image, precision, light.bayer, self.spectrum)
+
+    def light(self, estimate: np.ndarray) -> np.ndarray:
+        """Return the light that a (row, column, channel) stabilised estimate stands for."""
+        return self._by_colour(Stabiliser.inverse, estimate, None)
+
+    def precision(self, sensor: Sensor, shape: tuple[int, ...]) -> float | np.ndarray:
+        """The typical camera's variance over this one's; (row, column) if it has shading."""
+        typical, own = self.noise.averaged(), sensor.shared_noise().averaged()
+        light = np.array(self.typical_light)
+        read, shot = np.array([own.tau2, own.kappa * light]) / typical.variance(light)
+        if (shading := sensor.shading_map(shape)) is None:
+            return round(float(1 / (read + shot)), 6)
+        return shading**2 / (float(read) + float(shot) * shading)
+
+    def _by_colour(
+        self,
+        step: Callable[[Stabiliser, np.ndarray], np.ndarray],
+        image: np.ndarray,
+        bayer: str | None,
+    ) -> np.ndarray:
+        if self.noise == self.noise.channel(0):  # The channels are alike.
+            return step(_stabiliser(self.noise), image)
+        result = np.empty(image.shape, np.float32)
+        planes = zip(colour_planes(image, bayer), colour_planes(result, bayer), strict=True)
+        for (colour, plane), (_, target) in planes:
+            target[:] = step(_stabiliser(self.noise.channel(colour)), plane)
+        return result
+
+
+def shared_scale(
+    sensors: Sequence[Sensor], thumbnails: Sequence[np.ndarray], spectrum: np.ndarray | None
+) -> SharedScale:
+    """Return the scale of the median sound view. Thumbnails are in light, gains not taken out."""
+    sound = [view for view, sensor in enumerate(sensors) if not sensor.fault]
+    sound = sound or list(range(len(sensors)))
+    light = np.median(
+        [thumbnails[view].mean(dtype=float) / np.mean(sensors[view].gain) for view in sound]
+    )
+    noises = [sensors[view].shared_noise() for view in sound]
+
+    def limit(levels: list[float | None]) -> float | None:
+        known = [level for level in levels if level is not None]
+        return float(np.median(known)) if 2 * len(known) > len(levels) else None
+
+    # One camera's model, not the median of each term, which might be no noise at all.
+    middle = sorted(noises, key=lambda noise: np.mean(noise.variance(light)))[len(noises) // 2]
+    noise = NoiseModel(
+        per_channel(np.array(middle.tau2)),
+        per_channel(np.array(middle.kappa)),
+        floor_level=limit([noise.floor_level for noise in noises]),
+        white_level=limit([noise.white_level for noise in noises]),
+    )
+    return SharedScale(noise, max(float(light), 0.1 * float(np.mean(noise.kappa))), spectrum)

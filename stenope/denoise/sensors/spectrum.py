@@ -1,0 +1,54 @@
+"""Noise that demosaicing, compression or a colour matrix has spread over pixels and channels."""
+
+import numpy as np
+
+from stenope.denoise.sensors.blocks import COARSE, COARSEST, FINE, FINEST, Blocks, energy
+from stenope.denoise.stabilised import OPPONENT
+
+_LEAST_BLOCKS = 100
+_COLOURED = 1.8  # Ratio between two bands' variances that white noise never reaches.
+_LEAST_VARIANCE = 0.02  # A band that a codec emptied still holds rounding errors.
+
+
+def is_correlated(pairs: Blocks) -> bool:
+    """Whether the flattest blocks hold something uneven that the neighbouring view does not share.
+
+    Fine texture has an uneven spectrum too, but it repeats from view to view.
+    """
+    if pairs.other is None or len(pairs) < _LEAST_BLOCKS:
+        return False
+    difference, total = (_in_opponent_colours(spectra) for spectra in pairs.spectra())
+    unshared, shared = (energy(spectra, COARSEST).sum(axis=1) for spectra in (difference, total))
+    order = np.argsort(shared, kind="stable")
+    order = order[shared[order] > 0]
+    flat, busy = order[: len(order) // 2], order[-len(order) // 10 :]
+    if len(flat) < _LEAST_BLOCKS // 2:
+        return False
+    # Unless the busy blocks cancel, the pairing failed, and texture would pass for noise.
+    paired = np.median(unshared[busy] / shared[busy]) < 0.4
+    mostly_noise = np.median(unshared[flat] / shared[flat]) > 0.4
+    coarse, fine = (energy(difference[flat], band) for band in (COARSEST, FINEST))
+    over_pixels = np.median(coarse.sum(axis=1)) > _COLOURED * np.median(fine.sum(axis=1))
+    over_channels = np.median(fine[:, 0]) > _COLOURED * np.median(fine[:, -1])
+    return bool(paired and mostly_noise and (over_pixels or over_channels))
+
+
+def measure_spectrum(stabilised_pairs: Blocks) -> np.ndarray:
+    """Return the (channel, 8, 8) spectrum that ``StabilisedView`` describes."""
+    difference, total = (_in_opponent_colours(spectra) for spectra in stabilised_pairs.spectra())
+    shared = energy(total, COARSE | FINE).sum(axis=1)
+    order = np.argsort(shared, kind="stable")
+    # The very flattest blocks are those that clipping or a codec has robbed of their noise.
+    flat = difference[order[len(order) // 10 : len(order) // 2]]
+    unshared = energy(flat, COARSE | FINE).sum(axis=1)
+    spectrum = np.square(flat[unshared <= 2.5 * np.median(unshared)]).mean(axis=0)
+    # Blocks' means differ with the cameras' gains and with the pairing, so the noise's share of
+    # the lowest frequencies is continued from the next ones.
+    spectrum[:, :2, :2] = np.minimum(spectrum[:, :2, :2], 1.3 * spectrum[:, 1:2, 1:2])
+    return np.maximum(spectrum, _LEAST_VARIANCE).astype(np.float32)
+
+
+def _in_opponent_colours(spectra: np.ndarray) -> np.ndarray:
+    if spectra.shape[1] == 1:
+        return spectra
+    return (OPPONENT @ spectra.reshape(len(spectra), 3, -1)).reshape(spectra.shape)

@@ -1,0 +1,226 @@
+"""Measure once all that holds for a whole take: noise, geometry, gains and faults."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from stenope.denoise.geometry import GeometrySurvey, find_geometry
+from stenope.denoise.sensors import bad_views
+from stenope.denoise.sensors.brightness import fit_brightness
+from stenope.denoise.sensors.findings import (
+    commonest_noise,
+    noise_figures,
+    sensor_figures,
+    write_notes,
+    write_warnings,
+)
+from stenope.denoise.sensors.glance import Glance, glance_at, row_strips, thumbnail_factor
+from stenope.denoise.sensors.hot_pixels import find_hot_pixels
+from stenope.denoise.sensors.neighbours import view_distances
+from stenope.denoise.sensors.noise import survey_noise
+from stenope.denoise.sensors.patches import Patches, match_patches
+from stenope.denoise.sensors.rows import row_deviations, row_offsets
+from stenope.denoise.sensors.samples import checked_views
+from stenope.denoise.sensors.scale import SharedScale, shared_scale
+from stenope.denoise.sensors.sensor import Sensor
+from stenope.imaging.compiled import thread_map
+from stenope.model.geometry import Geometry
+from stenope.model.progress import Progress, silent
+from stenope.model.views import ViewSet
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """What denoising needs to know of a rig. With it, a tile gives the values that the whole does.
+
+    Attributes:
+        names: the views', in order.
+        sensors: one for each view.
+        geometry: of those views, or of their crops.
+        scale: the brightness scale and noise that the views are brought to.
+        geometry_survey: the evidence for the geometry of all the whole views.
+        noise_measured: whether any view's noise came from the pictures.
+        warnings: sentences on what a user may want to act on.
+        notes: sentences on what was found and dealt with.
+    """
+
+    names: tuple[str, ...]
+    sensors: tuple[Sensor, ...]
+    geometry: Geometry
+    scale: SharedScale
+    geometry_survey: GeometrySurvey
+    noise_measured: bool
+    warnings: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def findings(self) -> tuple[str, ...]:
+        """All the sentences, warnings first."""
+        return self.warnings + self.notes
+
+    @property
+    def varies_by_instant(self) -> bool:
+        """Whether other instants need ``at_instant``."""
+        return any(sensor.row_noise for sensor in self.sensors)
+
+    def at_instant(self, views: ViewSet) -> "Survey":
+        """The survey for the whole views of another instant, whose row offsets are their own."""
+        if not self.varies_by_instant:
+            return self
+        pairs = zip(checked_views(views), self.sensors, strict=True)
+        strips = thread_map(lambda pair: row_strips(*pair), pairs)
+        return replace(self, sensors=tuple(map(_with_row_offsets, self.sensors, strips)))
+
+    def select(self, views: Sequence[int]) -> "Survey":
+        """The survey of some of the views, in the order given."""
+        return replace(
+            self,
+            names=tuple(self.names[view] for view in views),
+            sensors=tuple(self.sensors[view] for view in views),
+            geometry=self.geometry.select(views),
+        )
+
+    def cropped(self, origins_px: np.ndarray) -> "Survey":
+        """The survey of crops whose first pixels are at the (view, 2) points (x, y)."""
+        origins = np.asarray(origins_px, int).tolist()
+        sensors = (
+            sensor.cropped(*origin) for sensor, origin in zip(self.sensors, origins, strict=True)
+        )
+        return replace(self, sensors=tuple(sensors), geometry=self.geometry.cropped(origins_px))
+
+    def summary(self) -> dict[str, Any]:
+        """The findings as JSON's types."""
+        return {
+            "noise": {
+                "source": "measured" if self.noise_measured else "given",
+                **noise_figures(commonest_noise(self.sensors)),
+                "correlated": self.scale.spectrum is not None,
+            },
+            "views": [
+                {"name": name, **sensor_figures(sensor)}
+                for name, sensor in zip(self.names, self.sensors, strict=True)
+            ],
+            "geometry": self.geometry_survey.summary(),
+            "findings": list(self.findings),
+        }
+
+
+def survey_views(
+    views: ViewSet,
+    progress: Progress = silent,
+    *,
+    black_level: float | None = None,
+    white_level: float | None = None,
+) -> Survey:
+    """Survey the whole views of one instant.
+
+    Views with no noise model have theirs measured, given the two levels if they are known.
+
+    Raises:
+        InputError: for views that cannot be denoised together.
+    """
+    views = checked_views(views)
+    progress("Measuring noise", 0.0)
+    noise = survey_noise(views, black_level, white_level)
+    sensors = list(noise.sensors)
+    factor, distances = thumbnail_factor(views), view_distances(views)
+    coarse_noise = 1.0 if noise.spectrum is None else float(noise.spectrum[0, :4, :4].mean()) ** 0.5
+    glances = thread_map(
+        lambda pair: glance_at(*pair, factor, coarse_noise), zip(views, sensors, strict=True)
+    )
+
+    progress("Finding the geometry", 0.25)
+    found = find_geometry(views, [glance.grey for glance in glances])
+
+    progress("Comparing the cameras", 0.85)
+    sensors = _without_row_noise(sensors, glances, distances)
+    faults = _plain_faults(glances, found)
+    sound, patches = _match_sound_views(sensors, glances, found.geometry, distances, factor, faults)
+    moved = {}
+    if patches is not None:
+        among = distances[np.ix_(sound, sound)]
+        hot_pixels = find_hot_pixels(
+            [glances[view].spikes for view in sound],
+            [glances[view].grey for view in sound],
+            found.geometry.select(sound),
+            among,
+            scene_moves=found.grid is None or found.grid.parallax,
+        )
+        fitted = fit_brightness(patches, [sensors[view] for view in sound])
+        for view, sensor, hot in zip(sound, fitted, hot_pixels, strict=True):
+            sensors[view] = replace(sensor, hot_pixels=hot)
+        moved = {sound[i]: at for i, at in bad_views.moved_places(patches, fitted, among).items()}
+    sensors = [replace(sensor, fault=faults.get(view)) for view, sensor in enumerate(sensors)]
+
+    names = tuple(view.name for view in views)
+    return Survey(
+        names,
+        tuple(sensors),
+        found.geometry,
+        shared_scale(sensors, [glance.thumbnail for glance in glances], noise.spectrum),
+        found,
+        any(noise.measured),
+        tuple(write_warnings(names, sensors, noise, moved)),
+        tuple(write_notes(names, sensors, noise, found)),
+    )
+
+
+def _plain_faults(glances: Sequence[Glance], found: GeometrySurvey) -> dict[int, str]:
+    """Why each bad view is bad; the more telling reason comes last, and stands."""
+    disagreeing = [index for index, view in enumerate(found.views) if view.verdict == "disagrees"]
+    return {
+        **dict.fromkeys(bad_views.defocused_views(glances, found.ties_px), bad_views.DEFOCUSED),
+        **dict.fromkeys(disagreeing, bad_views.FOREIGN),
+        **dict.fromkeys(bad_views.covered_views(glances), bad_views.COVERED),
+    }
+
+
+def _match_sound_views(
+    sensors: Sequence[Sensor],
+    glances: Sequence[Glance],
+    geometry: Geometry,
+    distances: np.ndarray,
+    factor: int,
+    faults: dict[int, str],
+) -> tuple[list[int], Patches | None]:
+    """Return the sound views and their patches. Views that these show up are added to ``faults``."""
+    while len(sound := [view for view in range(len(sensors)) if view not in faults]) > 1:
+        patches = match_patches(
+            [glances[view] for view in sound],
+            [sensors[view].shared_noise() for view in sound],
+            geometry.select(sound),
+            distances[np.ix_(sound, sound)],
+            factor,
+        )
+        if not (foreign := bad_views.foreign_views(patches)):
+            return sound, patches
+        faults.update({sound[index]: bad_views.FOREIGN for index in foreign})
+    return sound, None
+
+
+def _without_row_noise(
+    sensors: Sequence[Sensor], glances: Sequence[Glance], distances: np.ndarray
+) -> list[Sensor]:
+    strips = [glance.strips for glance in glances]
+    noise = [
+        np.sqrt(np.mean(sensor.shared_noise().variance(glance.thumbnail.mean(dtype=float))))
+        for sensor, glance in zip(sensors, glances, strict=True)
+    ]
+    steps = [2 if sensor.bayer else 1 for sensor in sensors]
+    deviations = row_deviations(strips, steps, np.array(noise), distances)
+    return [
+        _with_row_offsets(
+            replace(sensor, row_noise=0.0 if sensor.noiseless else float(deviation)), own
+        )
+        for sensor, deviation, own in zip(sensors, deviations, strips, strict=True)
+    ]
+
+
+def _with_row_offsets(sensor: Sensor, strips: np.ndarray) -> Sensor:
+    if not sensor.row_noise:
+        return sensor
+    return replace(
+        sensor, row_offsets=row_offsets(strips, 2 if sensor.bayer else 1, sensor.row_noise)
+    )
