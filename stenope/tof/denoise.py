@@ -1,0 +1,97 @@
+"""Filter one time-of-flight frame."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from stenope.model.depth import DenoisedDepth, DepthFrame, Pixel
+from stenope.model.errors import InputError
+from stenope.tof.flags import fill_holes, flying_pixels
+from stenope.tof.groups import filter_groups
+from stenope.tof.noise import Measurement, measure
+from stenope.tof.options import TofOptions
+from stenope.tof.pilot import filter_pairs, fit_planes
+from stenope.tof.temporal import merge_still
+from stenope.tof.wrap import settled, wrap_distance, wrapped
+
+_LEAST_SIDE_PX = {"nonlocal": 16, "db4": 28, "db8": 60}
+_MOST_CHANGE_SIGMAS = 4.0
+
+
+def denoise_depth(
+    frame: DepthFrame, options: TofOptions | None = None, neighbours: Sequence[DepthFrame] = ()
+) -> DenoisedDepth:
+    """Filter a frame's depth and amplitude, with noise learnt from the frame itself.
+
+    Args:
+        frame: with or without amplitude. A wrap distance that it lacks is inferred.
+        options: the method; by default the non-local one.
+        neighbours: frames from just before and after, which are used wherever nothing moved.
+    """
+    options = options or TofOptions()
+    _check(frame, options, neighbours)
+    stretch = frame.range_per_depth
+    raw_m = frame.depth_m * stretch
+    wrap_m = wrap_distance(raw_m, frame.wrap_m)
+    single = measured = measure(raw_m, frame.amplitude, wrap_m)
+    if neighbours:
+        measured = merge_still(single, ((n.depth_m * stretch, n.amplitude) for n in neighbours))
+
+    range_m, signal, contexts = _filter(measured, options)
+    range_m = _bounded(range_m, measured)
+    amplitude = frame.amplitude
+    if amplitude is not None:
+        usable = measured.valid & np.isfinite(amplitude)
+        amplitude = np.where(usable, measured.amplitude(signal, range_m), amplitude)
+
+    range_m = np.where(measured.valid, range_m, np.float32(np.nan))
+    mask = measured.valid.astype(np.uint8)
+    mask[flying_pixels(range_m, single.noise_m, wrap_m)] = Pixel.FLYING
+    depth_m = range_m / stretch
+    if options.fill_holes_px:
+        depth_m = fill_holes(depth_m, mask == Pixel.VALID, options.fill_holes_px)
+        mask[~measured.valid & np.isfinite(depth_m)] = Pixel.FILLED
+    noise_m = np.where(measured.valid, single.noise_m / stretch, np.float32(np.nan))
+    result = DepthFrame(depth_m, amplitude, wrap_m or None, frame.rays)
+    return DenoisedDepth(result, mask, noise_m, contexts)
+
+
+def _check(frame: DepthFrame, options: TofOptions, neighbours: Sequence[DepthFrame]) -> None:
+    rows, columns = frame.depth_m.shape
+    name = options.method if options.method == "nonlocal" else options.wavelet
+    if min(rows, columns) < (least := _LEAST_SIDE_PX[name]):
+        raise InputError(
+            f"A frame of {columns}×{rows} pixels is too small for the {name} filter, "
+            f"which needs {least}×{least}. Give a larger region."
+        )
+    if np.isnan(frame.depth_m).all():
+        raise InputError(
+            "The frame has no valid pixel: every depth is zero, negative, NaN, infinite or the "
+            "camera's mark for none. Check the exposure and the camera's range limits."
+        )
+    if any(other.depth_m.shape != (rows, columns) for other in neighbours):
+        raise InputError("Neighbouring frames differ in shape. Give the frames of one recording.")
+    if options.method == "kmeans-luminance" and frame.amplitude is None:
+        raise InputError(
+            "kmeans-luminance finds its contexts in the amplitude, and there is none. "
+            "Give the amplitude, or choose another method."
+        )
+
+
+def _filter(measured: Measurement, options: TofOptions) -> tuple[np.ndarray, ...]:
+    """Return range, signal and contexts."""
+    if options.method != "nonlocal":
+        from stenope.tof.wavelets import filter_bands
+
+        return filter_bands(measured, options.method, options.wavelet)
+    first_m, signal = filter_pairs(measured)
+    range_m, contexts = filter_groups(measured, fit_planes(measured, first_m, signal), signal)
+    return range_m, signal, contexts
+
+
+def _bounded(range_m: np.ndarray, measured: Measurement) -> np.ndarray:
+    """Return positive ranges that are no farther from the measured ones than noise explains."""
+    limit_m = _MOST_CHANGE_SIGMAS * measured.noise_m
+    change_m = np.clip(wrapped(range_m - measured.range_m, measured.wrap_m), -limit_m, limit_m)
+    range_m = settled(measured.range_m + change_m, measured.noise_m, measured.wrap_m)
+    return np.where(range_m > 0, range_m, measured.range_m)

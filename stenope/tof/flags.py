@@ -1,0 +1,57 @@
+"""Flying pixels, and the filling of holes."""
+
+import cv2
+import numpy as np
+
+from stenope.tof.planes import filled_from_nearest, in_tiles
+from stenope.tof.wrap import wrapped
+
+_GAP_SIGMAS = 4.0
+_GAP_SLOPES = 3.0
+_REACH_PX = 3
+
+
+def flying_pixels(range_m: np.ndarray, noise_m: np.ndarray, wrap_m: float) -> np.ndarray:
+    """Return the pixels that lie on no surface: between two, or apart from all their neighbours.
+
+    A steep slope is a surface, so a gap must stand out from the slopes beyond it as well as from
+    the noise. Holes are NaN, and say nothing.
+    """
+    planes = (range_m, _GAP_SIGMAS * noise_m)
+    return in_tiles(lambda tile: _flying(tile[0], tile[1], wrap_m)[None], planes, _REACH_PX)[0] > 0
+
+
+def _flying(range_m: np.ndarray, least_gap_m: np.ndarray, wrap_m: float) -> np.ndarray:
+    between, nearest_m = np.zeros(range_m.shape, bool), np.full_like(range_m, np.nan)
+    for axis in (0, 1):
+        after = wrapped(np.roll(range_m, -1, axis) - range_m, wrap_m)
+        before = np.roll(after, 1, axis)
+        size = np.abs(after)
+        gap_m = np.minimum(size, np.abs(before))
+        slope_m = np.maximum(np.roll(size, -2, axis), np.roll(size, 3, axis))
+        between |= (after * before > 0) & (gap_m > np.maximum(least_gap_m, _GAP_SLOPES * slope_m))
+        nearest_m = np.fmin(nearest_m, np.fmin(size, np.abs(before)))
+    alone = nearest_m > 1.5 * least_gap_m
+    rows, columns = np.nonzero(alone[1:-1, 1:-1])
+    # A thin diagonal line, or a slope that is steep both ways, is held by its corners.
+    own = range_m[rows + 1, columns + 1]
+    for down, right in ((0, 0), (0, 2), (0, 1), (1, 0)):
+        first = wrapped(range_m[rows + down, columns + right] - own, wrap_m)
+        second = wrapped(range_m[rows + 2 - down, columns + 2 - right] - own, wrap_m)
+        in_line = np.abs(first + second) < 1.5 * least_gap_m[rows + 1, columns + 1]
+        alone[rows[in_line] + 1, columns[in_line] + 1] = False
+    return between | alone
+
+
+def fill_holes(depth_m: np.ndarray, sound: np.ndarray, reach_px: int) -> np.ndarray:
+    """Fill each hole that is nowhere farther than ``reach_px`` from a measurement.
+
+    A pixel takes the depth of the nearest ``sound`` one: a blend would float between surfaces.
+    """
+    holes = np.isnan(depth_m)
+    if not sound.any():
+        return depth_m
+    distance_px = cv2.distanceTransform(holes.view(np.uint8), cv2.DIST_C, 3)
+    _, labels = cv2.connectedComponents(holes.view(np.uint8))
+    small = holes & ~np.isin(labels, np.unique(labels[distance_px > reach_px]))
+    return np.where(small, filled_from_nearest(depth_m, sound), depth_m)

@@ -1,0 +1,154 @@
+"""A first estimate of the surface, from which the default method learns its covariances."""
+
+import cv2
+import numpy as np
+
+from stenope.imaging.compiled import kernel
+from stenope.imaging.simd import load16, splat16, store
+from stenope.tof.noise import Measurement
+from stenope.tof.planes import LANES, bell, blurred, in_tiles, window, wrapped_lanes
+from stenope.tof.wrap import wrapped
+
+_LEVELS = 2
+_COVARIANCE_SIGMA_PX = 1.2
+_WIENER_MARGIN_PX = 12
+# A covariance from so few samples overstates the signal, so twice the noise is taken off it.
+_NOISE_MARGIN = 2.0
+
+_PLANE_RADIUS_PX = 8
+_PLANE_WINDOW = window(_PLANE_RADIUS_PX, sigma_px=4.5)
+_PLANE_SIGMAS = 0.9
+_LIKE_SIGNAL = 0.22
+_SLOPE_PRIOR_PX2 = 0.5
+
+
+def filter_pairs(measured: Measurement) -> np.ndarray:
+    """Return (2, row, column) range and signal after a local Wiener filter on both at once.
+
+    It works on undecimated Haar bands, which need only differences and so pass through the wrap.
+    """
+    planes = (measured.range_m, measured.signal, measured.noise_m**2, measured.signal_noise**2)
+    return in_tiles(
+        lambda tile: _filter_level(tile[:2], tile[2:], measured.wrap_m, 0),
+        planes,
+        _WIENER_MARGIN_PX,
+    )
+
+
+def _difference(second: np.ndarray, first: np.ndarray, wrap_m: float) -> np.ndarray:
+    difference = second - first
+    difference[0] = wrapped(difference[0], wrap_m)
+    return difference
+
+
+def _split(pair: np.ndarray, step: int, axis: int, wrap_m: float) -> tuple[np.ndarray, np.ndarray]:
+    detail = _difference(np.roll(pair, -step, axis), pair, wrap_m) / 2
+    return pair + detail, detail
+
+
+def _join(mean: np.ndarray, detail: np.ndarray, step: int, axis: int, wrap_m: float) -> np.ndarray:
+    own = mean - detail
+    return own + _difference(np.roll(mean + detail, step, axis), own, wrap_m) / 2
+
+
+def _filter_level(pair: np.ndarray, variance: np.ndarray, wrap_m: float, level: int) -> np.ndarray:
+    if level == _LEVELS:
+        return pair
+    step = 2**level
+    low, high = _split(pair, step, 1, wrap_m)
+    mean, across = _split(low, step, 2, wrap_m)
+    for axis in (1, 2):
+        variance = (variance + np.roll(variance, -step, axis)) / 4
+    deviation = np.sqrt(variance)
+    across, down, diagonal = (
+        _shrunk(band / deviation, _COVARIANCE_SIGMA_PX * 1.4**level) * deviation
+        for band in (across, *_split(high, step, 2, 0.0))
+    )
+    mean = _filter_level(mean, variance, wrap_m, level + 1)
+    low, high = _join(mean, across, step, 2, wrap_m), _join(down, diagonal, step, 2, 0.0)
+    return _join(low, high, step, 1, wrap_m)
+
+
+def _shrunk(band: np.ndarray, sigma_px: float) -> np.ndarray:
+    """Wiener-filter pairs with unit noise along the two axes of their local covariance."""
+    u, v = band
+    uu, vv, uv = (blurred(product, sigma_px) for product in (u * u, v * v, u * v))
+    middle, tilt = (uu + vv) / 2, (uu - vv) / 2
+    spread = np.hypot(tilt, uv) + np.float32(1e-9)
+    major, minor = (
+        1 - _NOISE_MARGIN / np.maximum(energy, _NOISE_MARGIN)
+        for energy in (middle + spread, middle - spread)
+    )
+    gain, turn = (major + minor) / 2, (major - minor) / (2 * spread)
+    return np.stack([gain * u + turn * (tilt * u + uv * v), gain * v + turn * (uv * u - tilt * v)])
+
+
+def fit_planes(measured: Measurement, first_m: np.ndarray, signal: np.ndarray) -> np.ndarray:
+    """Return each pixel's range on a plane through the raw ranges of its own surface.
+
+    The surface is those neighbours that are as bright, and that the first estimate puts on the
+    pixel's tangent plane.
+    """
+    variance = measured.noise_m**2
+    planes = (
+        measured.range_m,
+        measured.valid / variance,
+        first_m,
+        *(_slope(first_m, measured, axis) for axis in (1, 0)),
+        variance * np.float32(_PLANE_SIGMAS**2 / 2),
+        signal / np.float32(_LIKE_SIGNAL),
+    )
+
+    def fitted(tile: np.ndarray) -> np.ndarray:
+        result = np.zeros_like(tile[:1])
+        _fit_planes(tile, _PLANE_WINDOW, np.float32(measured.wrap_m), result)
+        return result
+
+    return in_tiles(fitted, planes, _PLANE_RADIUS_PX, cv2.BORDER_CONSTANT)[0]
+
+
+def _slope(range_m: np.ndarray, measured: Measurement, axis: int) -> np.ndarray:
+    """Return the change per pixel along an axis, unmoved by steps."""
+    steps = wrapped(np.diff(range_m, axis=axis), measured.wrap_m)
+    steps = np.concatenate([steps.take([0], axis), steps, steps.take([-1], axis)], axis)
+    slope = (steps[1:] + steps[:-1] if axis == 0 else steps[:, 1:] + steps[:, :-1]) / 2
+    median, leeway = cv2.medianBlur(slope, 5), 0.3 * measured.noise_m
+    return blurred(np.clip(slope, median - leeway, median + leeway), 0.7)
+
+
+@kernel
+def _fit_planes(planes: np.ndarray, taps: np.ndarray, wrap_m: float, fitted: np.ndarray) -> None:
+    """``planes`` holds range, precision, first estimate, its slopes, tolerance and signal."""
+    _, rows, columns = planes.shape
+    size = rows * columns
+    per_wrap = np.float32(1 / wrap_m if wrap_m else 0)
+    for y in range(_PLANE_RADIUS_PX, rows - _PLANE_RADIUS_PX):
+        for x in range(_PLANE_RADIUS_PX, columns - _PLANE_RADIUS_PX, LANES):
+            here = y * columns + x
+            first, tolerance = load16(planes, 2 * size + here), load16(planes, 5 * size + here)
+            slope_x, slope_y = load16(planes, 3 * size + here), load16(planes, 4 * size + here)
+            signal = load16(planes, 6 * size + here)
+            total = splat16(1e-12)
+            sx = sy = sxx = sxy = syy = sr = srx = sry = splat16(0.0)
+            for tap in range(len(taps)):
+                dx, dy = taps[tap, 0], taps[tap, 1]
+                there = here + int(dy) * columns + int(dx)
+                tangent = first + slope_x * dx + slope_y * dy
+                apart = wrapped_lanes(load16(planes, 2 * size + there) - tangent, wrap_m, per_wrap)
+                brighter = load16(planes, 6 * size + there) - signal
+                unlike = apart * apart / (tolerance + load16(planes, 5 * size + there))
+                weight = bell(unlike + brighter * brighter) * load16(planes, size + there)
+                weight *= taps[tap, 2]
+                residual = weight * wrapped_lanes(load16(planes, there) - tangent, wrap_m, per_wrap)
+                total, sx, sy = total + weight, sx + weight * dx, sy + weight * dy
+                sxx, syy = sxx + weight * (dx * dx), syy + weight * (dy * dy)
+                sxy += weight * (dx * dy)
+                sr, srx, sry = sr + residual, srx + residual * dx, sry + residual * dy
+
+            mean_x, mean_y, mean = sx / total, sy / total, sr / total
+            xx = sxx / total - mean_x * mean_x + _SLOPE_PRIOR_PX2
+            yy = syy / total - mean_y * mean_y + _SLOPE_PRIOR_PX2
+            xy = sxy / total - mean_x * mean_y
+            rx, ry = srx / total - mean * mean_x, sry / total - mean * mean_y
+            rise = (yy * rx - xy * ry) * mean_x + (xx * ry - xy * rx) * mean_y
+            store(fitted, here, first + mean - rise / (xx * yy - xy * xy))

@@ -1,0 +1,142 @@
+"""Vector Wiener filtering of depth and amplitude together in wavelet bands, context by context."""
+
+import warnings
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+import pywt
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft
+from threadpoolctl import threadpool_limits
+
+from stenope.imaging.compiled import thread_map
+from stenope.tof.noise import Measurement
+from stenope.tof.wrap import wrapped
+
+CONTEXTS = 20
+_LEVELS = 2
+_RARE_SHARE = 0.02
+_CLUSTERED_VECTORS = 4000
+_STEP_SIGMAS = 4.5
+_CENTRES = [4, 13]
+"""Where the band's own depth and amplitude coefficients stand among a vector's 18 values."""
+
+Classifier = Callable[[np.ndarray], np.ndarray]
+"""Gives each of (N, 18) vectors a context, from 0 up to ``CONTEXTS``."""
+
+
+def filter_bands(
+    measured: Measurement, method: str, wavelet: str
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the filtered range and signal, and the contexts of one second-level band."""
+    classify = _CLASSIFIERS[method]
+    surface_m = _without_steps(measured)
+    pair = np.stack([surface_m, measured.signal])
+    variance = np.stack([measured.noise_m, measured.signal_noise]) ** 2
+    # On one thread each, k-means and the matrix products add up in one order on every machine.
+    with threadpool_limits(1), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Number of distinct clusters")
+        filtered, contexts = _filter_levels(pair, variance, pywt.Wavelet(wavelet), classify)
+    contexts = cv2.resize(contexts, surface_m.shape[::-1], interpolation=cv2.INTER_NEAREST)
+    return measured.range_m + (filtered[0] - surface_m), filtered[1], contexts
+
+
+def _without_steps(measured: Measurement) -> np.ndarray:
+    """Return a surface with the frame's noise and detail, but no steps, outliers or wraps.
+
+    Long wavelets ring at all of those. Differences between neighbours that stand out are replaced
+    by the slope around them, and the surface that best fits the differences is found again.
+    """
+    rows, columns = measured.range_m.shape
+
+    def divergence(axis: int) -> np.ndarray:
+        first, second = (np.s_[:-1], np.s_[1:]) if axis == 0 else (np.s_[:, :-1], np.s_[:, 1:])
+        steps = wrapped(np.diff(measured.range_m, axis=axis), measured.wrap_m)
+        slope = cv2.medianBlur(steps, 5)
+        limit = np.sqrt(measured.noise_m[first] ** 2 + measured.noise_m[second] ** 2)
+        limit *= np.float32(_STEP_SIGMAS / 2**0.5)
+        allowed = np.clip(2 * limit - np.abs(steps - slope), 0, limit)
+        steps = np.clip(steps, slope - allowed, slope + allowed)
+        return np.diff(steps, axis=axis, prepend=np.float32(0), append=np.float32(0))
+
+    down, across = (
+        (2 * np.cos(np.pi * np.arange(size) / size) - 2).astype(np.float32)
+        for size in (rows, columns)
+    )
+    laplacian = down[:, None] + across
+    laplacian[0, 0] = np.inf
+    return fft.idctn(fft.dctn(np.add(*thread_map(divergence, (0, 1)))) / laplacian)
+
+
+def _filter_levels(
+    pair: np.ndarray, variance: np.ndarray, wavelet: pywt.Wavelet, classify: Classifier
+) -> tuple[np.ndarray, np.ndarray]:
+    # Squared filters carry each pixel's variance to the coefficients that it falls in.
+    squared = pywt.Wavelet(filter_bank=np.square(wavelet.filter_bank))
+    shapes, bands = [], []
+    for _ in range(_LEVELS):
+        shapes.append(pair.shape)
+        (pair, details), (variance, variances) = thread_map(
+            lambda job: pywt.dwt2(*job), [(pair, wavelet), (variance, squared)]
+        )
+        bands += zip(details, variances, strict=True)
+    filtered = thread_map(lambda band: _filter_band(*band, classify), bands)
+    for level in reversed(range(_LEVELS)):
+        details = [band for band, _ in filtered[3 * level : 3 * level + 3]]
+        _, rows, columns = shapes[level]
+        pair = pywt.idwt2((pair, details), wavelet)[:, :rows, :columns]
+    overhang = 3 * (wavelet.dec_len - 2) // 8
+    return pair, filtered[3][1][overhang:-overhang, overhang:-overhang]
+
+
+def _filter_band(
+    band: np.ndarray, variance: np.ndarray, classify: Classifier
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a filtered (2, row, column) band, and its contexts."""
+    deviation = np.sqrt(variance)
+    whitened = np.pad(band / deviation, ((0, 0), (1, 1), (1, 1)))
+    windows = sliding_window_view(whitened, (3, 3), axis=(1, 2))
+    vectors = windows.transpose(0, 3, 4, 1, 2).reshape(18, -1).T
+    contexts = classify(vectors).astype(np.uint8)
+    vectors = np.ascontiguousarray(vectors)
+    centres = vectors[:, _CENTRES]
+    for context in range(CONTEXTS):
+        members = np.flatnonzero(contexts == context)
+        if len(members) >= _RARE_SHARE * len(vectors):
+            centres[members] = _wiener(vectors.take(members, axis=0))
+    return centres.T.reshape(band.shape) * deviation, contexts.reshape(band.shape[1:])
+
+
+def _wiener(vectors: np.ndarray) -> np.ndarray:
+    """Return the two centre values of Cx (Cx + Cn)⁻¹ y for one context's (N, 18) vectors.
+
+    They are whitened, so Cn is the identity, and Cx is their covariance less that, kept positive.
+    """
+    energies, axes = np.linalg.eigh((vectors.T @ vectors).astype(np.float64) / len(vectors))
+    gains = 1 - 1 / np.maximum(energies, 1)
+    return vectors @ ((axes * gains) @ axes[_CENTRES].T).astype(np.float32)
+
+
+def _by_kmeans(vectors: np.ndarray) -> np.ndarray:
+    from sklearn.cluster import KMeans
+
+    # Magnitudes, since a covariance is blind to sign; logarithms, lest edges take every cluster.
+    features = np.log1p(np.abs(vectors, order="C"))
+    sample = features[:: len(features) // _CLUSTERED_VECTORS + 1]
+    # OpenMP's limit holds only for the thread that sets it.
+    with threadpool_limits(1, user_api="openmp"):
+        return KMeans(CONTEXTS, n_init=1, max_iter=30, random_state=0).fit(sample).predict(features)
+
+
+def _by_luminance(vectors: np.ndarray) -> np.ndarray:
+    return _by_kmeans(vectors[:, 9:])
+
+
+def _by_activity(vectors: np.ndarray) -> np.ndarray:
+    activity = np.abs(vectors).sum(axis=1)
+    sample = activity[:: len(activity) // _CLUSTERED_VECTORS + 1]
+    return np.searchsorted(np.quantile(sample, np.arange(1, CONTEXTS) / CONTEXTS), activity)
+
+
+_CLASSIFIERS = {"kmeans": _by_kmeans, "kmeans-luminance": _by_luminance, "activity": _by_activity}
