@@ -179,34 +179,31 @@ def _sum_errors(
     colour = len(samples) == 3
     # A grey view stands in for its own second and third channels, which are then left out.
     plane, own_plane = colour * weights.size, colour * height * width
-    for row in range(errors.shape[1]):
-        block_row, down = row // _BLOCK_PX, row % _BLOCK_PX * width
-        for block in range(corners.shape[1]):
-            if corners[block_row, block, 0, reference] == UNSEEN:
-                continue
-            own = corners[block_row, block, 0, reference] + down
+    for square in np.ndindex(corners.shape[:3]):
+        top, left, tried = square[0] * _BLOCK_PX, square[1] * _BLOCK_PX, square[2]
+        places = corners[square]
+        for row in range(_BLOCK_PX if places[reference] != UNSEEN else 0):
+            own = places[reference] + row * width
             at = own - reference * height * width
             red, red_precision = load16(samples, own), load16(precision, at)
-            green = load16(samples, own + plane)
+            green, green_precision = load16(samples, own + plane), load16(precision, at + own_plane)
             blue = load16(samples, own + 2 * plane)
-            green_precision = load16(precision, at + own_plane)
             blue_precision = load16(precision, at + 2 * own_plane)
-            for tried in range(len(errors)):
-                error, count = splat16(0.0), splat16(0.0)
-                for view in range(view_count):
-                    corner = corners[block_row, block, tried, view]
-                    if corner == UNSEEN or view == reference:
-                        continue
-                    step = load16(samples, corner + down) - red
-                    squares = step * step * red_precision
-                    if colour:
-                        step = load16(samples, corner + down + plane) - green
-                        squares += step * step * green_precision
-                        step = load16(samples, corner + down + 2 * plane) - blue
-                        squares += step * step * blue_precision
-                    weight = load16(weights, corner + down)
-                    error += weight * pair_precision[view] * squares
-                    count += weight
-                out = (tried * errors.shape[1] + row) * errors.shape[2] + block * _BLOCK_PX
-                store(errors, out, error)
-                store(counts, out, count * load16(weights, own))
+            error, count = splat16(0.0), splat16(0.0)
+            for view in range(view_count):
+                if places[view] == UNSEEN or view == reference:
+                    continue
+                there = places[view] + row * width
+                step = load16(samples, there) - red
+                squares = step * step * red_precision
+                if colour:
+                    step = load16(samples, there + plane) - green
+                    squares += step * step * green_precision
+                    step = load16(samples, there + 2 * plane) - blue
+                    squares += step * step * blue_precision
+                weight = load16(weights, there)
+                error += weight * pair_precision[view] * squares
+                count += weight
+            out = (tried * errors.shape[1] + top + row) * errors.shape[2] + left
+            store(errors, out, error)
+            store(counts, out, count * load16(weights, own))

@@ -1,7 +1,5 @@
 """Groups of like patches, by distances summed over all views: equation (5)."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from stenope.denoise.thesis.options import SubspaceOptions
@@ -14,8 +12,8 @@ LANES = np.arange(8, dtype=np.float32)
 
 def find_groups(
     warp: Warp, disparity: np.ndarray, references: np.ndarray, options: SubspaceOptions
-) -> Iterator[np.ndarray]:
-    """Yield a (view, location) array of patch corners for each (row, column) reference corner.
+) -> list[np.ndarray]:
+    """Return a (view, location) array of patch corners for each (row, column) reference corner.
 
     Each location is warped by its own disparity. The first is the reference. A group has the views
     that hold the reference patch, and the nearest locations that all of those hold.
@@ -30,10 +28,12 @@ def find_groups(
     view_weights = stack.precision
     if options.grouping == "one view":
         view_weights = np.eye(len(view_weights), dtype=np.float32)[warp.reference]
+    groups = []
     for row, column in references - first:
         candidates, views = _candidates(corners, row, column, radius)
         distances = _distances(stack.samples, patch_rows, patch_px, candidates, view_weights[views])
-        yield candidates.take(_nearest(distances, options.group_size), axis=1)
+        groups.append(candidates.take(_nearest(distances, options.group_size), axis=1))
+    return groups
 
 
 def _nearest(distances: np.ndarray, count: int) -> np.ndarray:

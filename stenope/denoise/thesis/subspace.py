@@ -49,41 +49,49 @@ class GroupFitter:
             rows = self._patch_rows % stack.weights.size
             weights = _gather(stack.weights, corners, rows, options.patch_px)
         precision = stack.precision[corners // stack.weights[0].size]
-        mean, sigma, scales, excess = _normalise(
+        mean, sigma, scales, energy, noise = _normalise(
             patches, weights, precision, self._tau2, self._kappa
         )
-        basis = self._components(patches, excess)
-        coefficients, dimensions = patches @ basis.T, len(basis)
-        if options.method == "tensor" and dimensions:
-            array = patches.reshape(*group.shape, -1)
-            coefficients, further = self._project_other_modes(array, coefficients, excess)
-            dimensions *= further
+        basis = self._pixel_basis(patches, energy - noise)
+        coefficients = patches @ basis.T
+        freedom = coefficients.size
+        if options.method == "tensor" and freedom:
+            core = coefficients.reshape(*group.shape, -1)
+            core, freedom = self._truncate(core, noise * len(basis) / len(mean))
+            coefficients = core.reshape(coefficients.shape)
         if options.weighting == "rank":
-            patch_weights = np.full(len(corners), 1 / max(dimensions, 1), np.float32)
+            # 1/C, or 1/CJL times KM. No group counts for more than one coefficient a patch does.
+            patch_weights = np.full(len(corners), 1 / max(freedom / len(corners), 1), np.float32)
         else:
             # As printed, with no division by a patch's size, every weight would underflow.
             residuals = np.square(patches - coefficients @ basis).mean(axis=1)
             patch_weights = np.exp(-np.minimum(residuals, 20))
         return GroupFit(corners, mean, basis * sigma, coefficients * scales, patch_weights)
 
-    def _components(self, rows: np.ndarray, excess: float) -> np.ndarray:
-        # No component is weaker than the mean of the noise's, so a flat group needs no product.
-        if self._options.fixed_rank is None and excess < len(rows) / 4:
-            return np.empty((0, rows.shape[1]), np.float32)
-        return leading_components(rows.T @ rows, excess, self._options.fixed_rank)
+    def _pixel_basis(self, patches: np.ndarray, excess: float) -> np.ndarray:
+        # The first component has at least the noise's energy, 1 a patch. Rule (8) would not take
+        # it for so small an excess, which spares a flat group the product.
+        if self._options.fixed_rank is None and excess < len(patches) / 2:
+            return np.empty((0, patches.shape[1]), np.float32)
+        return leading_components(patches.T @ patches, excess, self._options.fixed_rank)
 
-    def _project_other_modes(
-        self, array: np.ndarray, coefficients: np.ndarray, excess: float
-    ) -> tuple[np.ndarray, int]:
-        """Project on the location and view modes of a (view, location, value) array; give JL."""
-        views, locations, _ = array.shape
-        by_location = (array @ array.transpose(0, 2, 1)).sum(axis=0)
-        by_view = array.reshape(views, -1) @ array.reshape(views, -1).T
-        location_basis = leading_components(by_location, excess, self._options.fixed_rank)
-        view_basis = leading_components(by_view, excess, self._options.fixed_rank)
-        core = location_basis.T @ location_basis @ coefficients.reshape(views, locations, -1)
-        core = view_basis.T @ view_basis @ core.reshape(views, -1)
-        return core.reshape(coefficients.shape), len(location_basis) * len(view_basis)
+    def _truncate(self, core: np.ndarray, noise: float) -> tuple[np.ndarray, int]:
+        """Truncate the first two modes of a (view, location, component) array; also give CJL.
+
+        They are found after the pixel mode has been cut, when little noise is left. Before it, one
+        of 25 views holds 4% of the noise, and rule (8) would give up that much signal for each.
+        """
+        views, locations, rank = core.shape
+        by_view = core.reshape(views, -1)
+        by_location = core.transpose(1, 0, 2).reshape(locations, -1)
+        excess = float(np.vdot(core, core)) - noise
+        view_basis, location_basis = (
+            leading_components(unfolded @ unfolded.T, excess, self._options.fixed_rank)
+            for unfolded in (by_view, by_location)
+        )
+        core = (view_basis.T @ (view_basis @ by_view)).reshape(core.shape)
+        core = location_basis.T @ location_basis @ core
+        return core, rank * len(location_basis) * len(view_basis)
 
 
 @kernel
@@ -110,11 +118,11 @@ def _normalise(
     precision: np.ndarray,
     tau2: np.ndarray,
     kappa: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, float]:
     """Centre the patches and give their noise a variance of 1, in place. Missing samples become 0.
 
     Returns the mean patch, σ for each of its values, the (patch, 1) factors that undo each
-    patch's own precision, and the energy beyond the noise's.
+    patch's own precision, the patches' energy, and how much of that noise accounts for.
     """
     count, size = patches.shape
     weighted = len(weights) > 0
@@ -133,22 +141,24 @@ def _normalise(
         variance = tau2[i] + kappa[i] * max(mean[i], 0)
         sigma[i] = np.sqrt(max(variance, LEAST_VARIANCE))
         inverse[i], noisy[i] = 1 / sigma[i], variance > LEAST_VARIANCE
-    scales, excess = np.empty((count, 1), np.float32), 0.0
+    scales, all_energy, all_noise = np.empty((count, 1), np.float32), 0.0, 0.0
     for patch in range(count):
-        root, energy = np.sqrt(precision[patch]), np.float32(0)
+        root, energy, noise = np.sqrt(precision[patch]), np.float32(0), np.float32(0)
         if weighted:
             most = np.float32(1e-12)
             for i in range(size):
                 weight = weights[patch, i]
                 value = (patches[patch, i] - mean[i]) * inverse[i] * root * np.sqrt(weight)
-                energy += value * value - noisy[i] * np.float32(weight > 0)
+                energy += value * value
+                noise += noisy[i] * np.float32(weight > 0)
                 patches[patch, i], most = value, max(most, weight)
             root *= np.sqrt(most)
         else:
             for i in range(size):
                 value = (patches[patch, i] - mean[i]) * inverse[i] * root
-                energy += value * value - noisy[i]
+                energy += value * value
+                noise += noisy[i]
                 patches[patch, i] = value
         scales[patch, 0] = 1 / root
-        excess += energy
-    return mean, sigma, scales, excess
+        all_energy, all_noise = all_energy + energy, all_noise + noise
+    return mean, sigma, scales, all_energy, all_noise
