@@ -1,7 +1,6 @@
 """A rig's calibrated cameras, and the rail that carries them."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -28,6 +27,14 @@ class Rail:
         return replace(camera, cam_from_world=cam_from_world)
 
 
+@dataclass(frozen=True)
+class Device:
+    """Which camera was calibrated, and its (x, y, width, height) region on the sensor."""
+
+    serial: str
+    region: tuple[int, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class RigPoses:
     """What a camera file holds.
@@ -35,12 +42,10 @@ class RigPoses:
     Attributes:
         cameras: by view.
         metric: whether lengths are metres. If not, their unit is arbitrary.
-        serials: by device, where known.
-        solve: plain data on how the poses were found, and what is needed to find them again.
+        devices: by name, where a recording said which they were.
     """
 
     cameras: dict[str, Camera]
     metric: bool = True
     rail: Rail | None = None
-    serials: dict[str, str] = field(default_factory=dict)
-    solve: dict[str, Any] = field(default_factory=dict)
+    devices: dict[str, Device] = field(default_factory=dict)

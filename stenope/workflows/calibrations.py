@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from stenope.formats.cameras import read_cameras
+from stenope.formats.cameras import camera_files
 from stenope.formats.noise_profiles import read_noise_file
+from stenope.formats.pose_files import read_poses
 from stenope.formats.session import Session, Take
 from stenope.model.camera import Camera
 from stenope.model.errors import CalibrationMismatchError
@@ -72,9 +73,9 @@ def choose_calibrations(
         profiles = {name: choice.summary() for name, choice in choices.items()}
         chosen.note["noise"] = {"file": str(noise_path), "profiles": profiles}
     if cameras_path:
-        poses = read_cameras(cameras_path)
+        poses = read_poses(cameras_path, list(shapes))
         chosen.cameras.update(_choose_cameras(poses, cameras_path, shapes, take))
-        chosen.files.append(cameras_path)
+        chosen.files.extend(camera_files(cameras_path))
         chosen.note["cameras"] = {"file": str(cameras_path), "metric": poses.metric}
         if not poses.metric:
             logger.info("The scale of %s is arbitrary, so depth is not in metres.", cameras_path)
@@ -120,16 +121,17 @@ def _recorded_camera(poses: RigPoses, name: str, take: Take) -> Camera:
     view = take.views[name]
     device = view.device
     # A serial stays with the camera on its mount, whatever a later rig file calls it.
-    by_serial = {serial: known for known, serial in poses.serials.items()}
+    by_serial = {one.serial: known for known, one in poses.devices.items()}
     known = by_serial.get(device.serial, device.name)
-    if poses.serials.get(known, device.serial) != device.serial:
+    calibrated = poses.devices.get(known)
+    if calibrated and calibrated.serial != device.serial:
         raise CalibrationMismatchError(
-            f"{device.name} is serial {device.serial}, but {poses.serials[known]} was calibrated."
+            f"{device.name} is serial {device.serial}, but {calibrated.serial} was calibrated."
         )
-    region = tuple(poses.solve.get("regions", {}).get(known, device.region))
-    if region != tuple(device.region):
+    if calibrated and calibrated.region != tuple(device.region):
         raise CalibrationMismatchError(
-            f"{device.name} recorded the region {device.region}, but {region} was calibrated."
+            f"{device.name} recorded the region {device.region}, "
+            f"but {calibrated.region} was calibrated."
         )
     if poses.rail and view.rail_position_m is not None and known in poses.rail.cameras_at_zero:
         return poses.rail.camera_at(known, view.rail_position_m)

@@ -1,0 +1,199 @@
+"""Find a board's corners in a picture, to a fraction of a pixel."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from stenope.calibration.poses import pictures
+from stenope.calibration.poses.board import Board
+
+LEAST_CORNERS = 6
+
+_SEARCH_SIDE_PX = 1600
+_GLANCE_SIDE_PX = 640
+_USUAL_MARKER_SHARE = 0.75
+_LARGEST_WINDOW_PX = 25
+# Each of these begins with the smaller dictionaries of its marker size.
+_DICTIONARIES = (
+    *(f"DICT_{bits}X{bits}_1000" for bits in range(4, 8)),
+    *("DICT_ARUCO_ORIGINAL", "DICT_APRILTAG_36H11", "DICT_APRILTAG_25H9", "DICT_APRILTAG_16H5"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Corners:
+    """(corner,) numbers in ``Board.points_m``, and their (corner, 2) pixels."""
+
+    ids: np.ndarray
+    pixels: np.ndarray
+
+
+def detect(image: np.ndarray, board: Board, mosaic: bool = False) -> Corners | None:
+    """Return the corners of a board, or None. A chessboard must be seen whole."""
+    grey = pictures.grey_of(image, mosaic)
+    for small, factor in _search_copies(grey):
+        found = _find_charuco(small, board) if board.charuco else _find_chessboard(small, board)
+        if found:
+            pixels = pictures.enlarged_pixels(found.pixels, factor)
+            return _refined(pictures.without_specks(grey), Corners(found.ids, pixels), board)
+    return None
+
+
+def glance(image: np.ndarray, board: Board, mosaic: bool = False) -> np.ndarray | None:
+    """Return (corner, 2) rough pixels, or None, quickly enough for a live display."""
+    small, factor = pictures.reduced(pictures.grey_of(image, mosaic), _GLANCE_SIDE_PX)
+    picture = pictures.to_bytes(small)
+    if board.charuco:
+        found = _find_charuco(picture, _best_layout([picture], board))
+    else:
+        found = _find_chessboard(picture, board, thorough=False)
+    return pictures.enlarged_pixels(found.pixels, factor) if found else None
+
+
+def settle_layout(images: Iterable[np.ndarray], board: Board, mosaic: bool = False) -> Board:
+    """Return the ChArUco board that some pictures show: its dictionary, layout and orientation."""
+    if not board.charuco:
+        return board
+    copies = [next(_search_copies(pictures.grey_of(image, mosaic)))[0] for image in images]
+    return _best_layout(copies, board)
+
+
+def chessboard_size(image: np.ndarray, mosaic: bool = False) -> tuple[int, int] | None:
+    """Return the inner corners of the chessboard in a picture, whatever its size, longer first."""
+    picture = next(_search_copies(pictures.grey_of(image, mosaic)))[0]
+    if min(picture.shape) < 16:
+        return None
+    flags = cv2.CALIB_CB_LARGER | cv2.CALIB_CB_NORMALIZE_IMAGE
+    found, _, grid = cv2.findChessboardCornersSBWithMeta(picture, (3, 3), flags)
+    return (max(grid.shape[:2]), min(grid.shape[:2])) if found else None
+
+
+def _search_copies(grey: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
+    """8-bit copies to search, the likeliest first, each with how much it is reduced."""
+    small, factor = pictures.reduced(grey, _SEARCH_SIDE_PX)
+    if (noise := pictures.noise_of(small)) > 0.02:
+        small = cv2.GaussianBlur(pictures.without_specks(small), (0, 0), min(0.5 + 10 * noise, 2))
+    yield pictures.to_bytes(small), factor
+    # A lamp or a window in the picture leaves the board in its shadows.
+    smaller, further = pictures.reduced(small, _SEARCH_SIDE_PX // 2)
+    lifted = np.sqrt(np.maximum(cv2.GaussianBlur(smaller, (0, 0), 0.8), 0))
+    yield pictures.to_bytes(lifted), factor * further
+
+
+def _find_chessboard(picture: np.ndarray, board: Board, thorough: bool = True) -> Corners | None:
+    if min(picture.shape) < 16:
+        return None
+    flags = cv2.CALIB_CB_ADAPTIVE_THRESH | cv2.CALIB_CB_FAST_CHECK
+    found, pixels = cv2.findChessboardCorners(picture, board.corners, flags=flags)
+    if thorough and not (found and _is_regular(pixels, board)):
+        flags = cv2.CALIB_CB_NORMALIZE_IMAGE
+        found, pixels = cv2.findChessboardCornersSB(picture, board.corners, flags=flags)
+    if not (found and _is_regular(pixels, board)):
+        return None
+    grid = pixels.reshape(*board.corners[::-1], 2).astype(np.float64)
+    (x1, y1), (x2, y2) = grid[0, -1] - grid[0, 0], grid[-1, 0] - grid[0, 0]
+    if x1 * y2 < x2 * y1:
+        grid = grid[::-1]
+    return Corners(np.arange(grid.size // 2), _dark_square_first(picture, grid).reshape(-1, 2))
+
+
+def _is_regular(pixels: np.ndarray, board: Board) -> bool:
+    """Whether each corner lies about midway between its neighbours."""
+    grid = pixels.reshape(*board.corners[::-1], 2)
+    for lines in (grid, grid.swapaxes(0, 1)):
+        steps = np.diff(lines, axis=0)
+        kinks = np.linalg.norm(np.diff(steps, axis=0), axis=-1)
+        if np.any(kinks > 0.5 * np.linalg.norm(steps[1:], axis=-1)):
+            return False
+    return True
+
+
+def _dark_square_first(picture: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    """Turn the numbering by half if that makes the first square dark."""
+    middles = (grid[1:, 1:] + grid[:-1, :-1] + grid[1:, :-1] + grid[:-1, 1:]) / 4
+    x, y = np.clip(middles, 0, np.array(picture.shape[::-1]) - 1).astype(int).transpose(2, 0, 1)
+    shades, like_first = picture[y, x], np.indices(x.shape).sum(axis=0) % 2 == 0
+    first_is_light = shades[like_first].mean() > shades[~like_first].mean()
+    return grid[::-1, ::-1] if first_is_light and not like_first[-1, -1] else grid
+
+
+def _aruco_board(board: Board) -> "cv2.aruco.CharucoBoard":
+    markers = cv2.aruco.getPredefinedDictionary(
+        getattr(cv2.aruco, board.dictionary or _DICTIONARIES[0])
+    )
+    share = board.marker_m / board.square_m if board.marker_m else _USUAL_MARKER_SHARE
+    squares = board.corners[0] + 1, board.corners[1] + 1
+    aruco_board = cv2.aruco.CharucoBoard(squares, 1.0, share, markers)
+    aruco_board.setLegacyPattern(board.legacy)
+    return aruco_board
+
+
+def _find_charuco(picture: np.ndarray, board: Board) -> Corners | None:
+    pixels, ids, *_ = cv2.aruco.CharucoDetector(_aruco_board(board)).detectBoard(picture)
+    if ids is None or len(ids) < LEAST_CORNERS:
+        return None
+    corners = Corners(ids.ravel().astype(np.intp), pixels.reshape(-1, 2).astype(np.float64))
+    return corners if _spans_plane(corners, board) else None
+
+
+def _spans_plane(corners: Corners, board: Board) -> bool:
+    """Whether there are two rows and two columns with two corners each, as a pose needs."""
+    places = np.divmod(corners.ids, board.corners[0])
+    return len(corners.ids) >= LEAST_CORNERS and all(
+        np.sum(np.bincount(place) >= 2) >= 2 for place in places
+    )
+
+
+def _best_layout(copies: list[np.ndarray], board: Board) -> Board:
+    """Of the boards that the description may mean, the one on which most markers lie in place."""
+    best, most = board, 0
+    for name in dict.fromkeys(filter(None, [board.dictionary, *_DICTIONARIES])):
+        detector = cv2.aruco.ArucoDetector(
+            cv2.aruco.getPredefinedDictionary(getattr(cv2.aruco, name))
+        )
+        markers = [detector.detectMarkers(picture)[:2] for picture in copies]
+        for corners in (board.corners, board.corners[::-1]):
+            for legacy in (board.legacy, not board.legacy):
+                layout = replace(board, corners=corners, dictionary=name, legacy=legacy)
+                if (count := sum(_markers_in_place(*one, layout) for one in markers)) > most:
+                    best, most = layout, count
+        if most >= 4 * len(copies):
+            break
+    return best
+
+
+def _markers_in_place(outlines: Iterable[np.ndarray], ids: np.ndarray | None, board: Board) -> int:
+    if ids is None:
+        return 0
+    places = np.array(_aruco_board(board).getObjPoints())[..., :2]
+    on_board = ids.ravel() < len(places)
+    if on_board.sum() < 3:
+        return 0
+    seen = np.array(outlines).reshape(-1, 4, 2)[on_board]
+    # The tolerance is in squares, and leaves room for distortion and a marker of another size.
+    pairs = seen.reshape(-1, 2), places[ids.ravel()[on_board]].reshape(-1, 2)
+    homography, inliers = cv2.findHomography(*pairs, cv2.RANSAC, 0.2)
+    return 0 if homography is None else int(inliers.reshape(-1, 4).all(axis=1).sum())
+
+
+def _refined(grey: np.ndarray, corners: Corners, board: Board) -> Corners | None:
+    """Move each corner to its gradients' crossing, in a window that holds no other feature."""
+    gaps = np.linalg.norm(corners.pixels[:, None] - corners.pixels, axis=-1)
+    spacing_px = np.partition(gaps, 1, axis=1)[:, 1]
+    marker_share = board.marker_m / board.square_m if board.marker_m else _USUAL_MARKER_SHARE
+    clear_share = 0.7 * (1 - marker_share) if board.charuco else 0.3
+    radii_px = np.clip(spacing_px * clear_share, 2, _LARGEST_WINDOW_PX).round().astype(int)
+    smooth = cv2.GaussianBlur(grey, (0, 0), float(np.clip(np.median(radii_px) / 5, 0.5, 2)))
+    limits = np.array(grey.shape[::-1]) - 1
+    pixels = np.clip(corners.pixels, 0, limits).astype(np.float32)
+    stop = (cv2.TERM_CRITERIA_EPS | cv2.TERM_CRITERIA_COUNT, 30, 1e-3)
+    for radius in map(int, np.unique(radii_px)):
+        chosen = radii_px == radius
+        start = pixels[chosen].reshape(-1, 1, 2)
+        moved = cv2.cornerSubPix(smooth, start, (radius, radius), (-1, -1), stop)
+        pixels[chosen] = moved.reshape(-1, 2)
+    inside = np.all((pixels >= 2) & (pixels <= limits - 2), axis=1)
+    refined = Corners(corners.ids[inside], pixels[inside].astype(np.float64))
+    return refined if _spans_plane(refined, board) else None

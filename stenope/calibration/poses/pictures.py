@@ -1,0 +1,66 @@
+"""Copies of pictures for finding features in: grey, brightened, and with less noise."""
+
+import cv2
+import numpy as np
+
+_MOSAIC_SMOOTHING = np.array([0.25, 0.5, 0.25], np.float32)
+
+
+def grey_of(image: np.ndarray, mosaic: bool = False) -> np.ndarray:
+    """Return (row, column) float32 brightness from about 0 to 1, on the image's own grid."""
+    grey = np.atleast_3d(image).mean(axis=2, dtype=np.float32)
+    finite = np.isfinite(grey)
+    if not finite.all():
+        grey[~finite] = np.median(grey[finite]) if finite.any() else 0
+    if mosaic:
+        # Exactly cancels every pattern of period 2, and shifts nothing.
+        grey = cv2.sepFilter2D(grey, -1, _MOSAIC_SMOOTHING, _MOSAIC_SMOOTHING)
+    step = max(min(grey.shape) // 200, 1)
+    low, high = np.quantile(cv2.medianBlur(grey[::step, ::step].copy(), 3), [0.002, 0.998])
+    return (grey - np.float32(low)) / np.float32(high - low or 1)
+
+
+def noise_of(grey: np.ndarray) -> float:
+    """Return the standard deviation of white noise, from the finest diagonal detail."""
+    detail = grey[:-1, :-1] - grey[1:, :-1] - grey[:-1, 1:] + grey[1:, 1:]
+    return float(np.median(np.abs(detail[::3, ::3]))) / (2 * 0.6745)
+
+
+def without_specks(grey: np.ndarray) -> np.ndarray:
+    """Return the picture with its hot pixels replaced, which would pass for features."""
+    ring = np.ones((3, 3), np.uint8)
+    ring[1, 1] = 0
+    brightest, darkest = cv2.dilate(grey, ring), cv2.erode(grey, ring)
+    speck = grey - brightest > np.maximum(brightest - darkest, 4 * noise_of(grey) + 0.05)
+    return np.where(speck, cv2.medianBlur(grey, 3), grey)
+
+
+def reduced(grey: np.ndarray, longest_side_px: int) -> tuple[np.ndarray, int]:
+    """Return the picture averaged over squares until it is small enough, and the squares' side."""
+    factor = -(-max(grey.shape) // longest_side_px)
+    height, width = (side // factor for side in grey.shape)
+    whole = grey[: height * factor, : width * factor]
+    return cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA), factor
+
+
+def enlarged_pixels(pixels: np.ndarray, factor: float) -> np.ndarray:
+    """Return where pixels of a reduced picture lie in the full one."""
+    return (pixels + 0.5) * factor - 0.5
+
+
+def to_bytes(grey: np.ndarray) -> np.ndarray:
+    """Return 8-bit samples for brightness from 0 to 1."""
+    return (np.clip(grey, 0, 1) * 255 + 0.5).astype(np.uint8)
+
+
+def for_features(grey: np.ndarray) -> np.ndarray:
+    """Return a copy from 0 to 1 that is blurred as its noise demands, with its shadows lifted."""
+    noise = noise_of(grey)
+    smooth = without_specks(grey)
+    if noise > 0.01:
+        smooth = cv2.GaussianBlur(smooth, (0, 0), min(0.4 + 8 * noise, 2.0))
+    low, high = np.quantile(smooth[::2, ::2], [0.005, 0.998])
+    # The offset keeps the root from lifting what noise is left in the shadows.
+    offset = np.float32(0.05 + 3 * noise)
+    lifted = np.sqrt(np.maximum(smooth - np.float32(low), 0) / np.float32(high - low or 1) + offset)
+    return (lifted - np.sqrt(offset)) / (np.sqrt(1 + offset) - np.sqrt(offset))
