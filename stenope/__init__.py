@@ -1,1 +1,40 @@
-"""Sharp pictures in little light, from many cameras."""
+"""Sharp pictures in little light, from many cameras.
+
+The names here are the supported Python API; ``docs/python-api.md`` shows them in use. Each is
+loaded when it is first used, so that the command line starts at once.
+"""
+
+import importlib
+from typing import Any
+
+from stenope._version import __version__ as __version__
+
+_EXPORTS = {
+    "denoise.pipeline": ("DenoiseOptions", "denoise_views"),
+    "denoise.survey": ("Survey", "survey_views"),
+    "denoise.thesis.options": ("SubspaceOptions",),
+    "formats.cameras": ("read_cameras",),
+    "imaging.metrics": ("psnr", "ssim"),
+    "model.camera": ("Camera",),
+    "model.errors": ("StenopeError",),
+    "model.noise": ("NoiseModel",),
+    "model.views": ("DenoisedView", "View"),
+    "workflows.add_noise": ("add_noise_to_files", "with_noise"),
+    "workflows.average": ("average_files",),
+    "workflows.denoising": ("DenoiseSettings", "denoise_crop", "denoise_files", "read_views"),
+    "workflows.evaluate": ("evaluate_files",),
+    "workflows.resources": ("Resources",),
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return ["__version__", *__all__]

@@ -25,6 +25,36 @@ Take = Annotated[
     typer.Option(metavar="NAME", help="A session's take. By default, the latest that fits."),
 ]
 
+LARGE_JOBS = "Large jobs"
+Instants = Annotated[
+    str | None,
+    typer.Option(
+        metavar="LIST",
+        help="Only these instants: names, or positions from 0 such as 0:10,50.",
+        rich_help_panel=LARGE_JOBS,
+    ),
+]
+Memory = Annotated[
+    str | None,
+    typer.Option(
+        metavar="SIZE",
+        help="Memory budget, such as 4GB. By default, 80% of the machine's.",
+        rich_help_panel=LARGE_JOBS,
+    ),
+]
+Workers = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N", help="Start N Dask workers on this machine.", rich_help_panel=LARGE_JOBS
+    ),
+]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ADDRESS", help="Run on this Dask scheduler's workers.", rich_help_panel=LARGE_JOBS
+    ),
+]
+
 _LOG_LINE_EVERY_S = 5.0
 
 

@@ -59,6 +59,11 @@ def natural_key(name: str) -> tuple[list[Any], str]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
 
 
+def is_thumbnail(name: str) -> bool:
+    """Return whether a file's stem or a folder's name says that it is for previews."""
+    return bool(_THUMBNAIL.search(name))
+
+
 def list_images(folder: Path) -> list[Path]:
     """Return a folder's images in natural order, without hidden files and thumbnails."""
     images = [
@@ -68,7 +73,7 @@ def list_images(folder: Path) -> list[Path]:
         and not path.name.startswith(".")
         and not path.is_dir()
     ]
-    pictures = [path for path in images if not _THUMBNAIL.search(path.stem)] or images
+    pictures = [path for path in images if not is_thumbnail(path.stem)] or images
     return sorted(pictures, key=lambda path: natural_key(path.stem))
 
 

@@ -1,16 +1,19 @@
 """The folder that a job writes to: it never harms the user's files, and has one writer."""
 
+import hashlib
 import json
 import logging
 import platform
 import shutil
 import sys
 import threading
+import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
 from stenope._version import __version__
@@ -49,6 +52,7 @@ class OutputFolder:
         self.resumed = bool(job["fingerprint"]) and unfinished == job
         self._names = set(self._unfinished_names()) if self.resumed else set()
         self._begun = self.resumed
+        self._replacing = False
         if not (self.resumed or overwrite):
             self._check_vacant(unfinished)
 
@@ -59,6 +63,21 @@ class OutputFolder:
             self._begin()
         return self._work
 
+    @property
+    def store(self) -> Path:
+        """The absolute path under ``work`` that this job's tasks write to, and no other job's."""
+        return self.work.absolute() / str(self._job["fingerprint"])
+
+    @contextmanager
+    def marker(self) -> Iterator[Path]:
+        """Yield a file that exists only now, by which another machine can tell this folder."""
+        path = self.root.absolute() / f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}"
+        path.touch()
+        try:
+            yield path
+        finally:
+            path.unlink(missing_ok=True)
+
     def path(self, name: str) -> Path:
         """Return the path of the result ``name``, such as ``views/a.tiff``, and list it as ours."""
         return self.paths([name])[0]
@@ -68,6 +87,7 @@ class OutputFolder:
         names = list(names)
         with self._guard:
             self._begin()
+            self._remove_earlier_results()
             with (self._work / "files.jsonl").open("a", encoding="utf-8") as listing:
                 # A line that a full disk cut short must not swallow the next one.
                 new = (name for name in names if name not in self._names)
@@ -94,10 +114,14 @@ class OutputFolder:
         shutil.rmtree(self._work)
         return whole
 
+    def close(self) -> None:
+        """Leave no trace of a job that made nothing."""
+        if self._begun and not (self._work / "files.jsonl").exists():
+            shutil.rmtree(self._work, ignore_errors=True)
+
     def _check_vacant(self, unfinished: Mapping[str, Any]) -> None:
-        if unfinished and all(
-            unfinished.get(key) == self._job[key] for key in ("command", "input")
-        ):
+        same_input = all(unfinished.get(key) == self._job[key] for key in ("command", "input"))
+        if same_input and not (self.root / RECORD_NAME).exists():
             return
         if any(not path.name.startswith(".") for path in self.root.iterdir()):
             raise InputError(
@@ -119,12 +143,16 @@ class OutputFolder:
                 "%s holds unfinished work for other inputs, settings or software. Starting afresh.",
                 self.root,
             )
-        finished = _read_record(self.root / RECORD_NAME)
-        earlier = [*finished.get("files", []), RECORD_NAME] if finished else []
-        self._remove([*self._unfinished_names(), *earlier])
+        self._remove(self._unfinished_names())
         shutil.rmtree(self._work, ignore_errors=True)
         write_json(self._work / "job.json", self._job)
         self._begun = True
+
+    def _remove_earlier_results(self) -> None:
+        if not self._replacing and (finished := _read_record(self.root / RECORD_NAME)):
+            earlier = [*finished.get("files", []), RECORD_NAME]
+            self._remove(name for name in earlier if name not in self._names)
+        self._replacing = True
 
     def _remove(self, names: Iterable[str]) -> None:
         """Remove listed files, and the folders that this leaves empty."""
@@ -176,8 +204,8 @@ def output_folder(
     root.mkdir(parents=True, exist_ok=True)
     busy = f"Another run is writing to {root}. Wait for it, or choose another output folder."
     try:
-        with exclusive(root / _LOCK_NAME, busy):
-            yield OutputFolder(root, job, overwrite)
+        with exclusive(root / _LOCK_NAME, busy), closing(OutputFolder(root, job, overwrite)) as out:
+            yield out
     finally:
         with suppress(OSError):
             for folder in made:
@@ -198,6 +226,27 @@ def versions() -> dict[str, str]:
     """Return the versions of Stenope, Python and the numerical libraries that have been loaded."""
     loaded = {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules}
     return {"stenope": __version__, "python": platform.python_version(), **loaded}
+
+
+def deciding_versions() -> dict[str, str]:
+    """Return the versions that must be equal for two pieces of work to belong together."""
+    import numba
+
+    libraries = {"numpy": np.__version__, "numba": numba.__version__, "opencv": cv2.__version__}
+    return {"stenope": __version__, **libraries}
+
+
+def fingerprint(paths: Iterable[Path], settings: Any) -> str:
+    """Return a digest that changes with any of the files, the settings or the software."""
+    states = [(path.resolve(), path.stat()) for path in paths]
+    files = [(path, state.st_size, state.st_mtime_ns, state.st_ctime_ns) for path, state in states]
+    described = json.dumps(plain([files, settings, deciding_versions()]))
+    return hashlib.sha256(described.encode()).hexdigest()[:16]
+
+
+def is_output(folder: Path) -> bool:
+    """Return whether a folder holds the finished or unfinished results of one of our jobs."""
+    return (folder / _WORK_NAME).is_dir() or bool(_read_record(folder / RECORD_NAME))
 
 
 def _check_apart(root: Path, sources: Iterable[Path]) -> None:

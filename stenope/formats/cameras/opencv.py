@@ -1,0 +1,165 @@
+"""OpenCV's YAML and XML, and ROS's camera files. Every script names the keys its own way.
+
+Cameras may stand in a list or a mapping, one entry each, or side by side under keys with a suffix
+(``K_left``, ``M1``). A stereo pair's plain ``R`` and ``T`` place the second camera.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from stenope.formats.cameras._values import by_view, located, make_camera, rigid, rigid_matrix
+from stenope.formats.files import read_text, write_text
+from stenope.formats.images import natural_key
+from stenope.model.camera import Camera
+from stenope.model.errors import InputError
+
+# Longer spellings come first, since whatever follows a key is taken for a camera's name.
+_INTRINSICS = r"camera_?matrix|intrinsic_?matrix|intrinsics?|mtx|k|m"
+_KEYS = {
+    "distortion": r"dist(ortion)?_?coef+(icient)?s?|dist(ortion)?|d",
+    "rotation": r"rotation(_?(matrix|vector))?|rvec|rot|r",
+    "translation": r"translation(_?vector)?|tvec|trans|t",
+    "pose": r"cam_from_world|extrinsics?(_?matrix)?",
+    "size": r"image_?size|size|resolution",
+    "width": r"(image_?)?width",
+    "height": r"(image_?)?height",
+    "model": r"distortion_model|fisheye(_model)?",
+    "name": r"(camera_|image_)?name|image",
+}
+_FISHEYE_MODELS = ("1", "1.0", "true", "fisheye", "equidistant")
+
+Entry = Mapping[str, Any]
+
+
+def read_storage(path: Path) -> dict[str, Any]:
+    """Return a FileStorage document as dicts, lists, numbers and text."""
+    text = read_text(path).strip()
+    if not text.startswith(("%YAML", "<", "{")):
+        text = "%YAML:1.0\n" + re.sub(r"(?m)^%YAML.*$", "", text)
+    try:
+        storage = cv2.FileStorage(text + "\n", cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
+        tree = _plain(storage.root())
+    except (cv2.error, SystemError) as error:
+        detail = re.search(r"\((\d+)\): ([^'\n]*)", str(error.__cause__ or error))
+        where = f", line {detail[1]}: {detail[2]}" if detail else ""
+        raise InputError(
+            f"{path} is not valid OpenCV YAML or XML{where}. Export the cameras again."
+        ) from error
+    return tree if isinstance(tree, dict) else {}
+
+
+def find_cameras(path: Path, tree: Entry) -> dict[str, Camera]:
+    """Return the cameras in a document. One that has no name takes the file's stem."""
+    entries = list(_entries(tree, path.stem))
+    if not entries:
+        raise InputError(
+            f"{path} holds no camera matrix under a known key, such as camera_matrix or K. "
+            "Rename the key, or give another camera file."
+        )
+    cameras = []
+    for name, entry in entries:
+        with located(f"{path}, camera {name}"):
+            cameras.append((name, _camera(entry)))
+    with located(str(path)):
+        return by_view(cameras)
+
+
+def export_opencv_yaml(path: Path, cameras: Mapping[str, Camera]) -> None:
+    """Write a FileStorage document with a list ``cameras``; R and T take the world to each."""
+    storage = cv2.FileStorage(".yaml", cv2.FILE_STORAGE_WRITE | cv2.FILE_STORAGE_MEMORY)
+    storage.startWriteStruct("cameras", cv2.FileNode_SEQ)
+    for name, camera in cameras.items():
+        storage.startWriteStruct("", cv2.FileNode_MAP)
+        storage.write("name", name)
+        if camera.size_px:
+            storage.write("image_width", int(camera.size_px[0]))
+            storage.write("image_height", int(camera.size_px[1]))
+        storage.write("fisheye_model", int(camera.fisheye))
+        storage.write("camera_matrix", camera.intrinsics)
+        storage.write("distortion_coefficients", camera.distortion.reshape(1, -1))
+        storage.write("R", camera.cam_from_world[:3, :3].copy())
+        storage.write("T", camera.cam_from_world[:3, 3:].copy())
+        storage.endWriteStruct()
+    storage.endWriteStruct()
+    write_text(path, storage.releaseAndGetString())
+
+
+def _plain(node: cv2.FileNode) -> Any:
+    if node.isMap():
+        return {key: _plain(node.getNode(key)) for key in node.keys()}  # noqa: SIM118
+    if node.isSeq():
+        return [_plain(node.at(index)) for index in range(node.size())]
+    if node.isInt():
+        return int(node.real())
+    return node.real() if node.isReal() else node.string()
+
+
+def _numbers(value: Any) -> Any:
+    return value.get("data") if isinstance(value, dict) else value
+
+
+def _is_matrix(value: Any) -> bool:
+    value = _numbers(value)
+    return isinstance(value, list) and np.array(value, object).size == 9
+
+
+def _entries(tree: Any, name: str) -> Iterator[tuple[str, Entry]]:
+    """Yield each camera's name, and its values under the keys of ``_KEYS`` and "intrinsics"."""
+    if isinstance(tree, list):
+        for index, item in enumerate(tree):
+            yield from _entries(item, str(index))
+    if not isinstance(tree, dict):
+        return
+    matches = [re.fullmatch(rf"(?:{_INTRINSICS})_?(.*)", str(key), re.IGNORECASE) for key in tree]
+    matrices = {
+        match[1]: tree[match[0]] for match in matches if match and _is_matrix(tree[match[0]])
+    }
+    if "" in matrices:
+        entry = {"intrinsics": matrices[""], **_values(tree, "")}
+        yield str(entry.get("name", name)), entry
+    elif matrices:
+        yield from _side_by_side(tree, matrices)
+    else:
+        for key, value in tree.items():
+            yield from _entries(value, str(key))
+
+
+def _side_by_side(tree: Entry, matrices: Entry) -> Iterator[tuple[str, Entry]]:
+    shared = _values(tree, "")
+    pose = {kind: shared.pop(kind) for kind in ("rotation", "translation") if kind in shared}
+    for index, suffix in enumerate(sorted(matrices, key=natural_key)):
+        entry = {**shared, **_values(tree, suffix), "intrinsics": matrices[suffix]}
+        if len(matrices) == 2 and len(pose) == 2:
+            # R1 and R2 of a stereo file rectify the pair; they are no poses.
+            entry = {kind: value for kind, value in entry.items() if kind not in pose}
+            entry |= pose if index else {}
+        yield suffix, entry
+
+
+def _values(tree: Entry, suffix: str) -> dict[str, Any]:
+    return {
+        kind: value
+        for kind, spellings in _KEYS.items()
+        for key, value in tree.items()
+        if re.fullmatch(rf"({spellings})_?{re.escape(suffix)}", str(key), re.IGNORECASE)
+    }
+
+
+def _camera(entry: Entry) -> Camera:
+    values = {kind: _numbers(value) for kind, value in entry.items()}
+    if "pose" in values:
+        pose = rigid_matrix(values["pose"], "the pose")
+    elif "translation" in values:
+        pose = rigid(values.get("rotation"), values["translation"])
+    else:
+        pose = np.eye(4)
+    size_px = values.get("size")
+    if "width" in values and "height" in values:
+        size_px = values["width"], values["height"]
+    fisheye = str(values.get("model")).lower() in _FISHEYE_MODELS
+    return make_camera(values["intrinsics"], pose, values.get("distortion"), fisheye, size_px)

@@ -1,0 +1,220 @@
+"""The report of ``stenope denoise``."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from markupsafe import Markup
+
+from stenope.model.camera import Camera
+from stenope.report.page import number, write_page
+from stenope.report.pictures import Display, colour_map, picture_uri
+from stenope.report.plots import CHANNEL_COLOURS, PALETTE, Series, plot
+
+_RESIDUAL_DEVIATIONS = 3
+_CURVE_BINS = 12
+_CURVE_SAMPLES = 30_000
+_LEAST_IN_BIN = 50
+_RIGHT_RESIDUAL = (0.7, 1.3)
+# OpenCV names a pattern by its second row and column.
+_DEMOSAIC = {
+    "RGGB": cv2.COLOR_BayerBG2RGB,
+    "BGGR": cv2.COLOR_BayerRG2RGB,
+    "GRBG": cv2.COLOR_BayerGB2RGB,
+    "GBRG": cv2.COLOR_BayerGR2RGB,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class ShownView:
+    """The view that the report shows, thinned if it is large. Images are (row, column, channel).
+
+    Attributes:
+        close_up: a part of the input and of the result, with every pixel.
+        bayer: the input's pattern.
+        level, removed, variance: at each recorded sample, the result, the input less the result
+            (NaN where that means nothing) and the variance that the noise model expects.
+        depth, helping_views: (row, column).
+    """
+
+    name: str
+    noisy: np.ndarray
+    result: np.ndarray
+    close_up: tuple[np.ndarray, np.ndarray]
+    bayer: str | None
+    level: np.ndarray
+    removed: np.ndarray
+    variance: np.ndarray
+    depth: np.ndarray
+    helping_views: np.ndarray | None
+
+
+def write_denoise_report(
+    path: Path,
+    record: Mapping[str, Any],
+    shown: ShownView,
+    thumbnails: Mapping[str, np.ndarray],
+    cameras: Sequence[Camera],
+) -> None:
+    """Write the page for a run's ``record``, as ``run.json`` holds it."""
+    display = Display.fit(shown.result)
+
+    def picture(image: np.ndarray, lossless: bool = False) -> str:
+        samples = display.show(image)
+        if shown.bayer and image.shape[2] == 1 and min(image.shape[:2]) > 2:
+            samples = cv2.cvtColor(samples, _DEMOSAIC[shown.bayer])
+        return picture_uri(samples, lossless)
+
+    views = record["views"]
+    helping = shown.helping_views
+    faults = {view["name"]: view["fault"] for view in views}
+    write_page(
+        path,
+        "denoise.html",
+        title="Denoised views",
+        subtitle=str(record["inputs"]["folder"]),
+        record=record,
+        name=shown.name,
+        facts=_facts(record),
+        notices=[*record["warnings"], *_residual_notices(views)],
+        whole=[picture(shown.noisy), picture(shown.result)],
+        close_up=[picture(image, lossless=True) for image in shown.close_up],
+        residual=picture_uri(_residual_picture(shown)),
+        deviations=_RESIDUAL_DEVIATIONS,
+        depth=colour_map(shown.depth),
+        helping=None if helping is None else colour_map(helping, 1, None, cv2.COLORMAP_VIRIDIS),
+        residual_plot=_residual_plot(shown),
+        places_plot=_places_plot(views, cameras) if len(views) > 1 else None,
+        thumbnails=[(name, picture(image), faults[name]) for name, image in thumbnails.items()],
+        view_rows=_view_rows(record),
+    )
+
+
+def _facts(record: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    views, noise = record["views"], record["noise"]
+    sizes = {"{}×{}".format(*view["size_px"]) for view in views}
+    instants = len(record["inputs"]["instants"])
+    fast = ", fast" if record["settings"].options.fast else ""
+    return [
+        ("Views", f"{len(views)} of {sizes.pop() if len(sizes) == 1 else 'several sizes'}"),
+        *([("Instants", instants)] if instants > 1 else []),
+        ("Method", record["method"] + fast),
+        (
+            f"Noise, {noise['source']}",
+            f"τ² {_typical(noise['tau2'])}, κ {_typical(noise['kappa'])}",
+        ),
+        ("Removed ÷ expected", _median_of(views, "residual_ratio")),
+        ("Time", f"{record['timings_s']['total']:.1f} s"),
+    ]
+
+
+def _typical(values: Any) -> str:
+    return number(float(np.median(values)))
+
+
+def _median_of(views: Sequence[Mapping[str, Any]], key: str) -> float | None:
+    values = [view[key] for view in views if view[key] is not None]
+    return float(np.median(values)) if values else None
+
+
+def _residual_notices(views: Sequence[Mapping[str, Any]]) -> list[str]:
+    ratio = _median_of(views, "residual_ratio")
+    if ratio is None or _RIGHT_RESIDUAL[0] <= ratio <= _RIGHT_RESIDUAL[1]:
+        return []
+    meaning = (
+        "The noise is weaker than the model says, or some of it is left."
+        if ratio < 1
+        else "The noise is stronger than the model says, or detail went with it."
+    )
+    return [f"What was removed has {ratio:.2f} times the variance of the noise model. {meaning}"]
+
+
+def _residual_picture(shown: ShownView) -> np.ndarray:
+    """In units of the expected noise, so that shadows count as much as highlights."""
+    floor = max(0.01 * float(shown.variance.mean()), float(np.finfo(np.float32).tiny))
+    scaled = shown.removed / np.sqrt(np.maximum(shown.variance, floor))
+    scaled[np.isnan(scaled)] = 0
+    return Display(-_RESIDUAL_DEVIATIONS, _RESIDUAL_DEVIATIONS).show(scaled)
+
+
+def _residual_plot(shown: ShownView) -> Markup:
+    channels = shown.level.shape[2]
+    step = int(np.sqrt(shown.level[..., 0].size / _CURVE_SAMPLES)) | 1
+    styles = (
+        zip(("red", "green", "blue"), CHANNEL_COLOURS, strict=True)
+        if channels == 3
+        else [("removed", PALETTE[0])]
+    )
+    series = []
+    for channel, (label, colour) in enumerate(styles):
+        parts = (
+            part[::step, ::step, channel] for part in (shown.level, shown.removed, shown.variance)
+        )
+        level, removed, expected = _binned(*parts)
+        series.append(Series(label, level, removed, "dots", colour))
+        series.append(
+            Series(
+                "noise model" if channel == channels - 1 else "",
+                level,
+                expected,
+                "dashes",
+                PALETTE[-1],
+            )
+        )
+    return plot(series, "Brightness, counts", "Variance", y_from_zero=True)
+
+
+def _binned(level: np.ndarray, removed: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """Return (3, bin) means of brightness, of the squared residual and of the model's variance."""
+    usable = np.isfinite(removed)
+    level = level[usable].astype(np.float64)
+    if not level.size:
+        return np.zeros((3, 0))
+    edges = np.linspace(*np.percentile(level, [0.5, 99.5]), _CURVE_BINS + 1)[1:-1]
+    bins = np.searchsorted(edges, level)
+    counts = np.bincount(bins)
+    values = (level, np.square(removed[usable], dtype=np.float64), variance[usable])
+    filled = counts >= _LEAST_IN_BIN
+    return np.array([np.bincount(bins, value)[filled] / counts[filled] for value in values])
+
+
+def _places_plot(views: Sequence[Mapping[str, Any]], cameras: Sequence[Camera]) -> Markup:
+    if cameras:
+        middle = cameras[len(cameras) // 2].cam_from_world
+        places = np.array([middle[:3, :3] @ one.centre_world + middle[:3, 3] for one in cameras])
+        across, upward = places[:, 0], -places[:, 1]
+        labels = ("Right of the middle camera", "Above it")
+    else:
+        rows, across = np.array([view["grid_position"] for view in views], float).T
+        upward, labels = 0 - rows, ("Column", "Row, downward")
+    apart = np.array([view["fault"] is not None for view in views])
+    series = [Series("denoised together", across[~apart], upward[~apart], "dots")]
+    if apart.any():
+        series.append(
+            Series("denoised alone", across[apart], upward[apart], "dots", CHANNEL_COLOURS[0])
+        )
+    return plot(series, *labels, equal_scales=True)
+
+
+def _view_rows(record: Mapping[str, Any]) -> list[list[Any]]:
+    placed = {view["name"]: view for view in record["geometry"]["views"]}
+    return [
+        [
+            view["name"],
+            view["tau2"],
+            view["kappa"],
+            view["gain"],
+            _rounded(placed.get(view["name"], {}).get("correction_px")),
+            _rounded(view["helping_views"]),
+            _rounded(view["residual_ratio"]),
+            view["fault"] or "",
+        ]
+        for view in record["views"]
+    ]
+
+
+def _rounded(value: float | None) -> str | None:
+    return None if value is None else f"{value:.2f}"

@@ -1,0 +1,175 @@
+"""``stenope denoise``: files in, files out."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from stenope.denoise.survey import Survey, survey_views
+from stenope.denoise.tiles import Tile
+from stenope.formats.outputs import fingerprint, output_folder
+from stenope.imaging.compiled import thread_count
+from stenope.model.progress import Progress, silent, span
+from stenope.model.views import View
+from stenope.workflows.denoising.costs import Rates, survey_bytes
+from stenope.workflows.denoising.outcome import describe_views, write_report
+from stenope.workflows.denoising.parts import Plan, TileTask, tiler
+from stenope.workflows.denoising.settings import DenoiseSettings
+from stenope.workflows.denoising.sources import Material, gather
+from stenope.workflows.resources import PROCESS_BYTES, Needs, Resources
+from stenope.workflows.runners import run_job
+from stenope.workflows.tasks import BaseTask, Receipt
+
+_SURVEY_SHARE = 0.12
+_REPORT_FROM = 0.99
+
+logger = logging.getLogger(__name__)
+
+
+def denoise_files(
+    source: Path | str,
+    output: Path | str,
+    settings: DenoiseSettings | None = None,
+    *,
+    resources: Resources | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> dict[str, Any]:
+    """Denoise a folder of views, a folder per camera or a session; return what ``run.json`` holds.
+
+    Writes ``views/``, ``depth/``, ``report.html`` and ``run.json`` in ``output``. After an
+    interruption the same call goes on from the finished work.
+    """
+    settings, resources = settings or DenoiseSettings(), resources or Resources()
+    watch = _Stopwatch()
+    material = gather(Path(source), settings)
+    rates = Rates.of(settings.options, material.result_channels)
+    _check_survey_fits(material, resources)
+    files = material.files()
+    with output_folder(
+        Path(output),
+        command="denoise",
+        inputs=[material.footage.folder, *material.calibrations.files],
+        overwrite=overwrite,
+        fingerprint=fingerprint(files, [_deciding(settings), material.placing()]),
+    ) as out:
+        progress("Reading", 0.0)
+        views = material.read_typical()
+        watch.lap("reading")
+        surveyed = _SURVEY_SHARE / len(material.instants)
+        survey = _survey(views, material, span(progress, 0, surveyed))
+        plan = _plan(material, survey, settings, rates)
+        tasks = _tasks(plan, material, views if resources.is_local else ())
+        del views
+        watch.lap("survey")
+        needs = _needs(plan, material, rates)
+        receipts = run_job(
+            tasks, needs, resources, out, files, span(progress, surveyed, _REPORT_FROM)
+        )
+        del tasks
+        watch.lap("denoising")
+        progress("Writing the report", _REPORT_FROM)
+        record = _record(material, plan, settings, receipts) | {"timings_s": watch.laps()}
+        write_report(out, plan, material, record)
+        watch.lap("report")
+        return out.finish(record | {"timings_s": watch.laps(), "report": out.root / "report.html"})
+
+
+class _Stopwatch:
+    def __init__(self) -> None:
+        self._last_s = time.perf_counter()
+        self._laps: dict[str, float] = {}
+
+    def lap(self, name: str) -> None:
+        now_s = time.perf_counter()
+        self._laps[name], self._last_s = now_s - self._last_s, now_s
+
+    def laps(self) -> dict[str, float]:
+        laps = {**self._laps, "total": sum(self._laps.values())}
+        return {name: round(seconds, 3) for name, seconds in laps.items()}
+
+
+def _deciding(settings: DenoiseSettings) -> DenoiseSettings:
+    """Return the settings without how their files were spelled; the files themselves count."""
+    return replace(settings, noise=None, cameras=None, take=None)
+
+
+def _check_survey_fits(material: Material, resources: Resources) -> None:
+    samples = [source.header.shape for source in material.sources]
+    resources.check_fits(
+        PROCESS_BYTES + sum(survey_bytes(shape) for shape in samples),
+        f"Surveying the {len(samples)} views of {material.footage.folder}",
+        ", or choose fewer with --views",
+    )
+
+
+def _survey(views: Sequence[View], material: Material, progress: Progress) -> Survey:
+    survey = survey_views(
+        views, black_level=material.black_level, white_level=material.white_level, progress=progress
+    )
+    for warning in survey.warnings:
+        logger.warning("%s", warning)
+    return survey
+
+
+def _plan(material: Material, survey: Survey, settings: DenoiseSettings, rates: Rates) -> Plan:
+    tiles: Sequence[Tile]
+    if settings.tile_px is None:
+        tiles = tiler(survey).up_to(rates.tile_pixels)
+    else:
+        tiles = tiler(survey).of_side(settings.tile_px)
+    instant, frames = next(iter(material.instants.items()))
+    sound = [index for index in frames if not survey.sensors[index].fault] or list(frames)
+    shown = (instant, sound[len(sound) // 2])
+    return Plan(material.sources, survey, settings.options, tiles, material.surveyed, shown)
+
+
+def _tasks(plan: Plan, material: Material, views: Sequence[View]) -> list[BaseTask]:
+    """Return the job's tasks. The only one of a small job is handed the surveyed views."""
+    (instant, frames), *others = material.instants.items()
+    if len(plan.tiles) == 1 and not others and instant == material.surveyed:
+        return [TileTask(plan, instant, frames, 0, views)]
+    return [task for item in material.instants.items() for task in plan.tasks(*item)]
+
+
+def _needs(plan: Plan, material: Material, rates: Rates) -> Needs:
+    needs = rates.needs(plan.tiles, len(material.instants))
+    if not plan.survey.varies_by_instant or list(material.instants) == [material.surveyed]:
+        return needs
+    # Each task then surveys its whole instant as it reads.
+    whole_bytes = sum(survey_bytes(source.header.shape) for source in material.sources)
+    task_bytes, waiting_bytes = (
+        max(one, whole_bytes) for one in (needs.task_bytes, needs.waiting_bytes)
+    )
+    return replace(needs, task_bytes=task_bytes, waiting_bytes=waiting_bytes)
+
+
+def _record(
+    material: Material, plan: Plan, settings: DenoiseSettings, receipts: Mapping[str, Receipt]
+) -> dict[str, Any]:
+    footage, summary = material.footage, plan.survey.summary()
+    steps = ("read", "compute", "write")
+    return {
+        "inputs": {
+            "folder": footage.folder.absolute(),
+            "take": footage.take and footage.take.name,
+            "views": [source.name for source in material.sources],
+            "instants": [name for name in material.instants if name],
+        },
+        "settings": settings,
+        "method": settings.options.method,
+        "calibrations": material.calibrations.note,
+        "backend": "cpu",
+        "threads": thread_count(),
+        **summary,
+        "warnings": plan.survey.warnings,
+        "views": describe_views(summary["views"], material.sources, receipts.values()),
+        "tiles": len(plan.tiles),
+        "tasks": len(receipts),
+        "task_seconds": {
+            step: round(sum(receipt.seconds.get(step, 0) for receipt in receipts.values()), 3)
+            for step in steps
+        },
+    }

@@ -1,0 +1,103 @@
+"""What a finished denoising job has to show for itself."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from stenope.formats.images import read_image
+from stenope.formats.outputs import OutputFolder
+from stenope.report.denoise import ShownView, write_denoise_report
+from stenope.workflows.denoising.parts import DEPTH, HELP, VIEWS, Plan
+from stenope.workflows.denoising.residuals import Residual
+from stenope.workflows.denoising.sources import Material, Source
+from stenope.workflows.tasks import Receipt
+
+_THUMBNAIL_PX = 128
+_MOST_THUMBNAILS = 100
+_SHOWN_PX = 1024
+_CLOSE_UP_PX = (300, 200)
+
+
+def describe_views(
+    surveyed: Sequence[Mapping[str, Any]], sources: Sequence[Source], receipts: Iterable[Receipt]
+) -> list[dict[str, Any]]:
+    """Return what the survey found of each view, with how its denoising went over all instants."""
+    sums: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for receipt in receipts:
+        for name, figures in receipt.figures.items():
+            sums[name].update(figures)
+    return [
+        {
+            **found,
+            "size_px": source.size_px,
+            "grid_position": source.grid_position,
+            "residual_ratio": _ratio(sums[source.name], "removed", "expected"),
+            "helping_views": _ratio(sums[source.name], "helping_views", "pixels"),
+        }
+        for found, source in zip(surveyed, sources, strict=True)
+    ]
+
+
+def write_report(
+    out: OutputFolder, plan: Plan, material: Material, record: Mapping[str, Any]
+) -> None:
+    """Write ``report.html`` from samples of the finished files."""
+    instant = plan.shown[0]
+    views = list(material.instants[instant])
+    thumbnails = {}
+    for view in views[:: -(-len(views) // _MOST_THUMBNAILS)]:
+        step = -(-max(plan.sources[view].size_px) // _THUMBNAIL_PX)
+        path = out.root / plan.file_name(VIEWS, view, instant)
+        thumbnails[plan.sources[view].name] = read_image(path, np.s_[::step, ::step])
+    cameras = [source.camera for source in plan.sources if source.camera]
+    write_denoise_report(
+        out.path("report.html"), record, _shown(out, plan, material), thumbnails, cameras
+    )
+
+
+def _shown(out: OutputFolder, plan: Plan, material: Material) -> ShownView:
+    instant, view = plan.shown
+    source, sensor = plan.sources[view], plan.survey.sensors[view]
+    result_path, depth_path = (
+        out.root / plan.file_name(kind, view, instant) for kind in (VIEWS, DEPTH)
+    )
+    help_path = out.store / plan.file_name(HELP, view, instant)
+    step = -(-max(source.size_px) // _SHOWN_PX)
+    step |= bool(sensor.bayer)  # An odd step keeps a mosaic's pattern.
+    sample = np.s_[::step, ::step]
+    noisy = source.read(material.instants[instant][view], verify=False).image
+    result = read_image(result_path, sample)
+    residual = Residual.of(noisy[sample], result, sensor, sensor.bayer)
+    close_up = _busiest_part(result, step)
+    return ShownView(
+        name=f"{source.name}, instant {instant}" if instant else source.name,
+        noisy=noisy[sample],
+        result=result,
+        close_up=(noisy[close_up], read_image(result_path, close_up)),
+        bayer=sensor.bayer,
+        level=residual.clean,
+        removed=residual.removed,
+        variance=residual.variance,
+        depth=read_image(depth_path, sample)[..., 0],
+        helping_views=read_image(help_path, sample)[..., 0] if help_path.exists() else None,
+    )
+
+
+def _busiest_part(result: np.ndarray, step: int) -> tuple[slice, slice]:
+    """Return the close-up's place in the whole view: where its thinned result has most detail."""
+    width, height = (side // step for side in _CLOSE_UP_PX)
+    detail = np.abs(np.diff(result[::4, :, result.shape[2] // 2], axis=1))
+    tops = np.linspace(0, max(result.shape[0] - height, 0), 5).astype(int)
+    lefts = np.linspace(0, max(result.shape[1] - width, 0), 5).astype(int)
+    top, left = max(
+        ((top, left) for top in tops for left in lefts),
+        key=lambda at: detail[at[0] // 4 :, at[1] :][: height // 4, :width].sum(),
+    )
+    top, left = top * step & ~1, left * step & ~1
+    return np.s_[top : top + _CLOSE_UP_PX[1], left : left + _CLOSE_UP_PX[0]]
+
+
+def _ratio(sums: Mapping[str, float], above: str, below: str) -> float | None:
+    return round(sums[above] / sums[below], 4) if above in sums and sums[below] else None

@@ -1,0 +1,199 @@
+"""The tasks of a denoising job: denoise one tile of one instant, and join an instant's tiles."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stenope.denoise.pipeline import DenoiseOptions, denoise_views
+from stenope.denoise.survey import Survey
+from stenope.denoise.tiles import Box, Tile, Tiler
+from stenope.formats.footage import Frame, result_name
+from stenope.formats.images import read_image, write_tiff
+from stenope.imaging.compiled import thread_map
+from stenope.model.progress import Progress
+from stenope.model.views import DenoisedView, View
+from stenope.workflows.denoising.residuals import residual_sums
+from stenope.workflows.denoising.sources import Source
+from stenope.workflows.tasks import BaseTask, Receipt, Task
+
+VIEWS, DEPTH, HELP = "views", "depth", "help"
+
+Layers = dict[tuple[str, int], np.ndarray]
+"""Result arrays by their kind and the index of their view."""
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """What every task of a job shares.
+
+    Attributes:
+        surveyed: the instant that the survey was made on.
+        shown: the instant and view in the report, the only one whose map of help is kept.
+    """
+
+    sources: Sequence[Source]
+    survey: Survey
+    options: DenoiseOptions
+    tiles: Sequence[Tile]
+    surveyed: str | None
+    shown: tuple[str, int]
+
+    def tasks(self, instant: str, frames: Mapping[int, Frame]) -> list[BaseTask]:
+        """Return an instant's tasks, in order."""
+        parts = [
+            TileTask(self, instant, frames, number)
+            for number, tile in enumerate(self.tiles)
+            if tile.cores.keys() & frames.keys()
+        ]
+        return [*parts] if len(self.tiles) == 1 else [*parts, JoinTask(self, instant, parts)]
+
+    def file_name(self, kind: str, view: int, instant: str) -> str:
+        """Return where a whole result goes."""
+        return f"{kind}/{result_name(self.sources[view].name, instant)}"
+
+
+@dataclass(frozen=True, eq=False)
+class TileTask(Task):
+    """Denoises one tile of one instant. A job's only tile writes the results themselves.
+
+    Attributes:
+        loaded: the whole views, where the caller still holds them and they are the only tile.
+    """
+
+    plan: Plan
+    instant: str
+    frames: Mapping[int, Frame]
+    number: int
+    loaded: Sequence[View] = field(default=(), repr=False)
+
+    @property
+    def name(self) -> str:
+        return f"instant {self.instant} tile {self.number}"
+
+    @property
+    def tile(self) -> Tile:
+        """The tile, without the views that this instant lacks."""
+        tile = self.plan.tiles[self.number]
+        cores = {view: box for view, box in tile.cores.items() if view in self.frames}
+        return Tile(cores, {view: box for view, box in tile.windows.items() if view in self.frames})
+
+    def piece_name(self, kind: str, view: int) -> str:
+        """Return where a core's result waits to be joined."""
+        return f"pieces/{self.instant}-{self.number}/{kind}-{view}.tiff"
+
+    def read(self, store: Path) -> tuple[Sequence[View], Survey]:
+        windows = self.tile.windows
+        survey = self.plan.survey
+        if survey.varies_by_instant and self.instant != self.plan.surveyed:
+            return self._read_and_remeasure()
+        views = self.loaded or thread_map(lambda view: self._read(view, windows[view]), windows)
+        return views, cropped_survey(survey, windows)
+
+    def compute(
+        self, data: tuple[Sequence[View], Survey], progress: Progress
+    ) -> tuple[Layers, dict[str, Any]]:
+        views, survey = data
+        results = denoise_views(views, survey, self.plan.options, progress)
+        tile, layers, figures = self.tile, {}, {}
+        for position, (index, window) in enumerate(tile.windows.items()):
+            if index in tile.cores:
+                core, result = tile.cores[index].within(window), results[position]
+                sums = residual_sums(views[position], result, survey.sensors[position], core)
+                figures[result.name] = sums
+                layers |= self._layers(index, result, core)
+        return layers, figures
+
+    def write(self, result: tuple[Layers, dict[str, Any]], store: Path) -> Receipt:
+        layers, figures = result
+        whole = len(self.plan.tiles) == 1
+        names = {
+            key: self.plan.file_name(*key, self.instant) if whole else self.piece_name(*key)
+            for key in layers
+        }
+        thread_map(lambda key: write_tiff(store / names[key], layers[key]), layers)
+        files = [name for (kind, _), name in names.items() if whole and kind != HELP]
+        return Receipt(files, [name for name in names.values() if name not in files], figures)
+
+    def _read(self, view: int, window: Box | None) -> View:
+        # A checksum covers the whole file, so only the tile that owns its first pixel checks it.
+        core = self.plan.tiles[self.number].cores.get(view)
+        verify = core is not None and core.left == core.top == 0
+        return self.plan.sources[view].read(self.frames[view], window, verify)
+
+    def _read_and_remeasure(self) -> tuple[list[View], Survey]:
+        """Row offsets are new in each frame, and are measured along whole rows."""
+        present = list(self.frames)
+        whole = thread_map(lambda view: self._read(view, None), present)
+        survey = self.plan.survey.select(present).at_instant(whole)
+        windows = {present.index(view): window for view, window in self.tile.windows.items()}
+        views = [cropped_view(whole[view], window) for view, window in windows.items()]
+        return views, cropped_survey(survey, windows)
+
+    def _layers(self, view: int, result: DenoisedView, core: Box) -> Layers:
+        layers = {(VIEWS, view): result.image, (DEPTH, view): result.depth}
+        if self.plan.shown == (self.instant, view) and result.helping_views is not None:
+            layers[HELP, view] = result.helping_views
+        return {key: layer[core.slices] for key, layer in layers.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class JoinTask(BaseTask):
+    """Puts an instant's cores together, holding one picture at a time."""
+
+    plan: Plan
+    instant: str
+    parts: Sequence[TileTask]
+
+    @property
+    def name(self) -> str:
+        return f"instant {self.instant}"
+
+    @property
+    def needs(self) -> list[str]:
+        return [part.name for part in self.parts]
+
+    def run(self, store: Path, turn: AbstractContextManager, progress: Progress) -> Receipt:
+        views = list(self.parts[0].frames)
+        files = [self._join(store, kind, view) for kind in (VIEWS, DEPTH) for view in views]
+        instant, shown = self.plan.shown
+        helped = instant == self.instant and any(
+            (store / part.piece_name(HELP, shown)).exists() for part in self.parts
+        )
+        return Receipt(files, [self._join(store, HELP, shown)] if helped else [])
+
+    def _join(self, store: Path, kind: str, view: int) -> str:
+        width, height = self.plan.sources[view].size_px
+        whole = None
+        for part in self.parts:
+            if core := self.plan.tiles[part.number].cores.get(view):
+                piece = read_image(store / part.piece_name(kind, view))
+                if whole is None:
+                    whole = np.empty((height, width, piece.shape[2]), np.float32)
+                whole[core.slices] = piece
+        assert whole is not None, "the cores cover every view"
+        name = self.plan.file_name(kind, view, self.instant)
+        write_tiff(store / name, whole)
+        return name
+
+
+def cropped_survey(survey: Survey, windows: Mapping[int, Box]) -> Survey:
+    """Return the survey of some of the views' windows."""
+    origins_px = np.array([(window.left, window.top) for window in windows.values()])
+    return survey.select(list(windows)).cropped(origins_px)
+
+
+def cropped_view(view: View, box: Box) -> View:
+    """Return a part of a view that does not keep the whole of it in memory."""
+    part = view.cropped(box.left, box.top, box.right - box.left, box.bottom - box.top)
+    weights = None if part.weights is None else np.ascontiguousarray(part.weights)
+    return replace(part, image=np.ascontiguousarray(part.image), weights=weights)
+
+
+def tiler(survey: Survey) -> Tiler:
+    """Return the maker of tiles for the surveyed views."""
+    alone = {index for index, sensor in enumerate(survey.sensors) if sensor.fault}
+    return Tiler(survey.geometry, [sensor.size_px for sensor in survey.sensors], alone)

@@ -1,0 +1,291 @@
+"""From footage, options and calibrations to views that the denoiser can take."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stenope.denoise.tiles import Box
+from stenope.formats.camera_raw import RAW_SUFFIXES
+from stenope.formats.footage import Footage, Frame, open_footage
+from stenope.formats.images import JPEG_SUFFIXES, ImageHeader, read_header
+from stenope.formats.view_names import grid_positions
+from stenope.imaging.compiled import thread_map
+from stenope.model.camera import Camera
+from stenope.model.errors import InputError
+from stenope.model.noise import NoiseModel, per_channel
+from stenope.model.views import View, shifted_pattern
+from stenope.workflows.calibrations import Calibrations, choose_calibrations
+from stenope.workflows.denoising.settings import DenoiseSettings
+from stenope.workflows.noise_choice import Correction
+from stenope.workflows.selection import select
+
+MAX_VIEWS = 1024
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """All that is known of one view before its pictures are looked at."""
+
+    name: str
+    header: ImageHeader
+    noise: NoiseModel | None
+    camera: Camera | None
+    grid_position: tuple[float, float] | None
+    correction: Correction | None
+
+    @property
+    def size_px(self) -> tuple[int, int]:
+        """(width, height)."""
+        return self.header.shape[1], self.header.shape[0]
+
+    def read(self, frame: Frame, window: Box | None = None, verify: bool = True) -> View:
+        """Return a frame or a part of it, with its fixed pattern taken out."""
+        if window == Box(0, 0, *self.size_px):
+            window = None
+        origin_px = (window.left, window.top) if window else (0, 0)
+        image, weights = frame.read(window and window.slices, verify), None
+        if window is None and image.shape != self.header.shape:
+            raise _changed_shape(frame, image.shape, self)
+        if self.correction is not None:
+            image, weights = self.correction(image, origin_px)
+        bayer = shifted_pattern(self.header.bayer, *origin_px)
+        return View(self.name, image, self.noise, self.camera, self.grid_position, weights, bayer)
+
+
+@dataclass(frozen=True, eq=False)
+class Material:
+    """The chosen views and instants of a job, checked.
+
+    Attributes:
+        instants: each chosen one's frames, by the index of their source.
+        typical: a frame for each source, from the take's first instant with the most views. It does
+            not depend on the choice of instants, and so no instant's result does.
+        surveyed: that instant's name, if it has every view.
+        black_level, white_level: what the options or all of the files say, if anything.
+    """
+
+    footage: Footage
+    sources: Sequence[Source]
+    instants: Mapping[str, Mapping[int, Frame]]
+    typical: Sequence[Frame]
+    surveyed: str | None
+    calibrations: Calibrations
+    black_level: float | None
+    white_level: float | None
+
+    @property
+    def result_channels(self) -> int:
+        """Three for colour and for mosaics."""
+        header = self.sources[0].header
+        return 3 if header.bayer else header.shape[2]
+
+    def placing(self) -> list[Any]:
+        """Return what the result depends on beside the files and the settings."""
+        return [
+            (one.name, one.header, one.noise, one.camera, one.grid_position) for one in self.sources
+        ]
+
+    def read_typical(self) -> list[View]:
+        """Return the views that the take is surveyed on."""
+        pairs = zip(self.sources, self.typical, strict=True)
+        return thread_map(lambda pair: pair[0].read(pair[1]), pairs)
+
+    def files(self) -> list[Path]:
+        """Return every file that the result depends on."""
+        chosen = (frame for frames in self.instants.values() for frame in frames.values())
+        paths = (frame.path for frame in (*self.typical, *chosen))
+        return list(dict.fromkeys([*paths, *(path.absolute() for path in self.calibrations.files)]))
+
+
+def read_views(path: Path | str, settings: DenoiseSettings | None = None) -> list[View]:
+    """Return one instant of a folder or session, with its calibrations applied.
+
+    It is the first of the instants that ``settings`` chooses.
+    """
+    material = gather(Path(path), settings or DenoiseSettings())
+    frames = next(iter(material.instants.values()))
+    return thread_map(lambda index: material.sources[index].read(frames[index]), frames)
+
+
+def gather(path: Path, settings: DenoiseSettings) -> Material:
+    """Find and check a job's frames and calibrations, reading no more than their headers."""
+    footage = open_footage(path, settings.take)
+    names = select(footage.views, settings.views, what="view")
+    if len(names) > MAX_VIEWS:
+        raise InputError(
+            f"{footage.folder} holds {len(names)} views, past the limit of {MAX_VIEWS}. "
+            "Choose some with --views. One camera's frames over time belong in a folder of its own."
+        )
+    instants = _chosen_instants(footage, names, settings.instants)
+    fullest = max(footage.instants, key=lambda name: len(footage.instants[name].keys() & names))
+    typical = [footage.instants[fullest].get(name) or footage.frames_of(name)[0] for name in names]
+    headers = [_header(footage, *pair, settings) for pair in zip(names, typical, strict=True)]
+    _check_channels(typical, headers)
+    calibrations = choose_calibrations(
+        {name: header.shape for name, header in zip(names, headers, strict=True)},
+        session=footage.session,
+        take=footage.take,
+        noise_path=settings.noise,
+        cameras_path=settings.cameras,
+        use_noise=not settings.states_noise,
+        read_view=lambda name: typical[names.index(name)].read(),
+    )
+    cameras = {} if settings.grid else calibrations.cameras
+    positions = {} if cameras else _grid_positions(footage, settings.grid)
+    sources = [
+        Source(
+            name,
+            header,
+            _noise(name, header, calibrations.noise.get(name), settings),
+            cameras.get(name),
+            positions.get(name),
+            calibrations.corrections.get(name),
+        )
+        for name, header in zip(names, headers, strict=True)
+    ]
+    _check_frames(sources, typical, instants)
+    black_level = _shared([header.black_level for header in headers])
+    white_level = _shared([header.white_level for header in headers])
+    surveyed = fullest if footage.instants[fullest].keys() >= set(names) else None
+    return Material(
+        footage, sources, instants, typical, surveyed, calibrations, black_level, white_level
+    )
+
+
+def _chosen_instants(
+    footage: Footage, names: Sequence[str], choice: str | None
+) -> dict[str, dict[int, Frame]]:
+    instants = {}
+    for instant in select(list(footage.instants), choice, what="instant"):
+        frames = footage.instants[instant]
+        if chosen := {index: frames[name] for index, name in enumerate(names) if name in frames}:
+            instants[instant] = chosen
+    if not instants:
+        raise InputError(
+            f"{footage.folder} has no frame of those views at those instants. Choose others."
+        )
+    if partial := [name for name, frames in instants.items() if len(frames) < len(names)]:
+        logger.warning(
+            "%d of %d instants lack some views (the first is %s). Each uses those it has.",
+            len(partial),
+            len(instants),
+            partial[0],
+        )
+    return instants
+
+
+def _header(footage: Footage, view: str, frame: Frame, settings: DenoiseSettings) -> ImageHeader:
+    """Return a view's header, with what its session and the options add."""
+    header = read_header(frame.path)
+    if footage.take is not None:
+        device = footage.take.views[view].device
+        black_level = None if device.black_level is None else (device.black_level,)
+        header = replace(header, bayer=device.bayer, black_level=black_level)
+    if settings.bayer is not None:
+        if header.shape[2] != 1:
+            raise InputError(
+                f"{frame.path} is RGB, and a mosaic has one channel. Leave --bayer out."
+            )
+        if header.bayer not in (None, settings.bayer):
+            raise InputError(
+                f"{frame.path} was recorded as {header.bayer}, not {settings.bayer}. "
+                "Leave --bayer out."
+            )
+        header = replace(header, bayer=settings.bayer)
+    if settings.black_level is not None:
+        header = replace(header, black_level=(settings.black_level,))
+    if settings.white_level is not None:
+        header = replace(header, white_level=settings.white_level)
+    return header
+
+
+def _check_channels(frames: Sequence[Frame], headers: Sequence[ImageHeader]) -> None:
+    kinds = ["in colour" if header.shape[2] == 3 or header.bayer else "grey" for header in headers]
+    usual, count = Counter(kinds).most_common(1)[0]
+    for frame, kind, header in zip(frames, kinds, headers, strict=True):
+        if kind != usual:
+            raise InputError(
+                f"{frame.path} is {kind}, with {header.shape[2]} channel(s), and {count} of the "
+                f"{len(kinds)} views are {usual}. Convert it, or move it out of the folder."
+            )
+    if lossy := [frame.path.name for frame in frames if frame.path.suffix.lower() in JPEG_SUFFIXES]:
+        logger.warning(
+            "JPEG compression has altered the noise of %d views, such as %s. "
+            "Raw, TIFF or PNG files give cleaner results.",
+            len(lossy),
+            lossy[0],
+        )
+
+
+def _check_frames(
+    sources: Sequence[Source], typical: Sequence[Frame], instants: Mapping[str, Mapping[int, Frame]]
+) -> None:
+    """Meet a bad frame now, and not hours into the run. A raw file has no header to skim."""
+    for frames in instants.values():
+        for index, frame in frames.items():
+            if frame != typical[index] and frame.path.suffix.lower() not in RAW_SUFFIXES:
+                shape = read_header(frame.path).shape
+                if shape != sources[index].header.shape:
+                    raise _changed_shape(frame, shape, sources[index])
+
+
+def _changed_shape(frame: Frame, shape: tuple[int, ...], source: Source) -> InputError:
+    def spell(shape: tuple[int, ...]) -> str:
+        return f"{shape[1]}×{shape[0]} with {shape[2]} channel(s)"
+
+    return InputError(
+        f"{frame.path} is {spell(shape)}, and other frames of {source.name} are "
+        f"{spell(source.header.shape)}. Move it out of the folder."
+    )
+
+
+def _grid_positions(
+    footage: Footage, grid: tuple[int, int] | None
+) -> Mapping[str, tuple[float, float] | None]:
+    if footage.take is not None and grid is None:
+        recorded = {name: view.grid_position for name, view in footage.take.views.items()}
+        if None not in recorded.values():
+            return recorded
+    try:
+        return dict(zip(footage.views, grid_positions(footage.views, grid), strict=True))
+    except InputError as error:
+        raise InputError(f"{footage.folder}: {error}") from error
+
+
+def _noise(
+    view: str, header: ImageHeader, profile: NoiseModel | None, settings: DenoiseSettings
+) -> NoiseModel | None:
+    if settings.states_noise:
+        black_level = per_channel(header.black_level or 0.0)
+        tau2, kappa = settings.tau2 or 0.0, settings.kappa or 0.0
+        return NoiseModel(tau2, kappa, black_level, white_level=header.white_level)
+    if profile is None:
+        return None
+    if settings.white_level is not None:
+        profile = replace(profile, white_level=settings.white_level)
+    if settings.black_level is None:
+        return profile
+    # The profile's line stays where it was measured; only the point called black moves along it.
+    shift = np.subtract(settings.black_level, profile.black_level)
+    tau2_there = np.add(profile.tau2, np.multiply(profile.kappa, shift))
+    if np.min(tau2_there) < 0:
+        raise InputError(
+            f"The noise profile of {view} gives a negative variance at --black-level "
+            f"{settings.black_level:g}. Check the level, or leave it out."
+        )
+    return replace(profile, tau2=per_channel(tau2_there), black_level=settings.black_level)
+
+
+def _shared(levels: Sequence[Any]) -> float | None:
+    """Return the one level of all views and colours, give or take a count or two."""
+    if None in levels:
+        return None
+    values = np.hstack(levels)
+    return float(values.mean()) if np.ptp(values) <= 2 else None

@@ -1,0 +1,130 @@
+"""What a job may use, what it needs, and so how much of it runs at once."""
+
+import logging
+import re
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from stenope.model.errors import InputError
+
+PROCESS_BYTES = 330 * 10**6
+"""Python with its libraries and compiled kernels, before any picture is read."""
+
+_MACHINE_SHARE = 0.8
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_LONG_RUN_S = 20
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Resources:
+    """Where a job runs. None of this changes its result.
+
+    Attributes:
+        memory_bytes: the budget for this machine; None for most of what it has.
+        workers: start a Dask cluster of this many processes on this machine.
+        scheduler: the address of a running Dask scheduler.
+    """
+
+    memory_bytes: int | None = None
+    workers: int | None = None
+    scheduler: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and self.scheduler is not None:
+            raise InputError("--workers starts a cluster and --scheduler joins one. Give only one.")
+        if self.workers is not None and self.workers < 1:
+            raise InputError(f"--workers is {self.workers}. Give 1 or more.")
+
+    @property
+    def is_local(self) -> bool:
+        """Whether the tasks run in this process."""
+        return self.workers is None and self.scheduler is None
+
+    @property
+    def budget_bytes(self) -> int:
+        """The memory that the job may hold on this machine."""
+        return self.memory_bytes or int(_MACHINE_SHARE * _machine_bytes())
+
+    def check_fits(self, needed_bytes: float, purpose: str, remedy: str = "") -> None:
+        """Refuse a job that needs more memory than the budget."""
+        if needed_bytes > self.budget_bytes:
+            raise InputError(
+                f"{purpose} needs about {describe_bytes(needed_bytes)} of memory, and the budget "
+                f"is {describe_bytes(self.budget_bytes)}. Raise --memory{remedy}."
+            )
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a job's tasks take.
+
+    Attributes:
+        task_bytes: the most memory that one holds while it computes.
+        waiting_bytes: the most that one holds while it only reads or writes.
+        cpu_s: all of them together, on one core.
+        disk_bytes: all their files.
+    """
+
+    task_bytes: float
+    waiting_bytes: float
+    cpu_s: float
+    disk_bytes: float
+
+
+def parse_memory(text: str | None) -> int | None:
+    """Return the bytes in ``4GB``, ``1.5 GiB`` or ``800M``."""
+    if text is None:
+        return None
+    match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*([kmgt])(i?)b?\s*", text.lower())
+    if not match or not float(match[1]):
+        raise InputError(f"--memory is '{text}'. Give a size with its unit, such as 4GB or 1.5GB.")
+    return max(
+        int(float(match[1]) * (1024 if match[3] else 1000) ** ("kmgt".index(match[2]) + 1)), 1
+    )
+
+
+def describe_bytes(count: float) -> str:
+    """Return a size such as ``1.25 GB``."""
+    units = ((1e12, "TB"), (1e9, "GB"), (1e6, "MB"))
+    size, unit = next((pair for pair in units if count >= 0.9995 * pair[0]), (1e3, "kB"))
+    return f"{count / size:.3g} {unit}"
+
+
+def describe_seconds(seconds: float) -> str:
+    """Return a rough duration such as ``12 min``."""
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def announce(
+    folder: Path, *, tasks: int, seconds: float, memory_bytes: float, disk_bytes: float
+) -> None:
+    """Refuse a job that the disk cannot hold, and say what a long one will take."""
+    free_bytes = shutil.disk_usage(folder).free
+    if disk_bytes > free_bytes:
+        raise InputError(
+            f"The results need about {describe_bytes(disk_bytes)}, and the disk of {folder} has "
+            f"{describe_bytes(free_bytes)} free. Make room, or choose another output folder."
+        )
+    if tasks > 1 or seconds > _LONG_RUN_S:
+        logger.info(
+            "Expected time about %s, memory %s, disk %s.",
+            describe_seconds(max(seconds, 1)),
+            describe_bytes(memory_bytes),
+            describe_bytes(disk_bytes),
+        )
+
+
+def _machine_bytes() -> int:
+    limits = [psutil.virtual_memory().total]
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_bytes()))
+    return min(limits)
