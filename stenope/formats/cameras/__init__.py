@@ -16,12 +16,12 @@ from stenope.formats.files import read_text
 from stenope.formats.yaml_files import YamlFile, read_yaml
 from stenope.model.camera import Camera
 from stenope.model.errors import InputError
-from stenope.model.poses import RigPoses
 
 __all__ = [
     "camera_files",
     "export_colmap_text",
     "export_opencv_yaml",
+    "read_camera_extra",
     "read_cameras",
     "write_cameras",
 ]
@@ -32,7 +32,7 @@ _PLACEHOLDER = re.compile(r"(cam)?\d{1,2}|l|r", re.IGNORECASE)
 logger = logging.getLogger(__name__)
 
 
-def read_cameras(path: Path, views: Sequence[str] = ()) -> RigPoses:
+def read_cameras(path: Path, views: Sequence[str] = ()) -> dict[str, Camera]:
     """Read a camera file of any known format, or a folder that holds a COLMAP model.
 
     Kalibr and OpenCV's stereo files only number their cameras. Where there is one for each of the
@@ -41,7 +41,7 @@ def read_cameras(path: Path, views: Sequence[str] = ()) -> RigPoses:
     if not path.exists():
         raise InputError(f"{path}: there is no such camera file. Check the path.")
     if model := colmap.find_model(path):
-        return RigPoses(colmap.read_model(*model), metric=False)
+        return colmap.read_model(*model)
     if path.is_dir():
         raise InputError(
             f"{path} holds no COLMAP model (cameras and images, .txt or .bin). "
@@ -49,7 +49,7 @@ def read_cameras(path: Path, views: Sequence[str] = ()) -> RigPoses:
         )
     suffix = path.suffix.lower()
     if suffix == ".txt":
-        return RigPoses(middlebury.read_parameters(path))
+        return middlebury.read_parameters(path)
     if suffix not in (*_YAML_SUFFIXES, ".xml"):
         raise InputError(
             f"{path} is no camera file that Stenope knows. Give cameras.yaml, a Middlebury "
@@ -59,12 +59,18 @@ def read_cameras(path: Path, views: Sequence[str] = ()) -> RigPoses:
     if file is None:
         cameras = opencv.find_cameras(path, opencv.read_storage(path))
     elif native.holds_cameras(file):
-        return native.read_poses(file)
+        return native.read_list(file)
     elif kalibr.holds_camchain(file):
         cameras = kalibr.read_camchain(file)
     else:
         cameras = opencv.find_cameras(path, file.data)
-    return RigPoses(_named_in_order(path, cameras, views))
+    return _named_in_order(path, cameras, views)
+
+
+def read_camera_extra(path: Path) -> YamlFile | None:
+    """Return our own camera file whole, for the keys beside ``cameras``; None for any other."""
+    file = _read_plain_yaml(path)
+    return file if file and native.holds_cameras(file) else None
 
 
 def camera_files(path: Path) -> tuple[Path, ...]:
@@ -73,7 +79,7 @@ def camera_files(path: Path) -> tuple[Path, ...]:
 
 
 def _read_plain_yaml(path: Path) -> YamlFile | None:
-    if path.suffix.lower() not in _YAML_SUFFIXES:
+    if path.suffix.lower() not in _YAML_SUFFIXES or path.is_dir():
         return None
     text = read_text(path)
     return None if "opencv-matrix" in text or "%YAML:" in text else read_yaml(path)

@@ -2,16 +2,14 @@
 
 import difflib
 from collections.abc import Mapping
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from stenope.formats.cameras._values import by_view, located, make_camera, numbers, rigid_matrix
+from stenope.formats.cameras._values import by_view, located, make_camera, rigid_matrix
 from stenope.formats.yaml_files import VERSION_KEY, YamlFile, write_yaml
 from stenope.model.camera import Camera
-from stenope.model.poses import Rail, RigPoses
 
 FORMAT_VERSION = 1
 
@@ -31,35 +29,27 @@ def holds_cameras(file: YamlFile) -> bool:
     )
 
 
-def read_poses(file: YamlFile) -> RigPoses:
-    """Return all that the file holds. Only each camera's name and K are required."""
+def read_list(file: YamlFile) -> dict[str, Camera]:
+    """Return the cameras by name. Only a name and K are required of each."""
     file.check_version(FORMAT_VERSION)
-    cameras = _read_list(file, "cameras")
-    metric = file.data.get("metric", True)
-    if not isinstance(metric, bool):
-        raise file.fault(["metric"], f"the value is {metric!r}. Give true or false.")
-    rail = None
-    if described := _mapping(file, "rail"):
-        with located(f"{file.path}, line {file.line(['rail'])}"):
-            direction = numbers(described.get("direction_world"), "direction_world", (3,))
-        rail = Rail(direction, _read_list(file, "rail", "cameras_at_zero"))
-    serials = {str(name): str(serial) for name, serial in _mapping(file, "serials").items()}
-    return RigPoses(cameras, metric, rail, serials, _mapping(file, "solve"))
+    entries = file.data.get("cameras")
+    if not isinstance(entries, list):
+        raise file.fault(["cameras"], "there is no list of cameras. Give a camera file.")
+    cameras = []
+    for index, entry in enumerate(entries):
+        with located(f"{file.path}, line {file.line(['cameras', index])}"):
+            if not isinstance(entry, dict) or entry.get("name") is None:
+                raise ValueError("each camera needs a name and K")
+            cameras.append((str(entry["name"]), _camera(entry)))
+    with located(str(file.path)):
+        return by_view(cameras)
 
 
-def write_cameras(path: Path, poses: RigPoses) -> None:
-    """Write ``cameras.yaml``."""
-    rail = poses.rail and {
-        "direction_world": poses.rail.direction_world,
-        "cameras_at_zero": _entries(poses.rail.cameras_at_zero),
-    }
-    optional = {"rail": rail, "serials": poses.serials, "solve": poses.solve}
-    data = {VERSION_KEY: FORMAT_VERSION, "metric": poses.metric, "cameras": _entries(poses.cameras)}
-    write_yaml(path, data | {key: value for key, value in optional.items() if value}, _COMMENT)
-
-
-def _entries(cameras: Mapping[str, Camera]) -> list[dict[str, Any]]:
-    return [
+def write_cameras(
+    path: Path, cameras: Mapping[str, Camera], extra: Mapping[str, Any] | None = None
+) -> None:
+    """Write ``cameras.yaml``, with the keys of ``extra`` after the cameras."""
+    entries = [
         {
             "name": name,
             "size_px": camera.size_px,
@@ -70,27 +60,7 @@ def _entries(cameras: Mapping[str, Camera]) -> list[dict[str, Any]]:
         }
         for name, camera in cameras.items()
     ]
-
-
-def _mapping(file: YamlFile, key: str) -> dict[str, Any]:
-    value = file.data.get(key) or {}
-    if not isinstance(value, dict):
-        raise file.fault([key], "this should hold 'key: value' lines. Check its indentation.")
-    return value
-
-
-def _read_list(file: YamlFile, *keys: str) -> dict[str, Camera]:
-    entries: Any = reduce(dict.get, keys, file.data)
-    if not isinstance(entries, list):
-        raise file.fault(keys, "there is no list of cameras. Give a camera file.")
-    cameras = []
-    for index, entry in enumerate(entries):
-        with located(f"{file.path}, line {file.line([*keys, index])}"):
-            if not isinstance(entry, dict) or entry.get("name") is None:
-                raise ValueError("each camera needs a name and K")
-            cameras.append((str(entry["name"]), _camera(entry)))
-    with located(str(file.path)):
-        return by_view(cameras)
+    write_yaml(path, {VERSION_KEY: FORMAT_VERSION, "cameras": entries, **(extra or {})}, _COMMENT)
 
 
 def _camera(entry: dict[str, Any]) -> Camera:

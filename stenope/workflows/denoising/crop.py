@@ -57,7 +57,7 @@ def denoise_crop(
     survey = survey or survey_views(views, progress=span(progress, 0, _SURVEY_SHARE))
     tile = tiler(survey).around(index, core)
     parts = [cropped_view(views[other], window) for other, window in tile.windows.items()]
-    local = cropped_survey(survey, tile.windows)
+    local = cropped_survey(survey.select(list(tile.windows)), tile.windows.values())
     results = denoise_views(parts, local, options, span(progress, _SURVEY_SHARE, 1))
     result, kept = results[list(tile.windows).index(index)], core.within(tile.windows[index]).slices
     helping_views = None if result.helping_views is None else result.helping_views[kept]

@@ -18,7 +18,7 @@ from stenope.workflows.denoising.outcome import describe_views, write_report
 from stenope.workflows.denoising.parts import Plan, TileTask, tiler
 from stenope.workflows.denoising.settings import DenoiseSettings
 from stenope.workflows.denoising.sources import Material, gather
-from stenope.workflows.resources import PROCESS_BYTES, Needs, Resources
+from stenope.workflows.resources import PROCESS_BYTES, Resources
 from stenope.workflows.runners import run_job
 from stenope.workflows.tasks import BaseTask, Receipt
 
@@ -45,7 +45,6 @@ def denoise_files(
     settings, resources = settings or DenoiseSettings(), resources or Resources()
     watch = _Stopwatch()
     material = gather(Path(source), settings)
-    rates = Rates.of(settings.options, material.result_channels)
     _check_survey_fits(material, resources)
     files = material.files()
     with output_folder(
@@ -60,11 +59,13 @@ def denoise_files(
         watch.lap("reading")
         surveyed = _SURVEY_SHARE / len(material.instants)
         survey = _survey(views, material, span(progress, 0, surveyed))
+        channels = 3 if survey.sensors[0].bayer else material.sources[0].header.shape[2]
+        rates = Rates.of(settings.options, channels)
         plan = _plan(material, survey, settings, rates)
         tasks = _tasks(plan, material, views if resources.is_local else ())
         del views
         watch.lap("survey")
-        needs = _needs(plan, material, rates)
+        needs = rates.needs(plan.tiles, len(material.instants))
         receipts = run_job(
             tasks, needs, resources, out, files, span(progress, surveyed, _REPORT_FROM)
         )
@@ -132,18 +133,6 @@ def _tasks(plan: Plan, material: Material, views: Sequence[View]) -> list[BaseTa
     if len(plan.tiles) == 1 and not others and instant == material.surveyed:
         return [TileTask(plan, instant, frames, 0, views)]
     return [task for item in material.instants.items() for task in plan.tasks(*item)]
-
-
-def _needs(plan: Plan, material: Material, rates: Rates) -> Needs:
-    needs = rates.needs(plan.tiles, len(material.instants))
-    if not plan.survey.varies_by_instant or list(material.instants) == [material.surveyed]:
-        return needs
-    # Each task then surveys its whole instant as it reads.
-    whole_bytes = sum(survey_bytes(source.header.shape) for source in material.sources)
-    task_bytes, waiting_bytes = (
-        max(one, whole_bytes) for one in (needs.task_bytes, needs.waiting_bytes)
-    )
-    return replace(needs, task_bytes=task_bytes, waiting_bytes=waiting_bytes)
 
 
 def _record(

@@ -1,6 +1,6 @@
 """The tasks of a denoising job: denoise one tile of one instant, and join an instant's tiles."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from stenope.denoise.pipeline import DenoiseOptions, denoise_views
+from stenope.denoise.sensors.sensor import Sensor
 from stenope.denoise.survey import Survey
 from stenope.denoise.tiles import Box, Tile, Tiler
 from stenope.formats.footage import Frame, result_name
@@ -87,11 +88,13 @@ class TileTask(Task):
 
     def read(self, store: Path) -> tuple[Sequence[View], Survey]:
         windows = self.tile.windows
-        survey = self.plan.survey
-        if survey.varies_by_instant and self.instant != self.plan.surveyed:
-            return self._read_and_remeasure()
-        views = self.loaded or thread_map(lambda view: self._read(view, windows[view]), windows)
-        return views, cropped_survey(survey, windows)
+        if self.loaded:
+            return self.loaded, self.plan.survey
+        views, sensors = zip(
+            *thread_map(lambda item: self._read(*item), windows.items()), strict=True
+        )
+        survey = replace(self.plan.survey.select(list(windows)), sensors=sensors)
+        return views, cropped_survey(survey, windows.values())
 
     def compute(
         self, data: tuple[Sequence[View], Survey], progress: Progress
@@ -118,20 +121,16 @@ class TileTask(Task):
         files = [name for (kind, _), name in names.items() if whole and kind != HELP]
         return Receipt(files, [name for name in names.values() if name not in files], figures)
 
-    def _read(self, view: int, window: Box | None) -> View:
+    def _read(self, view: int, window: Box) -> tuple[View, Sensor]:
         # A checksum covers the whole file, so only the tile that owns its first pixel checks it.
         core = self.plan.tiles[self.number].cores.get(view)
         verify = core is not None and core.left == core.top == 0
-        return self.plan.sources[view].read(self.frames[view], window, verify)
-
-    def _read_and_remeasure(self) -> tuple[list[View], Survey]:
-        """Row offsets are new in each frame, and are measured along whole rows."""
-        present = list(self.frames)
-        whole = thread_map(lambda view: self._read(view, None), present)
-        survey = self.plan.survey.select(present).at_instant(whole)
-        windows = {present.index(view): window for view, window in self.tile.windows.items()}
-        views = [cropped_view(whole[view], window) for view, window in windows.items()]
-        return views, cropped_survey(survey, windows)
+        source, survey = self.plan.sources[view], self.plan.survey.select([view])
+        if not survey.varies_by_instant or self.instant == self.plan.surveyed:
+            return source.read(self.frames[view], window, verify), survey.sensors[0]
+        # Row offsets are new in each frame, and are measured along whole rows.
+        whole = source.read(self.frames[view], None, verify)
+        return cropped_view(whole, window), survey.at_instant([whole]).sensors[0]
 
     def _layers(self, view: int, result: DenoisedView, core: Box) -> Layers:
         layers = {(VIEWS, view): result.image, (DEPTH, view): result.depth}
@@ -180,10 +179,9 @@ class JoinTask(BaseTask):
         return name
 
 
-def cropped_survey(survey: Survey, windows: Mapping[int, Box]) -> Survey:
-    """Return the survey of some of the views' windows."""
-    origins_px = np.array([(window.left, window.top) for window in windows.values()])
-    return survey.select(list(windows)).cropped(origins_px)
+def cropped_survey(survey: Survey, windows: Iterable[Box]) -> Survey:
+    """Return the survey of one window in each of its views."""
+    return survey.cropped(np.array([(window.left, window.top) for window in windows]))
 
 
 def cropped_view(view: View, box: Box) -> View:

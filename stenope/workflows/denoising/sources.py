@@ -80,12 +80,6 @@ class Material:
     black_level: float | None
     white_level: float | None
 
-    @property
-    def result_channels(self) -> int:
-        """Three for colour and for mosaics."""
-        header = self.sources[0].header
-        return 3 if header.bayer else header.shape[2]
-
     def placing(self) -> list[Any]:
         """Return what the result depends on beside the files and the settings."""
         return [
