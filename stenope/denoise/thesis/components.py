@@ -63,6 +63,22 @@ def _take_out(vector: np.ndarray, direction: np.ndarray) -> np.float32:
     return overlap
 
 
+@inlined
+def _orthogonalise(vector: np.ndarray, others: np.ndarray) -> float:
+    """Take out what rounding has left of the other rows, and return the vector's length.
+
+    A pass that takes most of the vector leaves mostly its own rounding errors, so it is repeated.
+    """
+    square = _dot(vector, vector)
+    for _ in range(3):
+        for i in range(len(others)):
+            _take_out(vector, others[i])
+        before, square = square, _dot(vector, vector)
+        if square > before / 2:
+            break
+    return math.sqrt(square)
+
+
 @kernel
 def _lanczos(
     gram: np.ndarray, trace: float, excess: float, least_steps: int
@@ -81,10 +97,8 @@ def _lanczos(
         for i in range(size):
             following[i] = _dot(gram[i], current) * np.float32(1 / trace)
         diagonal[steps] = _take_out(following, current)
-        # In float32 the three-term recurrence alone soon loses orthogonality.
-        for i in range(-1, steps + 1):
-            _take_out(following, vectors[i if i >= 0 else max(steps - 1, 0)])
-        beside[steps] = math.sqrt(_dot(following, following))
+        _take_out(following, vectors[max(steps - 1, 0)])
+        beside[steps] = _orthogonalise(following, vectors[: steps + 1])
         excess -= diagonal[steps] * trace
         steps += 1
         if beside[steps - 1] < 1e-9:
