@@ -67,6 +67,7 @@ class Faults(Section):
         dropped: share of frames that are exposed and counted, but never arrive.
         incomplete: share of frames that arrive without their pixels.
         late: share of frames that are held up, with those behind them, for ``late_s``.
+        overtaken: share of frames that are held up alone, for ``late_s``.
         repeated: share of frames that arrive twice.
         ignore_every: ignore every nth trigger, as a camera does that is still reading out.
         unplugged_after: the number of triggers after which the cable is pulled.
@@ -78,6 +79,7 @@ class Faults(Section):
     dropped: Share = 0.0
     incomplete: Share = 0.0
     late: Share = 0.0
+    overtaken: Share = 0.0
     late_s: float = Field(default=3.0, gt=0, le=3600)
     repeated: Share = 0.0
     ignore_every: Count | None = None

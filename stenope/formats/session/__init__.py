@@ -8,6 +8,7 @@ from stenope.formats.session.records import (
     Status,
     TakeRecord,
     TofRecord,
+    view_name,
 )
 from stenope.formats.session.session import Session, is_session
 from stenope.formats.session.take import Take, TakeView, TofFrame
@@ -25,4 +26,5 @@ __all__ = [
     "TofFrame",
     "TofRecord",
     "is_session",
+    "view_name",
 ]

@@ -25,6 +25,11 @@ IMAGE = "image"
 _FILE_NAME = re.compile(r"\w[\w\- ]*")
 
 
+def view_name(device: str, stop: int | None) -> str:
+    """Return the name of a camera at a rail's stop, or with None of one that stands still."""
+    return device if stop is None else f"{device}_stop{stop:02d}"
+
+
 class Status(str, Enum):
     """What became of one camera's answer to one trigger."""
 
@@ -178,6 +183,11 @@ class TakeRecord:
     board: str | None = None
     ending: str | None = None
     rig: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def triggers(self) -> int:
+        """How many a finished take has."""
+        return self.repeats * (len(self.stops_m) or 1)
 
     @classmethod
     def from_plain(cls, data: Mapping[str, Any]) -> "TakeRecord":

@@ -71,6 +71,15 @@ class Session:
         remedy = f"Record one, or choose with --take from: {held}." if takes else "Record one."
         raise InputError(f"{self.folder} has no {lacking}. {remedy}")
 
+    def next_take_number(self) -> int:
+        """Return the number that puts a new take after all others."""
+        return 1 + max((take.record.number for take in self.takes()), default=0)
+
+    def calibrations(self) -> dict[str, Path]:
+        """Return every calibration in use, by its kind."""
+        paths = {kind: self.calibration(kind) for kind in ("noise", "cameras")}
+        return {kind: path for kind, path in paths.items() if path}
+
     def calibration(self, kind: str) -> Path | None:
         """Return the session's copy of the ``noise`` or ``cameras`` file in use, if it has one."""
         document = self.document()

@@ -18,6 +18,7 @@ from stenope.formats.session.records import (
     DeviceRecord,
     FrameRecord,
     TakeRecord,
+    view_name,
 )
 from stenope.formats.yaml_files import read_yaml
 from stenope.model.errors import InputError
@@ -137,7 +138,7 @@ class Take:
 
     def view_name(self, frame: FrameRecord) -> str:
         """Return the name of the view that a frame shows."""
-        return frame.device if frame.stop is None else f"{frame.device}_stop{frame.stop:02d}"
+        return view_name(frame.device, frame.stop)
 
     def path(self, frame: FrameRecord, part: str | None = None) -> Path:
         """Return the file of a part; by default the image, or a ToF frame's range."""

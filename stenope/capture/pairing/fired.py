@@ -1,0 +1,214 @@
+"""Pairing when the host sends the triggers, and so knows when each was sent.
+
+A camera's counter starts anywhere and its clock has any offset, so one frame alone proves little.
+Every reading of the frames so far is kept that agrees with what is certain:
+
+- a frame is exposed just after its trigger, and arrives after that;
+- a camera exposes at most once for each trigger;
+- the offset of its clock from the host's changes only by drift.
+
+A frame is passed on when all readings give it the same trigger. Mostly that is at once, because the
+host sends no trigger while it waits for a frame. When it gives up waiting, that long pause is a
+mark in the cameras' timestamps which tells the readings apart.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from stenope.capture.devices import Frame
+from stenope.capture.pairing.ledger import (
+    CLOCK_DRIFT,
+    MEMORY,
+    Answer,
+    Ledger,
+    Pairer,
+    Trigger,
+    counter_step,
+)
+from stenope.formats.session import Status
+
+_LONGEST_LATENCY_NS = 100_000_000
+# Timestamps may be rounded, or taken a row's time before the exposure.
+_TIMESTAMP_SLACK_NS = 200_000
+_MOST_HELD_FRAMES = 16
+_MISFITS_TO_DISTRUST_CLOCK = 2
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """One way to read a camera's frames so far.
+
+    Attributes:
+        spans: for each frame still held, the least and the greatest trigger that it may answer.
+        last: the trigger of the last frame.
+        offset_ns: bounds on the camera's clock less the host's.
+    """
+
+    spans: tuple[tuple[int, int], ...] = ()
+    last: int = -1
+    offset_ns: tuple[float, float] = (-math.inf, math.inf)
+
+    def merged(self, other: "_Reading") -> "_Reading":
+        """Return a reading that allows all that either does, so that their number stays small."""
+        spans = tuple(map(_hull, self.spans, other.spans))
+        return _Reading(spans, self.last, _hull(self.offset_ns, other.offset_ns))
+
+
+class FiredPairer(Pairer):
+    """Pairs by frame ids and by timestamps corrected to the host's clock."""
+
+    def __init__(
+        self, cameras: Iterable[str], patience_s: float, emit: Callable[[Answer], None]
+    ) -> None:
+        super().__init__(cameras, patience_s, emit)
+        self._tracks = {name: _Track(ledger) for name, ledger in self.ledgers.items()}
+
+    def expect(self, sent_ns: int, done_ns: int) -> None:
+        super().expect(sent_ns, done_ns)
+        for track in self._tracks.values():
+            track.expect(Trigger(self.triggers - 1, sent_ns, done_ns))
+
+    def awaits(self, camera: str) -> bool:
+        return all(reading.last < self.triggers - 1 for reading in self._tracks[camera].readings)
+
+    def finish(self) -> None:
+        for track in self._tracks.values():
+            track.finish()
+        super().finish()
+
+    def _place(self, camera: str, frame: Frame) -> None:
+        self._tracks[camera].receive(frame)
+
+
+class _Track:
+    """The readings of one camera's frames."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.readings = [_Reading()]
+        self._ledger = ledger
+        self._triggers: deque[Trigger] = deque(maxlen=MEMORY)
+        self._held: list[Frame] = []
+        self._overtaken: deque[Frame] = deque(maxlen=_MOST_HELD_FRAMES)
+        self._previous: Frame | None = None
+        self._previous_timestamp_ns: int | None = None
+        self._misfits = 0
+
+    def expect(self, trigger: Trigger) -> None:
+        self._triggers.append(trigger)
+
+    def receive(self, frame: Frame) -> None:
+        if not frame.complete and frame.frame_id is None and frame.timestamp_ns is None:
+            # It cannot be told from a repeat of itself, so it is no evidence.
+            self._ledger.suspect(self._latest_before(frame), Status.INCOMPLETE)
+        elif self._was_overtaken(frame):
+            self._ledger.stray += len(self._overtaken) == self._overtaken.maxlen
+            self._overtaken.append(frame)
+        else:
+            self._follow(frame)
+        self._release(keep=_MOST_HELD_FRAMES)
+        self._place_overtaken()
+
+    def finish(self) -> None:
+        self._release(keep=0)
+        self._ledger.stray += len(self._overtaken)
+        self._overtaken.clear()
+
+    def _was_overtaken(self, frame: Frame) -> bool:
+        if (counter_step(self._previous, frame) or MEMORY) < MEMORY:
+            return False
+        if frame.timestamp_ns is not None and self._previous_timestamp_ns is not None:
+            return frame.timestamp_ns < self._previous_timestamp_ns
+        behind = counter_step(frame, self._previous) if self._previous else None
+        return (behind or MEMORY) < MEMORY
+
+    def _follow(self, frame: Frame) -> None:
+        """Extend every reading by the next frame, in every way that it can be."""
+        readings = self._extended(frame, counter_step(self._previous, frame) or 1)
+        if not readings and frame.timestamp_ns is not None:
+            # The counter ran ahead of the triggers, as after a glitch on the line.
+            readings = self._extended(frame, 1)
+        if not readings:
+            self._reject(frame)
+            return
+        self.readings, self._misfits = readings, 0
+        self._held.append(frame)
+        self._previous = frame
+        if frame.timestamp_ns is not None:
+            self._previous_timestamp_ns = frame.timestamp_ns
+
+    def _extended(self, frame: Frame, least_step: int) -> list[_Reading]:
+        by_trigger: dict[int, _Reading] = {}
+        for reading in self.readings:
+            for number, offset_ns in self._fits(frame, reading, reading.last + least_step):
+                longer = _Reading((*reading.spans, (number, number)), number, offset_ns)
+                by_trigger[number] = longer.merged(by_trigger.get(number, longer))
+        return list(by_trigger.values())
+
+    def _fits(
+        self, frame: Frame, reading: _Reading, first: int
+    ) -> Iterator[tuple[int, tuple[float, float]]]:
+        """Yield each trigger from ``first`` on that a frame may answer, and the offset then."""
+        next_sent_ns = math.inf
+        for trigger in reversed(self._triggers):
+            if trigger.number < first:
+                return
+            if trigger.sent_ns > frame.arrived_ns:
+                continue
+            low, high = reading.offset_ns
+            if frame.timestamp_ns is not None:
+                since_ns = frame.timestamp_ns - (self._previous_timestamp_ns or frame.timestamp_ns)
+                drift_ns = round(CLOCK_DRIFT * abs(since_ns))
+                latency_ns = min(_LONGEST_LATENCY_NS, (next_sent_ns - trigger.done_ns) // 4)
+                latest_ns = min(trigger.done_ns + int(latency_ns), frame.arrived_ns)
+                low = max(low - drift_ns, frame.timestamp_ns - latest_ns - _TIMESTAMP_SLACK_NS)
+                high = min(
+                    high + drift_ns, frame.timestamp_ns - trigger.sent_ns + _TIMESTAMP_SLACK_NS
+                )
+            if low <= high:
+                yield trigger.number, (low, high)
+            next_sent_ns = trigger.sent_ns
+
+    def _reject(self, frame: Frame) -> None:
+        """Set aside a frame that fits no trigger: a glitch, or the camera's clock has jumped."""
+        self._ledger.stray += 1
+        self._ledger.suspect(self._latest_before(frame), Status.UNDECIDED)
+        self._misfits += 1
+        if self._misfits >= _MISFITS_TO_DISTRUST_CLOCK:
+            unknown = _Reading().offset_ns
+            self.readings = [replace(reading, offset_ns=unknown) for reading in self.readings]
+            self._previous = self._previous_timestamp_ns = None
+
+    def _release(self, keep: int) -> None:
+        """Pass on the held frames that are decided, and give up all but ``keep`` of the others."""
+        while self._held:
+            least = min(reading.spans[0][0] for reading in self.readings)
+            greatest = max(reading.spans[0][1] for reading in self.readings)
+            if least == greatest:
+                self._ledger.settle(least, self._held.pop(0))
+            elif len(self._held) > keep:
+                self._held.pop(0)
+                self._ledger.suspect(range(least, greatest + 1), Status.UNDECIDED)
+            else:
+                return
+            self.readings = [replace(reading, spans=reading.spans[1:]) for reading in self.readings]
+
+    def _place_overtaken(self) -> None:
+        """Frames that came out of order are placed by the clock alone, once that is known."""
+        if len(self.readings) > 1:
+            return
+        while self._overtaken:
+            frame, (reading,) = self._overtaken.popleft(), self.readings
+            fits = [n for n, _ in self._fits(frame, reading, 0) if n < reading.last]
+            if len(fits) == 1 and frame.timestamp_ns is not None:
+                self._ledger.settle(fits[0], frame)
+            else:
+                self._ledger.stray += 1
+
+    def _latest_before(self, frame: Frame) -> list[int]:
+        return [t.number for t in self._triggers if t.sent_ns <= frame.arrived_ns][-1:]
+
+
+def _hull(one: tuple, other: tuple) -> tuple:
+    return min(one[0], other[0]), max(one[1], other[1])

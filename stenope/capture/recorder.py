@@ -1,0 +1,156 @@
+"""Record a take into a session: frames go through a bounded queue to threads that write them."""
+
+import errno
+import queue
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from stenope.capture.devices import CameraState
+from stenope.capture.rig import Rig
+from stenope.capture.takes import Plan, TakeRun, Watch
+from stenope.capture.tally import Tally
+from stenope.formats.session import DeviceRecord, FrameRecord, Session, TakeRecord, TofRecord
+from stenope.formats.session.writer import TakeWriter
+from stenope.model.errors import InputError, StenopeError
+
+_WRITERS = 2
+_QUEUED_FRAMES = 16
+
+_Job = tuple[FrameRecord, Mapping[str, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A take that has been recorded. ``stopped`` says that the operator ended it early."""
+
+    folder: Path
+    purpose: str
+    tally: Tally
+    stopped: bool
+
+    def summary(self) -> dict[str, object]:
+        """Return what ``capture --json`` prints."""
+        about = {"take": self.folder.name, "folder": self.folder, "purpose": self.purpose}
+        return about | {"stopped": self.stopped} | self.tally.summary()
+
+
+def describe_devices(rig: Rig) -> tuple[DeviceRecord, ...]:
+    """Return an open rig's cameras as a session stores them."""
+    layout = rig.config.layout
+    return tuple(
+        _describe(rig, name, divmod(index, layout.columns) if layout else None)
+        for index, name in enumerate(rig.cameras)
+    )
+
+
+def record(
+    rig: Rig,
+    plan: Plan,
+    session: Session,
+    name: str,
+    about: TakeRecord,
+    watch: Watch,
+    amend: Callable[[FrameRecord], FrameRecord] = lambda frame: frame,
+) -> Recording:
+    """Record a new take. Every frame is on disk when this returns or raises, so before teardown.
+
+    Ctrl-C counts as a stop. ``amend`` may change each frame's line before it is written.
+    """
+    writer = TakeWriter(session, name, replace(about, ending=None))
+    backlog = _Backlog(writer)
+    run = TakeRun(rig, plan, lambda frame, parts: backlog.add(amend(frame), parts), watch)
+    kept = f"The frames so far are kept in {writer.folder}."
+    ending = "failed"
+    try:
+        try:
+            run.run()
+        except KeyboardInterrupt:
+            run.stopped = True
+        finally:
+            backlog.finish()
+        whole = not run.stopped and run.tally.triggers == about.triggers
+        ending = "finished" if whole else "stopped"
+    except StenopeError as error:
+        ending = f"failed: {error}"
+        raise type(error)(f"{error} {kept}") from error
+    except OSError as error:
+        ending = f"failed: {error.strerror}"
+        remedy = "Make room" if error.errno == errno.ENOSPC else "Check the disk"
+        raise InputError(
+            f"{error.filename} cannot be written: {error.strerror}. {kept} "
+            f"{remedy}, then record another take."
+        ) from error
+    finally:
+        writer.close(ending)
+    return Recording(writer.folder, about.purpose, run.tally, run.stopped)
+
+
+class _Backlog:
+    """Frames on their way to the disk. Adding waits while it is full."""
+
+    def __init__(self, writer: TakeWriter) -> None:
+        self._writer = writer
+        self._jobs: queue.Queue[_Job | None] = queue.Queue(_QUEUED_FRAMES)
+        self._failure: Exception | None = None
+        self._threads = [threading.Thread(target=self._work, daemon=True) for _ in range(_WRITERS)]
+        for thread in self._threads:
+            thread.start()
+
+    def add(self, frame: FrameRecord, parts: Mapping[str, np.ndarray]) -> None:
+        self._raise_failure()
+        self._jobs.put((frame, parts))
+
+    def finish(self) -> None:
+        """Wait until everything is written."""
+        for _ in self._threads:
+            self._jobs.put(None)
+        for thread in self._threads:
+            thread.join()
+        self._raise_failure()
+
+    def _work(self) -> None:
+        while job := self._jobs.get():
+            try:
+                self._writer.write(*job)
+            except Exception as error:
+                self._failure = self._failure or error
+
+    def _raise_failure(self) -> None:
+        if self._failure is not None:
+            raise self._failure
+
+
+def _describe(rig: Rig, name: str, grid_position: tuple[int, int] | None) -> DeviceRecord:
+    state = rig.states[name]
+    region = state.region
+    further = {"temperature_c": state.temperature_c, "warnings": list(state.warnings)}
+    return DeviceRecord(
+        name=name,
+        serial=state.serial,
+        model=state.model,
+        pixel_format=state.pixel_format,
+        bit_depth=state.bit_depth,
+        region=(region.x, region.y, region.width, region.height),
+        bayer=state.bayer,
+        black_level=state.black_level,
+        exposure_us=state.exposure_us,
+        gain_db=state.gain_db,
+        frame_id_bits=state.frame_id_bits,
+        grid_position=grid_position,
+        tof=_tof_record(state),
+        asked=rig.asked[name].model_dump(mode="json", exclude_defaults=True),
+        read_back=further | dict(state.details),
+    )
+
+
+def _tof_record(state: CameraState) -> TofRecord | None:
+    code = state.range_encoding
+    if code is None:
+        return None
+    return TofRecord(
+        code.scale_m, code.offset_m, code.invalid, code.radial, code.wrap_m, code.intrinsics_px
+    )

@@ -1,0 +1,143 @@
+"""Devices that hand over a recorded take again, gaps included."""
+
+import queue
+from collections.abc import Mapping
+from dataclasses import replace
+
+from stenope.capture.devices import CameraDevice, CameraState, Frame, Hookup
+from stenope.capture.rail import Rail
+from stenope.capture.recorder import Recording, record
+from stenope.capture.rig import Rig
+from stenope.capture.rig_config import RigConfig
+from stenope.capture.settings import CameraEntry, CameraSettings, RailConfig, Region, TriggerConfig
+from stenope.capture.takes import Plan, Watch
+from stenope.formats.session import FrameRecord, Session, Status, Take
+
+# A frame is handed over while it is being asked for, so this is only how long a gap takes.
+_GAP_S = 0.02
+
+
+def replay_take(take: Take, session: Session, recorded_speed: bool, watch: Watch) -> Recording:
+    """Record a take again, through replaying devices, as a take of the same name in ``session``."""
+    frames = {(frame.device, frame.trigger): frame for frame in take.log.frames}
+    by_trigger = {frame.trigger: frame for frame in take.log.frames}
+    triggers = max(by_trigger, default=-1) + 1
+    times_s = [by_trigger[n].time_s if n in by_trigger else 0.0 for n in range(triggers)]
+    stops_mm = _stops_mm(take)
+    plan = Plan(take.record.repeats, stops_mm, triggers, times_s if recorded_speed else (), True)
+
+    def as_recorded(frame: FrameRecord) -> FrameRecord:
+        """When a frame came, and so whether it was late or undecided, is the recording's to say."""
+        first = frames.get((frame.device, frame.trigger))
+        if first is None:
+            return frame
+        same_fate = bool(first.checksums) == (frame.status in (Status.OK, Status.LATE))
+        return replace(
+            frame, time_s=first.time_s, status=first.status if same_fate else frame.status
+        )
+
+    about = replace(take.record, number=session.next_take_number())
+    with _rig(take, frames, stops_mm) as rig:
+        return record(rig, plan, session, take.name, about, watch, as_recorded)
+
+
+def _stops_mm(take: Take) -> list[float]:
+    """Return the stops as they were read back, or as planned where the take never got there."""
+    read_m = {frame.stop: frame.rail_position_m for frame in take.log.frames}
+    stops_m = (read_m.get(stop, asked_m) for stop, asked_m in enumerate(take.record.stops_m))
+    return [1000 * (stop_m or 0.0) for stop_m in stops_m]
+
+
+def _rig(take: Take, frames: Mapping[tuple[str, int], FrameRecord], stops_mm: list[float]) -> Rig:
+    entries = tuple(CameraEntry(serial=one.serial, name=one.name) for one in take.devices.values())
+    trigger = TriggerConfig(mode="free", timeout_s=_GAP_S)
+    config = RigConfig(kind="array", driver="simulated", cameras=entries, trigger=trigger)
+    rail = _ReplayRail(RailConfig(driver="simulated", settle_s=0, backlash_mm=0))
+    cameras = [_ReplayCamera(entry, take, frames) for entry in entries]
+    return Rig(config, cameras, rail if stops_mm else None)
+
+
+class _ReplayCamera(CameraDevice):
+    def __init__(
+        self, entry: CameraEntry, take: Take, frames: Mapping[tuple[str, int], FrameRecord]
+    ) -> None:
+        super().__init__(entry)
+        self._take, self._frames = take, frames
+        self._triggers = 0
+        self._buffer: queue.SimpleQueue[Frame] = queue.SimpleQueue()
+
+    def open(self) -> None:
+        """The take is open already."""
+
+    def configure(self, settings: CameraSettings, hookup: Hookup) -> CameraState:
+        return self.adjust(None, None)
+
+    def adjust(self, exposure_us: float | None, gain_db: float | None) -> CameraState:
+        device = self._take.devices[self.name]
+        x, y, width, height = device.region
+        region = Region(x=x, y=y, width=width, height=height)
+        return CameraState(
+            device.serial, device.model, device.pixel_format, device.bit_depth, region
+        )
+
+    def start(self) -> None:
+        """Frames come only when asked for."""
+
+    def fire(self) -> None:
+        frame = self._frames.get((self.name, self._triggers))
+        self._triggers += 1
+        if frame is not None and (frame.checksums or frame.status is Status.INCOMPLETE):
+            parts = {part: self._take.read(frame, part) for part in frame.checksums}
+            self._buffer.put(
+                Frame(
+                    parts,
+                    frame.frame_id,
+                    frame.timestamp_ns,
+                    frame.exposure_us,
+                    frame.gain_db,
+                    frame.temperature_c,
+                    frame.metadata_from_frame,
+                )
+            )
+
+    def grab(self, timeout_s: float) -> Frame | None:
+        try:
+            return self._buffer.get(timeout=timeout_s)
+        except queue.Empty:
+            return None
+
+    def stop(self) -> None:
+        """Frames come only when asked for."""
+
+    def close(self) -> None:
+        """Nothing is held."""
+
+
+class _ReplayRail(Rail):
+    """Is at once wherever it is sent."""
+
+    _position_mm = 0.0
+
+    def open(self) -> None:
+        """There is nothing to connect to."""
+
+    def close(self) -> None:
+        """Nothing is held."""
+
+    def homed(self) -> bool:
+        return True
+
+    def position_mm(self) -> float:
+        return self._position_mm
+
+    def _begin_homing(self) -> None:
+        self._position_mm = 0.0
+
+    def _begin_move(self, target_mm: float) -> None:
+        self._position_mm = target_mm
+
+    def _moving(self) -> bool:
+        return False
+
+    def _halt(self) -> None:
+        """It never moves for long enough."""

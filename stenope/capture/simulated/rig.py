@@ -1,0 +1,83 @@
+"""A rig file's simulated devices, and the truth that is planted in what they record."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stenope.capture.rig import Rig
+from stenope.capture.rig_config import RigConfig
+from stenope.capture.simulated.camera import Cable, SimulatedCamera
+from stenope.capture.simulated.rail import SimulatedRail
+from stenope.capture.simulated.sensors import SimulatedImageCamera, SimulatedTofCamera
+from stenope.capture.simulated.stage import Shot, Stage
+from stenope.formats.session import view_name
+from stenope.model.camera import Camera
+from stenope.model.errors import InputError
+from stenope.model.noise import NoiseModel
+from stenope.simulation.render import render
+
+
+@dataclass(frozen=True, eq=False)
+class PlantedView:
+    """What a scene take's view would be without noise or fixed pattern.
+
+    Attributes:
+        image: (row, column, channel) float32 in the recorded counts; RGB for a mosaic.
+        camera: in metres. It means nothing for a folder of the user's own views.
+        depth_m: (row, column) z; None for a folder of the user's own views.
+    """
+
+    image: np.ndarray
+    noise: NoiseModel
+    camera: Camera
+    depth_m: np.ndarray | None
+
+
+def simulated_devices(config: RigConfig) -> tuple[list[SimulatedCamera], SimulatedRail | None]:
+    """Return the cameras, not yet open, and the rail if the rig has one."""
+    names = {entry.label for entry in config.cameras}
+    for name in sorted(set(config.simulation.faults.cameras or ()) - names):
+        raise InputError(
+            f"simulation.faults.cameras names '{name}', and the rig has no such camera."
+        )
+    rail = SimulatedRail(config.rail) if config.rail else None
+    cable = Cable(Stage(config), rail.position_mm if rail else lambda: None)
+    kind = SimulatedTofCamera if config.kind == "tof" else SimulatedImageCamera
+    cable.cameras = [kind(index, cable) for index in range(len(config.cameras))]
+    return cable.cameras, rail
+
+
+def stage_of(rig: Rig) -> Stage | None:
+    """Return what a rig looks at, if it is simulated."""
+    camera = next(iter(rig.cameras.values()))
+    return camera.stage if isinstance(camera, SimulatedCamera) else None
+
+
+def planted_views(config: RigConfig) -> dict[str, PlantedView]:
+    """Return the truth of a simulated array's or rail's scene takes, by the views' names."""
+    stops = list(enumerate(config.rail.positions_mm)) if config.rail else [(None, None)]
+    views = {}
+    for device in _configured(config):
+        assert isinstance(device, SimulatedImageCamera), "a ToF rig has planted_range"
+        for stop, position_mm in stops:
+            shot = Shot(position_mm=position_mm)
+            camera = device.stage.camera(device.index, device.size_px, position_mm)
+            rendered = config.simulation.views is None
+            depth_m = render(device.stage.scene(shot), camera).depth_m if rendered else None
+            view = PlantedView(device.expected(shot), device.noise_model(), camera, depth_m)
+            views[view_name(device.name, stop)] = view
+    return views
+
+
+def planted_range(config: RigConfig) -> tuple[np.ndarray, np.ndarray]:
+    """Return the (row, column) true radial range in metres, and amplitude, of a ToF rig."""
+    device = _configured(config)[0]
+    assert isinstance(device, SimulatedTofCamera), "an array or rail has planted_views"
+    return device.expected(Shot())
+
+
+def _configured(config: RigConfig) -> list[SimulatedCamera]:
+    cameras, _ = simulated_devices(config)
+    for camera, entry in zip(cameras, config.cameras, strict=True):
+        camera.configure(config.settings_of(entry), config.hookup_of(entry))
+    return cameras

@@ -1,0 +1,109 @@
+"""Count what became of a take's frames, in memory that does not grow with the take."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from stenope.formats.session import Status
+
+REPEATED, STRAY = "repeated", "stray"
+"""Frames that answer no trigger, counted beside the statuses."""
+
+_KEPT = (Status.OK, Status.LATE)
+_LINK_REMEDY = "Check its cable, and lower the rate or the region if it shares a link."
+_REMEDIES = {
+    Status.MISSING.value: _LINK_REMEDY,
+    Status.INCOMPLETE.value: _LINK_REMEDY,
+    Status.UNTRIGGERED.value: "Check its trigger wiring, and that it keeps up with the rate.",
+    Status.UNDECIDED.value: "Check that it sends timestamps and frame ids.",
+    Status.LATE.value: "Late frames were kept. If the link is sound, raise trigger.timeout_s.",
+    STRAY: "Check its trigger line for noise.",
+}
+
+
+class Tally:
+    """A set is one trigger's frames, and is complete if every camera's was kept.
+
+    Attributes:
+        triggers: how many have been counted for at least one camera.
+        cameras: for each, counts by status, and of ``REPEATED`` and ``STRAY`` frames.
+        skew_us: the most that the cameras' timestamps moved apart from one complete set to the
+            next. A constant delay looks like a clock's offset, and is not seen.
+    """
+
+    def __init__(self, cameras: Iterable[str]) -> None:
+        self.cameras: dict[str, Counter[str]] = {name: Counter() for name in cameras}
+        self.triggers = 0
+        self.complete_sets = 0
+        self.skew_us: float | None = None
+        self._unfinished: dict[int, dict[str, tuple[bool, int | None]]] = {}
+        self._last_stamps_ns: list[int] = []
+
+    @property
+    def incomplete_sets(self) -> int:
+        return self.triggers - self.complete_sets
+
+    @property
+    def kept_frames(self) -> int:
+        return sum(self.total(status.value) for status in _KEPT)
+
+    @property
+    def lost_frames(self) -> int:
+        return sum(self.total(status.value) for status in Status if status not in _KEPT)
+
+    def total(self, kind: str) -> int:
+        """Return the count of one status, or of repeated or stray frames, over all cameras."""
+        return sum(counts[kind] for counts in self.cameras.values())
+
+    def count(self, camera: str, trigger: int, status: Status, timestamp_ns: int | None) -> None:
+        """Count one camera's answer to one trigger."""
+        self.cameras[camera][status.value] += 1
+        self.triggers += trigger not in self._unfinished
+        answers = self._unfinished.setdefault(trigger, {})
+        answers[camera] = (status in _KEPT, timestamp_ns)
+        if len(answers) < len(self.cameras):
+            return
+        del self._unfinished[trigger]
+        if all(kept for kept, _ in answers.values()):
+            self.complete_sets += 1
+            stamps_ns = (answers[name][1] for name in self.cameras)
+            self._measure_skew([stamp for stamp in stamps_ns if stamp is not None])
+
+    def close(self) -> None:
+        """Count as missing what was never heard of, as in the last sets before a crash."""
+        for trigger, answers in list(self._unfinished.items()):
+            for camera in self.cameras.keys() - answers.keys():
+                self.count(camera, trigger, Status.MISSING, None)
+
+    def faults(self) -> list[str]:
+        """Return, for each camera whose frames did not all come in time, what and what to do."""
+        sentences = []
+        for name, counts in self.cameras.items():
+            kinds = [kind for kind in _REMEDIES if counts[kind]]
+            if kinds:
+                found = ", ".join(f"{counts[kind]} {kind}" for kind in kinds)
+                remedies = " ".join(dict.fromkeys(_REMEDIES[kind] for kind in kinds))
+                sentences.append(f"Camera {name}: of {self.triggers} frames, {found}. {remedies}")
+        return sentences
+
+    def summary(self) -> dict[str, object]:
+        """Return the counts as plain values."""
+        kinds = [*(status.value for status in Status), REPEATED, STRAY]
+        return {
+            "triggers": self.triggers,
+            "complete_sets": self.complete_sets,
+            "incomplete_sets": self.incomplete_sets,
+            "skew_us": self.skew_us,
+            "frames": {kind: self.total(kind) for kind in kinds},
+            "cameras": {
+                name: {kind: counts[kind] for kind in kinds}
+                for name, counts in self.cameras.items()
+            },
+        }
+
+    def _measure_skew(self, stamps_ns: list[int]) -> None:
+        if len(stamps_ns) == len(self._last_stamps_ns) == len(self.cameras) > 1:
+            steps_ns = [
+                now - last for now, last in zip(stamps_ns, self._last_stamps_ns, strict=True)
+            ]
+            self.skew_us = max(self.skew_us or 0.0, (max(steps_ns) - min(steps_ns)) / 1000)
+        self._last_stamps_ns = stamps_ns

@@ -1,0 +1,150 @@
+"""``stenope capture``, ``inspect`` and ``replay``."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stenope.cli.terminal import AsJson, note, print_json, print_table, progress_bar
+
+if TYPE_CHECKING:
+    from stenope.capture.recorder import Recording
+    from stenope.workflows.inspection import Inspection
+
+DAMAGED_STATUS = 1
+INTERRUPTED_STATUS = 130
+
+SessionIn = Annotated[Path, typer.Argument(metavar="SESSION", help="A recorded session.")]
+SessionOut = Annotated[
+    Path,
+    typer.Option("--output", "-o", metavar="SESSION", help="A new folder, or a session to add to."),
+]
+OneTake = Annotated[str | None, typer.Option(metavar="NAME", help="Only this take.")]
+
+
+def register(app: typer.Typer) -> None:
+    for command in (capture, inspect, replay):
+        app.command()(command)
+
+
+def capture(
+    rig: Annotated[Path, typer.Argument(metavar="RIG.yaml", help="The rig file.")],
+    output: SessionOut,
+    take: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="A new name. One that begins with dark, still, flat or board sets the purpose.",
+        ),
+    ] = None,
+    purpose: Annotated[
+        str | None,
+        typer.Option(metavar="scene|dark|still|flat|board", help="What the take is for."),
+    ] = None,
+    frames: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Triggers; on a rail, at each stop. Else the rig file's."),
+    ] = None,
+    exposure_us: Annotated[float | None, typer.Option(help="In place of the rig file's.")] = None,
+    gain_db: Annotated[float | None, typer.Option(help="In place of the rig file's.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Record one take. A session gathers a day's takes; Ctrl-C keeps what is finished."""
+    from stenope.capture.takes import Watch
+    from stenope.workflows import capture as workflow
+
+    with progress_bar() as progress:
+        recording = workflow.capture(
+            rig,
+            output,
+            take=take,
+            purpose=purpose,
+            frames=frames,
+            exposure_us=exposure_us,
+            gain_db=gain_db,
+            watch=Watch(progress),
+        )
+    if as_json:
+        print_json(recording.summary())
+    else:
+        print(_outcome(recording))
+    if recording.stopped:
+        raise typer.Exit(INTERRUPTED_STATUS)
+
+
+def inspect(session: SessionIn, take: OneTake = None, as_json: AsJson = False) -> None:
+    """Verify a recording and sum it up. The status is 1 if a frame is damaged."""
+    from stenope.workflows.inspection import inspect_session
+
+    with progress_bar() as progress:
+        inspection = inspect_session(session, take, progress)
+    if as_json:
+        print_json(inspection.summary())
+    else:
+        _print_inspection(inspection)
+    for damage in inspection.damage:
+        (note if as_json else print)(f"Damaged: {session / damage.file} {damage.cause}.")
+    if inspection.damage:
+        note("Copy what is damaged again from the original recording.")
+        raise typer.Exit(DAMAGED_STATUS)
+
+
+def replay(
+    session: SessionIn,
+    output: SessionOut,
+    take: OneTake = None,
+    recorded_speed: Annotated[
+        bool, typer.Option("--recorded-speed", help="Keep the recorded pace, not the fastest.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run a recording again through simulated devices, gaps included."""
+    from stenope.capture.takes import Watch
+    from stenope.workflows import replay as workflow
+
+    with progress_bar() as progress:
+        recordings = workflow.replay(
+            session, output, take=take, recorded_speed=recorded_speed, watch=Watch(progress)
+        )
+    if as_json:
+        print_json({"takes": [recording.summary() for recording in recordings]})
+    else:
+        print("\n".join(map(_outcome, recordings)) or f"{session} has no takes.")
+    if any(recording.stopped for recording in recordings):
+        raise typer.Exit(INTERRUPTED_STATUS)
+
+
+def _outcome(recording: "Recording") -> str:
+    tally = recording.tally
+    return (
+        f"{'Stopped' if recording.stopped else 'Recorded'} {recording.folder} "
+        f"({recording.purpose}): {tally.kept_frames} frames kept, {tally.lost_frames} dropped; "
+        f"{tally.complete_sets} of {tally.triggers} sets complete."
+    )
+
+
+def _print_inspection(inspection: "Inspection") -> None:
+    headers = ["Take", "Purpose", "Views", "Complete sets", "Incomplete", "Damaged", "Ending"]
+    rows = [
+        [
+            findings.take.name,
+            findings.take.purpose,
+            len(findings.take.views),
+            findings.tally.complete_sets,
+            findings.tally.incomplete_sets,
+            len(findings.damage),
+            findings.ending.partition(":")[0],
+        ]
+        for findings in inspection.takes
+    ]
+    print_table(headers, rows)
+    for findings in inspection.takes:
+        failure = findings.ending.partition(": ")[2]
+        for remark in filter(
+            None, [failure, *([] if findings.damage else findings.tally.faults())]
+        ):
+            print(f"{findings.take.name}: {remark}")
+    for kind, path in inspection.calibrations.items():
+        print(f"Calibration of {kind}: {path}")
+    if not inspection.damage:
+        print("Every frame matches its checksum.")

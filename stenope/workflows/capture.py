@@ -1,0 +1,140 @@
+"""Record a take into a session, from a rig file or on a rig that is already open."""
+
+import logging
+import shutil
+from pathlib import Path
+
+from stenope.capture.assembly import assemble_rig
+from stenope.capture.recorder import Recording, describe_devices, record
+from stenope.capture.rig import Rig
+from stenope.capture.rig_config import RigConfig
+from stenope.capture.rig_file import read_rig_file
+from stenope.capture.settings import check_folder_name
+from stenope.capture.simulated.rig import stage_of
+from stenope.capture.takes import Plan, Watch
+from stenope.formats.session import PURPOSES, Session, TakeRecord
+from stenope.formats.session.writer import (
+    check_session_target,
+    free_take_name,
+    now,
+    purpose_of,
+    session_for_recording,
+)
+from stenope.model.errors import InputError
+
+MAX_FRAMES = 1_000_000
+
+logger = logging.getLogger(__name__)
+
+
+def capture(
+    rig_file: Path,
+    session: Path,
+    *,
+    take: str | None = None,
+    purpose: str | None = None,
+    frames: int | None = None,
+    exposure_us: float | None = None,
+    gain_db: float | None = None,
+    watch: Watch | None = None,
+) -> Recording:
+    """Open a rig, record one take as ``record_take`` does, and close the rig.
+
+    ``exposure_us`` and ``gain_db`` stand in for the rig file's, on every camera.
+    """
+    config = read_rig_file(rig_file)
+    _check_request(config, session, take, purpose, frames)
+    if not (exposure_us is None or 0 < exposure_us < 1e12) or not abs(gain_db or 0) < 1e3:
+        raise InputError("--exposure-us must be a number above 0, and --gain-db a number of dB.")
+    with assemble_rig(config) as rig:
+        if exposure_us is not None or gain_db is not None:
+            rig.adjust(exposure_us, gain_db)
+        return record_take(rig, session, take=take, purpose=purpose, frames=frames, watch=watch)
+
+
+def record_take(
+    rig: Rig,
+    session: Path,
+    *,
+    take: str | None = None,
+    purpose: str | None = None,
+    frames: int | None = None,
+    watch: Watch | None = None,
+) -> Recording:
+    """Add a take to a session, which is begun if need be.
+
+    Args:
+        rig: open, and not streaming.
+        session: its folder.
+        take: a new name; by default the purpose and a number.
+        purpose: by default what the name begins with, or else ``scene``.
+        frames: triggers, at each stop of a rail; by default the rig file's.
+        watch: to follow, preview and stop the take.
+    """
+    config, stage = rig.config, stage_of(rig)
+    _check_request(config, session, take, purpose, frames)
+    purpose = purpose or purpose_of(take or "")
+    plan = Plan(frames or config.frame_count, config.rail.positions_mm if config.rail else ())
+    unused = None if stage else {"simulation"}
+    described = config.model_dump(mode="json", exclude=unused, exclude_none=True)
+    with session_for_recording(session, described) as opened:
+        name = free_take_name(session, take, purpose)
+        _adopt_calibrations(opened, config)
+        _warn_before(rig, plan, session)
+        about = TakeRecord(
+            number=opened.next_take_number(),
+            purpose=purpose,
+            kind=config.kind,
+            started=now(),
+            repeats=plan.repeats or 0,
+            devices=describe_devices(rig),
+            stops_m=tuple(round(stop_mm / 1000, 12) for stop_mm in plan.stops_mm),
+            board=config.simulation.board if stage and purpose == "board" else None,
+            rig=described,
+        )
+        if stage:
+            stage.show(purpose, about.number)
+        recording = record(rig, plan, opened, name, about, watch or Watch())
+    for fault in recording.tally.faults():
+        logger.warning("%s", fault)
+    return recording
+
+
+def _check_request(
+    config: RigConfig, session: Path, take: str | None, purpose: str | None, frames: int | None
+) -> None:
+    """Refuse what can be refused before any device is touched or any file made."""
+    if purpose not in (None, *PURPOSES):
+        raise InputError(f"'{purpose}' is no purpose. Choose from {', '.join(PURPOSES)}.")
+    if frames is not None and not 1 <= frames <= MAX_FRAMES:
+        raise InputError(f"--frames runs from 1 to {MAX_FRAMES:,}, not {frames}.")
+    check_session_target(session)
+    if take is not None:
+        try:
+            check_folder_name(take)
+        except ValueError as error:
+            raise InputError(f"--take: {error}.") from error
+        free_take_name(session, take, "scene")
+    for kind, path in config.calibrations:
+        if path is not None and not path.is_file():
+            raise InputError(f"The rig's {kind} calibration {path} is not there. Check the path.")
+
+
+def _adopt_calibrations(session: Session, config: RigConfig) -> None:
+    """The rig file's calibrations serve until the session has its own."""
+    for kind, path in config.calibrations:
+        if path is not None and session.calibration(kind) is None:
+            session.add_calibration(kind, path)
+
+
+def _warn_before(rig: Rig, plan: Plan, session: Path) -> None:
+    for state in rig.states.values():
+        for warning in state.warnings:
+            logger.warning("%s", warning)
+    needed = plan.total * sum(state.frame_bytes for state in rig.states.values())
+    free = shutil.disk_usage(session).free
+    if needed > free:
+        logger.warning(
+            "The take needs about %.1f GB, and %s has %.1f GB free. It will end when that is full.",
+            *(needed / 1e9, session, free / 1e9),
+        )

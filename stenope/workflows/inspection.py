@@ -1,0 +1,104 @@
+"""Verify a recorded session, and sum it up."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from stenope.capture.tally import Tally
+from stenope.formats.session import Session, Status, Take
+from stenope.formats.session.records import LOG_FILE
+from stenope.model.progress import Progress, silent, span
+
+CUT_SHORT = "cut short"
+"""The ending of a take whose process was killed, or that is still being recorded."""
+
+
+@dataclass(frozen=True)
+class Damage:
+    """A file that is not as it was recorded. ``file`` is its path inside the session."""
+
+    file: str
+    cause: str
+
+
+@dataclass(frozen=True)
+class TakeFindings:
+    """One take. In its tally a damaged frame counts as missing."""
+
+    take: Take
+    tally: Tally
+    damage: list[Damage]
+
+    @property
+    def ending(self) -> str:
+        return self.take.record.ending or CUT_SHORT
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """A session's takes, and the calibrations in use by kind."""
+
+    folder: Path
+    takes: list[TakeFindings]
+    calibrations: dict[str, Path]
+
+    @property
+    def damage(self) -> list[Damage]:
+        return [damage for findings in self.takes for damage in findings.damage]
+
+    def summary(self) -> dict[str, Any]:
+        """Return what ``inspect --json`` prints."""
+        return {
+            "session": self.folder,
+            "complete_sets": sum(findings.tally.complete_sets for findings in self.takes),
+            "incomplete_sets": sum(findings.tally.incomplete_sets for findings in self.takes),
+            "damaged_frames": len(self.damage),
+            "damaged": self.damage,
+            "calibrations": self.calibrations,
+            "takes": [
+                {
+                    "name": findings.take.name,
+                    "purpose": findings.take.purpose,
+                    "kind": findings.take.kind,
+                    "started": findings.take.record.started,
+                    "ending": findings.ending,
+                    "damaged_frames": len(findings.damage),
+                    **findings.tally.summary(),
+                }
+                for findings in self.takes
+            ],
+        }
+
+
+def inspect_session(
+    folder: Path, take: str | None = None, progress: Progress = silent
+) -> Inspection:
+    """Check every frame of a session, or of one take, against its checksum. Nothing is changed."""
+    session = Session(folder)
+    takes = session.takes() if take is None else [session.take(take)]
+    findings = [
+        _inspect_take(one, span(progress, index / len(takes), (index + 1) / len(takes)))
+        for index, one in enumerate(takes)
+    ]
+    return Inspection(folder, findings, session.calibrations())
+
+
+def _inspect_take(take: Take, progress: Progress) -> TakeFindings:
+    inside = f"{take.folder.parent.name}/{take.name}"
+    log, tally = take.log, Tally(take.devices)
+    damage = [Damage(f"{inside}/{LOG_FILE}", f"is unreadable at line {n}") for n in log.bad_lines]
+    for index, frame in enumerate(log.frames):
+        progress(f"Checking {take.name}", index / len(log.frames))
+        causes = {frame.file_name(part): take.damage(frame, part) for part in frame.checksums}
+        found = [Damage(f"{inside}/{name}", cause) for name, cause in causes.items() if cause]
+        damage += found
+        status = Status.MISSING if found else frame.status
+        tally.count(frame.device, frame.trigger, status, frame.timestamp_ns)
+    tally.close()
+    record = take.record
+    # A take that finished has a line for every camera and trigger.
+    planned = record.triggers * len(take.devices)
+    lacking = planned - len(log.frames) - len(log.bad_lines)
+    if record.ending == "finished" and lacking > 0:
+        damage.append(Damage(f"{inside}/{LOG_FILE}", f"lacks {lacking} of its {planned} lines"))
+    return TakeFindings(take, tally, damage)
