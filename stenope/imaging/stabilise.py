@@ -19,25 +19,27 @@ _ANSCOMBE_OFFSET = 3 / 8
 _CLIPPED_DEVIATIONS = 0.7
 
 _COUNTED_PHOTONS = 30.0  # Above this a skewed bell is as good as counting.
-_LATTICE_SIZE, _LATTICE_STEP = 1597, 987  # Fibonacci numbers pair two variables most evenly.
+_GOLDEN_SHARE = (5**0.5 - 1) / 2
 
 
-def even_samples(noise: NoiseModel, levels: np.ndarray) -> np.ndarray:
+def even_samples(noise: NoiseModel, levels: np.ndarray, count: int = 1597) -> np.ndarray:
     """Return (level, sample) values, before clipping, spread as one channel's noise spreads them.
 
     The samples are evenly spaced quantiles, so an average over them is an integral, not a draw.
+    ``count`` is a Fibonacci number: those pair shot noise with read noise most evenly.
     """
     tau2, kappa, black_level = _fields(noise)
-    shares, normal = _quantiles()
-    read = np.sqrt(tau2) * normal[np.arange(_LATTICE_SIZE) * _LATTICE_STEP % _LATTICE_SIZE]
+    shares, normal = _quantiles(count)
+    read = np.sqrt(tau2) * normal[np.arange(count) * round(count * _GOLDEN_SHARE) % count]
     if kappa == 0:
         return levels[:, None] + read
     photons = np.maximum(levels - black_level, 0) / kappa
     shot = np.sqrt(photons)[:, None] * normal + (normal**2 - 1) / 6
-    counts = np.arange(1, 3 * _COUNTED_PHOTONS)
-    for index in np.flatnonzero(photons < _COUNTED_PHOTONS):
-        chances = np.exp(-photons[index]) * np.cumprod(np.r_[1, photons[index] / counts])
-        shot[index] = np.searchsorted(np.cumsum(chances), shares)
+    few = np.flatnonzero(photons < _COUNTED_PHOTONS)
+    ratios = photons[few, None] / np.arange(1, 3 * _COUNTED_PHOTONS)
+    chances = np.cumprod(np.hstack([np.exp(-photons[few, None]), ratios]), axis=1)
+    for index, below in zip(few, np.cumsum(chances, axis=1), strict=True):
+        shot[index] = np.searchsorted(below, shares)
     return levels[:, None] + kappa * (shot - shot.mean(axis=1, keepdims=True)) + read
 
 
@@ -126,8 +128,8 @@ def _fields(noise: NoiseModel) -> tuple[float, float, float]:
 
 
 @cache
-def _quantiles() -> tuple[np.ndarray, np.ndarray]:
+def _quantiles(count: int) -> tuple[np.ndarray, np.ndarray]:
     """Evenly spaced shares, and the unit normal's values at them."""
-    shares = (np.arange(_LATTICE_SIZE) + 0.5) / _LATTICE_SIZE
+    shares = (np.arange(count) + 0.5) / count
     normal = np.array([NormalDist().inv_cdf(share) for share in shares.tolist()])
     return shares, normal / normal.std()

@@ -25,6 +25,7 @@ _INNER = np.outer(_ORDERS, _ORDERS) > 0
 _FREQUENCY = np.add.outer(_ORDERS, _ORDERS)
 COARSE, FINE = _INNER & (_FREQUENCY <= 7), _INNER & (_FREQUENCY > 7)
 COARSEST, FINEST = _INNER & (_FREQUENCY <= 4), _INNER & (_FREQUENCY > 9)
+VARYING = _FREQUENCY > 0
 
 _FLOW_SIDE_PX = 640
 _LEAST_BLOCKS = 6
@@ -127,12 +128,12 @@ def measure_curve(blocks: Blocks, points: int, *, white: bool = True) -> NoiseCu
     """
     means, (difference, total) = blocks.means(), blocks.spectra()
     coarse, fine = energy(difference, COARSE), energy(difference, FINE)
-    shared = energy(total, COARSE)
+    shared = energy(total, VARYING & (_FREQUENCY <= 4))
     rows = []
     for colour in range(means.shape[1]):
         # Clipped and masked areas are constant, and say nothing of the noise.
         usable = np.flatnonzero(np.ptp(blocks.own[:, colour], axis=(1, 2)) > 0)
-        for members in _by_level(usable, means[usable, colour], points):
+        for members in by_level(usable, means[usable, colour], points):
             bands = (band[members, colour] for band in (coarse, fine, shared))
             flat, variance, error = (_white_variance if white else _coloured_variance)(*bands)
             if variance > 0:
@@ -144,11 +145,13 @@ def measure_curve(blocks: Blocks, points: int, *, white: bool = True) -> NoiseCu
 def _white_variance(
     coarse: np.ndarray, fine: np.ndarray, shared: np.ndarray
 ) -> tuple[np.ndarray, float, float]:
-    roughness = 0.9 * coarse + 0.1 * shared
-    order = np.argsort(roughness, kind="stable")
+    order = np.argsort(coarse, kind="stable")
     counts = np.arange(1, len(order) + 1)
-    like_noise = roughness[order] <= 1.5 * np.cumsum(fine[order]) / counts
+    like_noise = coarse[order] <= 1.6 * np.cumsum(fine[order]) / counts
     flat = order[: max(counts[like_noise].max(initial=0), len(order) // 12, _LEAST_BLOCKS)]
+    # An edge cancels in a pair, but mixes two levels, which matters where the curve is bent.
+    evenest = np.argsort(shared[flat] / np.maximum(coarse[flat], 1e-300), kind="stable")
+    flat = flat[evenest[: max(len(flat) // 2, 4 * _LEAST_BLOCKS)]]
     variance = fine[flat].mean()
     texture = max(coarse[flat].mean() / variance - 1, 0) if variance else 0
     return flat, variance, np.hypot(np.sqrt(2 / FINE.sum() / len(flat)), min(0.2 * texture, 0.5))
@@ -161,12 +164,13 @@ def _coloured_variance(
     whole = (coarse[flat] * COARSE.sum() + fine[flat] * FINE.sum()) / _INNER.sum()
     # A block that was paired with the wrong place differs by its neighbour's texture.
     paired = whole <= 3 * np.median(whole)
-    texture = max(shared[flat].mean() / coarse[flat].mean() - 1, 0) if coarse[flat].any() else 0
-    error = np.hypot(np.sqrt(0.15 / len(flat)), min(0.1 * texture, 0.5))
+    # The sum is richer in coarse frequencies even with no texture, hence the 3.
+    texture = max(shared[flat].mean() / coarse[flat].mean() - 3, 0) if coarse[flat].any() else 0
+    error = np.hypot(np.sqrt(0.15 / len(flat)), min(0.06 + 0.03 * texture, 0.5))
     return flat[paired], whole[paired].mean(), error
 
 
-def _by_level(members: np.ndarray, levels: np.ndarray, points: int) -> list[np.ndarray]:
+def by_level(members: np.ndarray, levels: np.ndarray, points: int) -> list[np.ndarray]:
     """Split blocks by brightness: half by equal numbers, half by equal steps to reach the ends."""
     if len(members) == 0:
         return []

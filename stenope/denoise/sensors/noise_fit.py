@@ -10,17 +10,29 @@ from stenope.denoise.sensors.tone import ToneCurve, levelling_curve, standard_cu
 from stenope.imaging.stabilise import even_samples
 from stenope.model.noise import NoiseModel, per_channel
 
-_ROUNDS = 8
+_ROUNDS = 6
 _MODEL_ERROR = 0.02  # No sensor follows a line more closely than this share.
-_WORTH_A_TERM = 12.0  # Fall in chi-square that a further parameter must bring.
+_WORTH_A_TERM = 10.0  # Fall in chi-square that a second parameter must bring.
 _COLOURS_DIFFER = 0.12  # In log variance; less is not worth a model for each colour.
-_BENT, _BENT_FREELY = 0.06, 0.15  # Misfit in log variance that calls for each kind of curve.
+_BENT, _BENT_FREELY = 0.07, 0.17  # Misfit in log variance that calls for each kind of curve.
 
 
 @dataclass(frozen=True)
 class _Fit:
     noise: NoiseModel
     misfit: np.ndarray  # (point,) log of measured over predicted variance
+    errors: np.ndarray  # (point,) how much of that is to be expected
+
+    @property
+    def weights(self) -> np.ndarray:
+        """Robust weights. Texture only ever adds, so points above the line are doubted sooner."""
+        return 1 / (self.errors**2 + (self.misfit / np.where(self.misfit > 0, 3, 5)) ** 2)
+
+    @property
+    def cost(self) -> float:
+        """Robust chi-square."""
+        reach = np.where(self.misfit > 0, 9, 25)
+        return float((reach * np.log1p((self.misfit / self.errors) ** 2 / reach)).sum())
 
 
 def choose_tone(curve: NoiseCurve, limits: Limits, black_level: float | None) -> ToneCurve | None:
@@ -32,11 +44,12 @@ def choose_tone(curve: NoiseCurve, limits: Limits, black_level: float | None) ->
     if limits.lowest >= 0:
         whites = (1, 255, 1023, 4095, 65535, limits.highest)
         white = limits.white_level or next(w for w in whites if w >= curve.level.max())
-        cost /= 2
+        # The curves differ only near black, so a later one must fit clearly better.
+        to_beat = cost / 2.5
         for tone in standard_curves(white, limits.highest):
             tone_cost, tone_misfit = _badness(curve, _fit(curve, limits, black_level, tone))
-            if tone_cost < cost:
-                best, cost, misfit = tone, tone_cost, tone_misfit
+            if tone_cost < to_beat:
+                best, cost, misfit, to_beat = tone, tone_cost, tone_misfit, 0.8 * tone_cost
     if misfit < _BENT_FREELY or cost < 2 * len(curve):
         return best
     return levelling_curve(*_smoothed(curve), (limits.lowest, limits.highest))
@@ -50,115 +63,126 @@ def fit_noise(
     colours = [curve.colour == colour for colour in range(3)]
     if not all(chosen.any() for chosen in colours):
         return pooled.noise
-    weights = _trust(curve, pooled.misfit) / _errors(curve) ** 2
-    means = [np.average(pooled.misfit[chosen], weights=weights[chosen]) for chosen in colours]
-    error = max(weights[chosen].sum() ** -0.5 for chosen in colours)
+    means = [np.average(pooled.misfit[each], weights=pooled.weights[each]) for each in colours]
+    error = max(np.sum(pooled.errors[each] ** -2) ** -0.5 for each in colours)
     if np.ptp(means) < _COLOURS_DIFFER + 3 * error:
         return pooled.noise
-    each = [_fit(curve.where(chosen), limits, black_level, tone).noise for chosen in colours]
+    fits = [_fit(curve.where(each), limits, black_level, tone).noise for each in colours]
     return replace(
         pooled.noise,
-        tau2=per_channel(np.array([noise.tau2 for noise in each])),
-        kappa=per_channel(np.array([noise.kappa for noise in each])),
-        black_level=per_channel(np.array([noise.black_level for noise in each])),
+        tau2=per_channel(np.array([noise.tau2 for noise in fits])),
+        kappa=per_channel(np.array([noise.kappa for noise in fits])),
+        black_level=per_channel(np.array([noise.black_level for noise in fits])),
     )
 
 
 def with_limits(noise: NoiseModel, limits: Limits, tone: ToneCurve | None) -> NoiseModel:
     """Return the model with a view's limits, in linear counts."""
-    return replace(
-        noise,
-        floor_level=_linear(limits.floor_level, tone),
-        white_level=_linear(limits.white_level, tone),
+    floor, white = (
+        level if level is None or tone is None else float(tone.decode(np.array(level)))
+        for level in (limits.floor_level, limits.white_level)
     )
+    return replace(noise, floor_level=floor, white_level=white)
 
 
 def _fit(curve: NoiseCurve, limits: Limits, black: float | None, tone: ToneCurve | None) -> _Fit:
-    """Fit the line, then again and again with what clipping and encoding did to it undone."""
-    decode = tone.decode if tone else np.asarray
-    black = _linear(black, tone)
-    target = decode(curve.level)
-    deviations = np.sqrt(curve.variance)
-    levels = target
-    variances = np.square((decode(curve.level + deviations) - decode(curve.level - deviations)) / 2)
-    distorted = tone is not None or (limits.floor_level, limits.white_level) != (None, None)
-    trust = np.ones(len(curve))
-    for _ in range(_ROUNDS):
-        noise = with_limits(
-            _line(levels, variances, _errors(curve) / trust**0.5, black), limits, tone
-        )
-        line = np.maximum(noise.variance(levels), 1e-3 * variances)
-        seen_level, seen_variance, unclipped = curve.level, line, np.ones(len(curve))
-        if distorted:
-            seen_level, seen_variance, unclipped = _as_stored(noise, levels, limits, tone)
-        misfit = np.log(curve.variance / np.maximum(seen_variance, 1e-2 * curve.variance))
-        trust = _trust(curve, misfit) * np.clip(2 * unclipped, 0.01, 1) ** 4
-        variances = line * np.exp(np.clip(misfit, -1, 1)) if distorted else variances
-        levels = levels + (target - decode(seen_level)) / np.maximum(unclipped, 0.5)
-    return _Fit(noise, misfit * np.clip(2 * unclipped, 0, 1) ** 2)
-
-
-def _as_stored(
-    noise: NoiseModel, levels: np.ndarray, limits: Limits, tone: ToneCurve | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Mean and variance in the file at each true level, and the share of samples not cut off."""
-    samples = even_samples(noise, levels)
-    samples = tone.encode(samples) if tone else samples
-    floor = -np.inf if limits.floor_level is None else limits.floor_level
-    stored = np.clip(samples, floor, limits.white_level)
-    unclipped = np.abs(stored - samples) <= 0.5 * samples.std(axis=1, keepdims=True)
-    return stored.mean(axis=1), stored.var(axis=1), unclipped.mean(axis=1)
-
-
-def _line(
-    levels: np.ndarray, variances: np.ndarray, errors: np.ndarray, black_level: float | None
-) -> NoiseModel:
     """The simplest line that the points support: level, through black, or with both terms."""
-    black = min(levels.min(), 0.0) if black_level is None else black_level
-    terms = np.stack([np.ones(len(levels)), np.maximum(levels - black, 0)], axis=1)
-    design = terms / (variances * errors)[:, None]
-    norms = np.maximum(np.linalg.norm(design, axis=0), 1e-300)
-    best, least = np.zeros(2), np.inf
-    for used in ([0], [1], [0, 1]):
+    problem = _Problem(curve, limits, black, tone)
+    simplest = min((problem.solve([term]) for term in (0, 1)), key=lambda fit: fit.cost)
+    if simplest.cost < _WORTH_A_TERM:
+        return simplest
+    both = problem.solve([0, 1])
+    return both if both.cost < 0.9 * simplest.cost - _WORTH_A_TERM else simplest
+
+
+class _Problem:
+    """A line of variance against linear counts, seen through a file's encoding and limits."""
+
+    def __init__(
+        self, curve: NoiseCurve, limits: Limits, black: float | None, tone: ToneCurve | None
+    ) -> None:
+        self._curve, self._limits, self._tone = curve, limits, tone
+        decode = tone.decode if tone else np.asarray
+        deviations = np.sqrt(curve.variance)
+        self._levels = decode(curve.level)
+        self._variances = (
+            decode(curve.level + deviations) - decode(curve.level - deviations)
+        ) ** 2 / 4
+        self._black_known = black is not None
+        lowest = min(float(self._levels.min()), 0.0)
+        self._black = lowest if black is None else float(decode(np.array(black)))
+        # Close to a limit few samples carry the variance, and blocks are chosen unevenly.
+        limits_known = [end for end in (limits.floor_level, limits.white_level) if end is not None]
+        room = np.abs(curve.level[:, None] - limits_known).min(axis=1, initial=np.inf) / deviations
+        self._errors = np.hypot(np.hypot(curve.error, _MODEL_ERROR), 0.3 * np.exp(-2.5 * room))
+
+    def solve(self, terms: list[int]) -> _Fit:
+        """Fit the intercept (0), the slope (1) or both, by damped Gauss-Newton steps."""
+        design = np.stack(
+            [np.ones(len(self._levels)), np.maximum(self._levels - self._black, 0)], 1
+        )
+        relative = design / self._variances[:, None]
+        units = 1 / np.maximum(np.sqrt(np.mean(relative**2, axis=0)), 1e-300)
         line = np.zeros(2)
-        line[used] = np.linalg.lstsq((design / norms)[:, used], 1 / errors, rcond=None)[0]
-        line /= norms
-        cost = np.sum((design @ line - 1 / errors) ** 2) + _WORTH_A_TERM * used[-1] * len(used) / 2
-        if line[1] >= 0 and (line[0] >= 0 or black_level is None) and cost < least:
-            best, least = line, cost
-    tau2, kappa = best.tolist()
-    if tau2 < 0:
-        # Black lies higher than was thought. Where the line crosses zero is just under it.
-        return NoiseModel(0.0, kappa, float(black) - tau2 / kappa)
-    return NoiseModel(tau2, kappa, float(black) if kappa or black_level is not None else 0.0)
+        line[terms] = _weighted_solution((relative * units)[:, terms], 1, self._errors**-2)
+        best = self._trial(line * units)
+        for _ in range(_ROUNDS):
+            nudges = np.diag(0.05 * np.maximum(np.abs(line), 0.2))[terms]
+            slopes = [
+                (best.misfit - self._trial((line + nudge) * units).misfit) / nudge.sum()
+                for nudge in nudges
+            ]
+            step = np.zeros(2)
+            step[terms] = _weighted_solution(np.stack(slopes, axis=1), best.misfit, best.weights)
+            tries = [line + share * step for share in (1, 0.4, 0.15)]
+            fits = ((self._trial(each * units), each) for each in tries)
+            better, line = next((pair for pair in fits if pair[0].cost < best.cost), (best, line))
+            gained, best = best.cost - better.cost, better
+            if gained < 0.3:
+                break
+        return best
+
+    def _trial(self, line: np.ndarray) -> _Fit:
+        tau2, kappa = float(line[0]), max(float(line[1]), 0.0)
+        black = self._black if kappa or self._black_known else 0.0
+        if tau2 < 0 < kappa and not self._black_known:
+            black -= tau2 / kappa  # Black lies higher than was thought: just over this crossing.
+        noise = with_limits(NoiseModel(max(tau2, 0.0), kappa, black), self._limits, self._tone)
+        predicted = np.maximum(self._predicted(noise), 1e-3 * self._curve.variance)
+        return _Fit(noise, np.log(self._curve.variance / predicted), self._errors)
+
+    def _predicted(self, noise: NoiseModel) -> np.ndarray:
+        """The variance that the file would show at each measured level."""
+        floor, white = self._limits.floor_level, self._limits.white_level
+        if self._tone is None and floor is None and white is None:
+            return noise.variance(self._levels)
+        lowest = self._levels.min() if noise.floor_level is None else noise.floor_level
+        highest = self._levels.max() + np.sqrt(noise.variance(self._levels.max()))
+        samples = even_samples(noise, lowest + (highest - lowest) * np.linspace(0, 1, 24) ** 2, 377)
+        samples = self._tone.encode(samples) if self._tone else samples
+        stored = np.clip(samples, -np.inf if floor is None else floor, white)
+        return np.interp(self._curve.level, stored.mean(axis=1), stored.var(axis=1))
 
 
-def _errors(curve: NoiseCurve) -> np.ndarray:
-    return np.hypot(curve.error, _MODEL_ERROR)
-
-
-def _trust(curve: NoiseCurve, misfit: np.ndarray) -> np.ndarray:
-    """Robust weights. Texture only ever adds, so points above the line are doubted sooner."""
-    return 1 / (1 + (misfit / _errors(curve) / np.where(misfit > 0, 3, 6)) ** 2)
+def _weighted_solution(
+    design: np.ndarray, values: np.ndarray | float, weights: np.ndarray
+) -> np.ndarray:
+    roots = np.sqrt(weights)
+    return np.linalg.lstsq(design * roots[:, None], values * roots, rcond=None)[0]
 
 
 def _badness(curve: NoiseCurve, fit: _Fit) -> tuple[float, float]:
     """Robust chi-square of a fit's shape, and its typical misfit in log variance."""
-    misfit, weights = fit.misfit.copy(), _errors(curve) ** -2
+    misfit, weights = fit.misfit.copy(), fit.errors**-2
     for colour in np.unique(curve.colour):
         chosen = curve.colour == colour
         misfit[chosen] -= np.average(misfit[chosen], weights=weights[chosen])
-    cost = 16 * np.log1p(misfit**2 * weights / 16).sum()
-    return float(cost), float(np.average(misfit**2, weights=weights) ** 0.5)
+    return replace(fit, misfit=misfit).cost, float(np.average(misfit**2, weights=weights) ** 0.5)
 
 
 def _smoothed(curve: NoiseCurve) -> tuple[np.ndarray, np.ndarray]:
     """Rising levels, and the variance at each averaged over its neighbours and the colours."""
     levels = np.linspace(curve.level.min(), curve.level.max(), 32)
     distance = (levels[:, None] - curve.level) / (np.ptp(levels) / 20)
-    weights = _errors(curve) ** -2 / (1 + distance**2) ** 3
+    weights = 1 / (curve.error**2 + _MODEL_ERROR**2) / (1 + distance**2) ** 3
     return levels, np.exp(weights @ np.log(curve.variance) / weights.sum(axis=1))
-
-
-def _linear(level: float | None, tone: ToneCurve | None) -> float | None:
-    return level if level is None or tone is None else float(tone.decode(np.array([level]))[0])

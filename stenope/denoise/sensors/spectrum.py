@@ -2,7 +2,16 @@
 
 import numpy as np
 
-from stenope.denoise.sensors.blocks import COARSE, COARSEST, FINE, FINEST, Blocks, energy
+from stenope.denoise.sensors.blocks import (
+    COARSE,
+    COARSEST,
+    FINE,
+    FINEST,
+    VARYING,
+    Blocks,
+    by_level,
+    energy,
+)
 from stenope.denoise.stabilised import OPPONENT
 
 _LEAST_BLOCKS = 100
@@ -19,9 +28,8 @@ def is_correlated(pairs: Blocks) -> bool:
         return False
     difference, total = (_in_opponent_colours(spectra) for spectra in pairs.spectra())
     unshared, shared = (energy(spectra, COARSEST).sum(axis=1) for spectra in (difference, total))
-    order = np.argsort(shared, kind="stable")
-    order = order[shared[order] > 0]
-    flat, busy = order[: len(order) // 2], order[-len(order) // 10 :]
+    flat = _flatter_half(pairs, shared)
+    busy = np.argsort(shared, kind="stable")[-len(flat) // 5 :]
     if len(flat) < _LEAST_BLOCKS // 2:
         return False
     # Unless the busy blocks cancel, the pairing failed, and texture would pass for noise.
@@ -36,16 +44,22 @@ def is_correlated(pairs: Blocks) -> bool:
 def measure_spectrum(stabilised_pairs: Blocks) -> np.ndarray:
     """Return the (channel, 8, 8) spectrum that ``StabilisedView`` describes."""
     difference, total = (_in_opponent_colours(spectra) for spectra in stabilised_pairs.spectra())
-    shared = energy(total, COARSE | FINE).sum(axis=1)
-    order = np.argsort(shared, kind="stable")
-    # The very flattest blocks are those that clipping or a codec has robbed of their noise.
-    flat = difference[order[len(order) // 10 : len(order) // 2]]
+    flat = difference[_flatter_half(stabilised_pairs, energy(total, VARYING).sum(axis=1))]
     unshared = energy(flat, COARSE | FINE).sum(axis=1)
     spectrum = np.square(flat[unshared <= 2.5 * np.median(unshared)]).mean(axis=0)
     # Blocks' means differ with the cameras' gains and with the pairing, so the noise's share of
     # the lowest frequencies is continued from the next ones.
     spectrum[:, :2, :2] = np.minimum(spectrum[:, :2, :2], 1.3 * spectrum[:, 1:2, 1:2])
     return np.maximum(spectrum, _LEAST_VARIANCE).astype(np.float32)
+
+
+def _flatter_half(pairs: Blocks, texture: np.ndarray) -> np.ndarray:
+    """The indices of the flatter blocks at each brightness, but for the ends, where noise is cut."""
+    varied = np.flatnonzero(np.ptp(pairs.own, axis=(2, 3)).all(axis=1))
+    groups = by_level(varied, pairs.means()[varied].mean(axis=1), 10)
+    groups = groups[1:-1] if len(groups) > 4 else groups
+    halves = [each[np.argsort(texture[each], kind="stable")[: len(each) // 2]] for each in groups]
+    return np.concatenate([varied[:0], *halves])
 
 
 def _in_opponent_colours(spectra: np.ndarray) -> np.ndarray:
