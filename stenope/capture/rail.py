@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from stenope.capture.settings import RailConfig
 from stenope.model.errors import CancelledError, DeviceError
 
-_HOMING_TIMEOUT_S = 180.0
+_HOMING_MARGIN_S = 120.0
 _MOVE_MARGIN_S = 5.0
 
 
@@ -90,7 +90,9 @@ class Rail(ABC):
         """Find the reference position, and wait until that is done."""
         with self._motion():
             self._slack_taken_up = False
-            self._run(self._begin_homing, _HOMING_TIMEOUT_S)
+            low, high = self._travel_mm()
+            travel_s = (high - low) / self.config.speed_mm_s if math.isfinite(high - low) else 0
+            self._run(self._begin_homing, travel_s + _HOMING_MARGIN_S)
             if not self.homed():
                 raise DeviceError(f"{self} did not find its home. Check the limit switch.")
 

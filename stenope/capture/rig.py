@@ -8,7 +8,7 @@ from stenope.capture.rail import Rail
 from stenope.capture.rig_config import RigConfig
 from stenope.capture.settings import CameraSettings
 from stenope.capture.usb_memory import usb_memory_faults
-from stenope.model.errors import DeviceError, StenopeError
+from stenope.model.errors import DeviceError, InputError, StenopeError
 
 
 class Rig:
@@ -70,7 +70,10 @@ class Rig:
 
         If a camera refuses, all go back to what they had, and the refusal is raised.
         """
-        change = CameraSettings(exposure_us=exposure_us, gain_db=gain_db)
+        try:
+            change = CameraSettings(exposure_us=exposure_us, gain_db=gain_db)
+        except ValueError:
+            raise InputError("Exposure must be a number above 0, and gain a number.") from None
         before = dict(self.states)
         for name, camera in self.cameras.items():
             self.states[name] = camera.adjust(exposure_us, gain_db)

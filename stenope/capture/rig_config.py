@@ -14,7 +14,6 @@ from stenope.capture.settings import (
     Positive,
     RailConfig,
     Section,
-    Text,
     TriggerConfig,
 )
 from stenope.capture.simulated.settings import Simulation
@@ -42,8 +41,8 @@ class RigConfig(Section):
         frames: the default of ``--frames``.
     """
 
-    version: int = Field(default=FORMAT_VERSION, ge=1, le=FORMAT_VERSION)
-    name: Text | None = None
+    format_version: int = Field(default=FORMAT_VERSION, ge=1, le=FORMAT_VERSION)
+    name: str | None = None
     kind: Literal["array", "rail", "tof"]
     driver: Literal["spinnaker", "genicam", "simulated"]
     producers: tuple[Path, ...] = ()
@@ -52,7 +51,7 @@ class RigConfig(Section):
     settings: CameraSettings = CameraSettings()
     layout: Layout | None = None
     trigger: TriggerConfig = TriggerConfig()
-    links_mb_s: dict[str, Positive] = {}
+    links_mb_s: dict[str, Positive] = Field(default_factory=dict)
     rail: RailConfig | None = None
     frames: Count | None = None
     calibrations: Calibrations = Calibrations()

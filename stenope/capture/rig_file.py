@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, get_args
 
@@ -10,10 +10,11 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from stenope.capture.rig_config import FORMAT_VERSION, RigConfig
-from stenope.capture.rig_rules import broken_rules
-from stenope.capture.typed_yaml import Location, read_typed_yaml
+from stenope.capture.rig_rules import Location, broken_rules
+from stenope.formats.yaml_files import YamlFile, read_yaml
 from stenope.model.errors import InputError
 
+_MAX_BYTES = 10**6
 _MAX_LISTED = 40
 _PLACEHOLDERS = {"kind": "array", "driver": "simulated", "cameras": ["camera"]}
 _EXPECTED = {
@@ -32,34 +33,33 @@ _EXPECTED = {
 
 def read_rig_file(path: Path | str) -> RigConfig:
     """Return the rig in ``path``, or raise one ``InputError`` that lists all its faults."""
-    path = Path(path)
+    document = _read_document(Path(path))
+    config, faults = _validate(document.data, document.path.absolute().parent)
+    if not faults:
+        return config
+    faults.sort(key=lambda fault: document.line(fault[0]))
+    lines = [
+        document.describe(place, text if text.endswith(("?", ".")) else f"{text}.")
+        for place, text in faults[:_MAX_LISTED]
+    ]
+    if len(faults) > 1:
+        lines.insert(0, f"The rig file has {len(faults)} faults:")
+    raise InputError("\n".join(lines))
+
+
+def _read_document(path: Path) -> YamlFile:
     if not path.is_file():
         raise InputError(f"There is no rig file {path}. 'stenope rig init' writes one.")
-    document = read_typed_yaml(path)
-    _check_is_ours(path, document.values)
-    config, faults = _validate(document.values, path.absolute().parent)
-    found = [(document.line_of(place), place, text) for place, text in faults]
-    found += [
-        (line, place, f"this key is on line {document.line_of(place)} already: keep one")
-        for place, line in document.repeats
-    ]
-    if found:
-        raise InputError(_listing(path, found))
-    return config
-
-
-def _check_is_ours(path: Path, values: Any) -> None:
-    if not isinstance(values, dict) or not values.keys() & _PLACEHOLDERS.keys():
+    if path.stat().st_size > _MAX_BYTES:
+        raise InputError(f"{path} is over 1 MB, so it is no rig file. Check the path.")
+    document = read_yaml(path)
+    if not any(str(key).lower() in ("kind", "driver") for key in document.data):
         raise InputError(
-            f"{path} is not a rig file: it has no 'kind', 'driver' or 'cameras'. "
+            f"{path} is not a rig file: it has neither 'kind' nor 'driver'. "
             "'stenope rig init' writes one to start from."
         )
-    version = str(values.get("version", FORMAT_VERSION))
-    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", version) and float(version) > FORMAT_VERSION:
-        raise InputError(
-            f"{path} is a version {version} rig file, and this Stenope reads version "
-            f"{FORMAT_VERSION}. Update Stenope."
-        )
+    document.check_version(FORMAT_VERSION)
+    return document
 
 
 def _validate(values: dict[str, Any], folder: Path) -> tuple[RigConfig, list[tuple[Location, str]]]:
@@ -73,7 +73,8 @@ def _validate(values: dict[str, Any], folder: Path) -> tuple[RigConfig, list[tup
     unreadable = {str(error["loc"][0]) for error in errors}
     unreadable |= {str(meant[0]) for meant in map(_meant, errors) if meant}
     if errors:
-        readable = {key: value for key, value in values.items() if key not in unreadable}
+        sound = RigConfig.model_fields.keys() - unreadable
+        readable = {key: value for key, value in values.items() if key in sound}
         config = RigConfig.model_validate(_PLACEHOLDERS | readable, context=context)
     return config, [*_explained(errors), *broken_rules(config, unreadable)]
 
@@ -156,18 +157,3 @@ def _section_in(annotation: Any) -> type[BaseModel] | None:
         return next(filter(None, map(_section_in, arguments)), None)
     is_section = isinstance(annotation, type) and issubclass(annotation, BaseModel)
     return annotation if is_section else None
-
-
-def _listing(path: Path, faults: Iterable[tuple[int, Location, str]]) -> str:
-    lines = [
-        f"line {line}, {_dotted(place)}: {text}{'' if text.endswith('?') else '.'}"
-        for line, place, text in sorted(faults, key=lambda fault: fault[0])
-    ]
-    if len(lines) == 1:
-        return f"{path}, {lines[0]}"
-    more = [f"and {len(lines) - _MAX_LISTED} more"] if len(lines) > _MAX_LISTED else []
-    return "\n- ".join([f"{path} has {len(lines)} faults:", *lines[:_MAX_LISTED], *more])
-
-
-def _dotted(place: Location) -> str:
-    return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in place)[1:]

@@ -5,7 +5,9 @@ from collections.abc import Callable, Collection, Iterator
 from stenope.capture.pixel_formats import KNOWN_FORMATS, pixel_format
 from stenope.capture.rig_config import RigConfig
 from stenope.capture.settings import CameraSettings, RailConfig
-from stenope.capture.typed_yaml import Location
+
+Location = tuple[str | int, ...]
+"""The keys and list positions that lead to a value."""
 
 Faults = Iterator[tuple[Location, str]]
 
@@ -54,7 +56,10 @@ def _trigger_fits(config: RigConfig) -> Faults:
     if trigger.mode != "wired" and trigger.primary is not None:
         yield ("trigger", "primary"), "only 'mode: wired' has a primary"
     if trigger.mode == "free" and len(config.cameras) > 1:
-        yield ("trigger", "mode"), "free-running cameras do not expose together: use one, or a trigger"
+        yield (
+            ("trigger", "mode"),
+            "free-running cameras do not expose together: use one, or a trigger",
+        )
 
 
 def _driver_fits(config: RigConfig) -> Faults:

@@ -1,7 +1,6 @@
 """The sections of a rig file that say what is asked of cameras, triggers and rails."""
 
 import os
-from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Literal
@@ -35,10 +34,16 @@ def check_folder_name(name: str) -> str:
     return name
 
 
-def _as_number(given: object) -> object:
-    """Let a whole number be written as 1e3."""
-    with suppress(ValueError):
-        return float(given) if isinstance(given, str) else given
+def _not_a_switch(given: object) -> object:
+    if isinstance(given, bool):
+        raise ValueError(f"expected a number, not {str(given).lower()}")
+    return given
+
+
+def _not_a_decimal(given: object) -> object:
+    """The serial 12E3 has been read as 12000.0, and cannot be told from it any more."""
+    if isinstance(given, float):
+        raise ValueError("this reads as a decimal number: put it in quotes")
     return given
 
 
@@ -48,10 +53,11 @@ def _anchored(value: object, folder: Path) -> object:
     return folder / os.path.expanduser(value) if isinstance(value, Path) else value  # noqa: PTH111
 
 
-Positive = Annotated[float, Field(gt=0)]
-Count = Annotated[int, Field(gt=0), BeforeValidator(_as_number)]
-Text = Annotated[str, Field(min_length=1)]
-FolderName = Annotated[str, AfterValidator(check_folder_name)]
+Number = Annotated[float, BeforeValidator(_not_a_switch)]
+Positive = Annotated[float, Field(gt=0), BeforeValidator(_not_a_switch)]
+Count = Annotated[int, Field(gt=0), BeforeValidator(_not_a_switch)]
+Text = Annotated[str, Field(min_length=1), BeforeValidator(_not_a_decimal)]
+FolderName = Annotated[Text, AfterValidator(check_folder_name)]
 
 
 class Section(BaseModel):
@@ -64,6 +70,13 @@ class Section(BaseModel):
         coerce_numbers_to_str=True,
         str_strip_whitespace=True,
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_keys_are_absent(cls, given: object) -> object:
+        if not isinstance(given, dict):
+            return given
+        return {key: value for key, value in given.items() if value is not None}
 
     @field_validator("*")
     @classmethod
@@ -90,11 +103,11 @@ class CameraSettings(Section):
     """
 
     exposure_us: Positive | None = None
-    gain_db: float | None = None
+    gain_db: Number | None = None
     pixel_format: Text | None = None
     region: Region | None = None
     f_number: Positive | None = None
-    features: dict[str, str] = {}
+    features: dict[str, bool | int | float | str] = {}
 
     def overlaid(self, other: "CameraSettings") -> "CameraSettings":
         """Return these settings, with those that ``other`` gives in their place."""
@@ -122,7 +135,7 @@ class CameraEntry(Section):
     @model_validator(mode="before")
     @classmethod
     def _serial_alone(cls, given: object) -> object:
-        return {"serial": given} if isinstance(given, (str, int)) else given
+        return {"serial": given} if isinstance(given, (str, int, float)) else given
 
     @model_validator(mode="after")
     def _has_a_folder(self) -> "CameraEntry":
@@ -172,7 +185,7 @@ class TriggerConfig(Section):
 class EvenStops(Section):
     """Stops at equal distances."""
 
-    first_mm: float
+    first_mm: Number
     step_mm: Positive
     count: Count = Field(le=MAX_STOPS)
 

@@ -32,7 +32,7 @@ _TRANSPORTS: dict[str, Transport] = {"U3V": "usb", "GEV": "gige"}
 _ONE_LOOK_S = 2e-4  # harvesters takes a timeout of 0 to mean for ever.
 
 # harvesters would print a traceback for each fault that we report in our own words.
-_log = logging.getLogger(__name__)
+_log = logging.getLogger("harvesters.under_stenope")
 _log.addHandler(logging.NullHandler())
 
 
@@ -220,7 +220,10 @@ class GenTLCamera(NodeCamera):
         code = self._ask(buffer, "pixel_format")
         return [
             Payload(
-                data[self._ask(buffer, "image_offset") or 0 : self._ask(buffer, "size_filled") or None],
+                data[
+                    self._ask(buffer, "image_offset") or 0 : self._ask(buffer, "size_filled")
+                    or None
+                ],
                 self._format_name(code) if code else state.pixel_format,
                 self._ask(buffer, "width") or state.region.width,
                 self._ask(buffer, "height") or state.region.height,

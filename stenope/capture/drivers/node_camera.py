@@ -22,6 +22,7 @@ from stenope.model.errors import DeviceError
 Transport = Literal["usb", "gige", "other"]
 BUFFER_COUNT = 10
 _POLL_S = 0.003
+_LEFTOVER_S = 0.3
 _log = logging.getLogger(__name__)
 
 
@@ -39,7 +40,7 @@ def quietly(step: Callable[[], object]) -> None:
         step()
     except Exception as error:
         # Only its text: the error's traceback holds the very handles that are being let go.
-        _log.info("Teardown went on after: %s", str(error))
+        _log.debug("Teardown went on after: %s", str(error))
 
 
 class Library(ABC):
@@ -100,7 +101,7 @@ class NodeCamera(CameraDevice):
         self._hookup = Hookup()
         self._started = False
         self._frames_wanted = 0
-        self._frames_to_skip = 0
+        self._skip_next = False
 
     @abstractmethod
     def _connect(self) -> Nodes: ...
@@ -158,25 +159,30 @@ class NodeCamera(CameraDevice):
     def start(self) -> None:
         with self._calling("start", "Check its link, and run 'stenope rig check'."):
             self._setup()
-            self._frames_wanted = 0
             self._started = True
             self._begin()
+            # Some cameras keep a trigger that they had not answered when they were stopped.
+            if self._frames_wanted and self._hookup.source == "software":
+                self.grab(_LEFTOVER_S)
+            self._frames_wanted = 0
 
     def fire(self) -> None:
         with self._calling("be triggered"):
             if not self._started:
                 raise DeviceError(f"{self} must be started to be triggered.")
             if self._hookup.source == "free":
-                self._want_next_frame()
+                self._drop_earlier_frames()
             else:
                 self._setup()[0].nodes.execute("TriggerSoftware")
+            self._frames_wanted += 1
 
     def grab(self, timeout_s: float) -> Frame | None:
         deadline = time.monotonic() + timeout_s
         while True:
             with self._calling("deliver a frame"):
                 frame = self._poll() if self._started else None
-                if frame is not None and (self._hookup.source != "free" or self._is_wanted()):
+                if frame is not None and self._is_wanted():
+                    self._frames_wanted = max(self._frames_wanted - 1, 0)
                     return frame
             if time.monotonic() >= deadline:
                 return None
@@ -254,20 +260,16 @@ class NodeCamera(CameraDevice):
         self._configured = ledger, state
         return state
 
-    def _want_next_frame(self) -> None:
+    def _drop_earlier_frames(self) -> None:
         """Of a running stream, drop what is queued and the frame whose exposure has begun."""
         if not self._frames_wanted:
             for _ in range(BUFFER_COUNT):
                 self._poll()
-            self._frames_to_skip = 1
-        self._frames_wanted += 1
+            self._skip_next = True
 
     def _is_wanted(self) -> bool:
-        if self._frames_to_skip or not self._frames_wanted:
-            self._frames_to_skip = 0
-            return False
-        self._frames_wanted -= 1
-        return True
+        skipped, self._skip_next = self._skip_next, False
+        return self._hookup.source != "free" or (self._frames_wanted > 0 and not skipped)
 
     @contextmanager
     def _calling(self, doing: str, remedy: str = "Check its cable and power.") -> Iterator[None]:

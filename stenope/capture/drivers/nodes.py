@@ -117,7 +117,9 @@ class Ledger:
                 return objection
             present = self.nodes.read(name)
         if present is None or not _agree(present, value, tolerance):
-            return f"it {'reads' if self.nodes.writable(name) else 'is locked at'} {_shown(present)}"
+            return (
+                f"it {'reads' if self.nodes.writable(name) else 'is locked at'} {_shown(present)}"
+            )
         self.held[name] = present
         return None
 

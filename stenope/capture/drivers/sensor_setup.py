@@ -50,8 +50,8 @@ class SensorSetup(ABC):
         """Write the features, format and region, and turn the camera's processing off."""
         # Nodes unlock each other in an order that differs between models, hence two rounds.
         for _ in range(2):
-            for name, text in settings.features.items():
-                ledger.require_text(name, text, "features")
+            for name, value in settings.features.items():
+                ledger.require_text(name, str(value), "features")
             self._choose_format(ledger, settings)
             self._turn_processing_off(ledger, settings)
         _set_region(ledger, settings.region)

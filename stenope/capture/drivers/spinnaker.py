@@ -70,7 +70,9 @@ class SpinnakerNodes(Nodes):
     def _readable(self, name: str) -> tuple[int | None, Any]:
         """Return a readable node's type and a pointer of that type, else two ``None``."""
         node = self._map.GetNode(name)
-        return self._typed(node) if node is not None and self._spin.IsReadable(node) else (None, None)
+        return (
+            self._typed(node) if node is not None and self._spin.IsReadable(node) else (None, None)
+        )
 
     def _typed(self, node: Any) -> tuple[int | None, Any]:
         kind = node.GetPrincipalInterfaceType()
@@ -145,7 +147,9 @@ class Spinnaker(Library):
     def _identify(self, index: int) -> FoundCamera:
         camera = self.cameras.GetByIndex(index)
         nodes = SpinnakerNodes(self.pyspin, camera.GetTLDeviceNodeMap())
-        return FoundCamera(str(nodes.read("DeviceSerialNumber")), str(nodes.read("DeviceModelName")))
+        return FoundCamera(
+            str(nodes.read("DeviceSerialNumber")), str(nodes.read("DeviceModelName"))
+        )
 
     def _unload(self) -> None:
         if self.cameras is not None:
@@ -167,7 +171,9 @@ class SpinnakerCamera(NodeCamera):
         self._leads_clock = False
 
     def fire_action(self, group: Sequence[CameraDevice]) -> None:
-        masters = [one.name for one in group if isinstance(one, SpinnakerCamera) and one._leads_clock]
+        masters = [
+            one.name for one in group if isinstance(one, SpinnakerCamera) and one._leads_clock
+        ]
         if len(masters) > 1:
             raise DeviceError(
                 f"Cameras {' and '.join(masters)} each lead a PTP clock of their own. "

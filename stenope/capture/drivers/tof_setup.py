@@ -131,7 +131,10 @@ def _exposure_steps(nodes: Nodes) -> dict[str, float]:
 def _range_encoding(ledger: Ledger, usual_invalid: float | None) -> RangeEncoding:
     nodes = ledger.nodes
     ledger.attempt("Scan3dCoordinateSelector", "CoordinateC")
-    unit, mode = str(nodes.read("Scan3dDistanceUnit") or "Millimeter"), nodes.read("Scan3dOutputMode")
+    unit, mode = (
+        str(nodes.read("Scan3dDistanceUnit") or "Millimeter"),
+        nodes.read("Scan3dOutputMode"),
+    )
     scale = nodes.number("Scan3dCoordinateScale")
     unmeasured = str(mode).startswith(("Uncalibrated", "Disparity"))
     if scale is None or unit not in _METRES_PER_UNIT or unmeasured:
@@ -160,5 +163,7 @@ def _intrinsics_px(nodes: Nodes) -> tuple[float, float, float, float] | None:
     centre_y = nodes.number("Scan3dPrincipalPointV", "CalibOpticalCenterY")
     if not focal_x or centre_x is None or centre_y is None:
         return None
-    focal_y = nodes.number("CalibFocalLengthY") or focal_x * (nodes.number("Scan3dAspectRatio") or 1)
+    focal_y = nodes.number("CalibFocalLengthY") or focal_x * (
+        nodes.number("Scan3dAspectRatio") or 1
+    )
     return focal_x, focal_y, centre_x, centre_y
