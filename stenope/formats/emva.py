@@ -51,7 +51,7 @@ def read_descriptor(path: Path) -> list[EmvaSeries]:
         elif key not in ("", "v", "n", "l") and not key.startswith("#"):
             raise InputError(
                 f"{where}: '{line.strip()[:40]}' has no place here in an EMVA 1288 descriptor, "
-                "which lists 'i' lines under 'b' and 'd' lines. Mend it, or give a folder of frames."
+                "which lists 'i' lines under 'b' and 'd' lines. Mend it, or give a folder."
             )
     if not any(one.images for one in series):
         raise InputError(f"{path} lists no images. Give an EMVA 1288 descriptor or a folder.")

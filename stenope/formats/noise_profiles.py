@@ -25,6 +25,7 @@ from stenope.model.profile import (
 )
 
 FORMAT_VERSION = 1
+MAPS_SUFFIX = ".maps"
 
 _COMMENT = "variance = tau2 + kappa * (value - black_level), in the frames' own counts"
 _LINE_KEYS = ("tau2", "kappa", "black_level")
@@ -95,7 +96,7 @@ class NoiseFileWriter:
 
 def maps_folder(path: Path) -> Path:
     """Return the folder that holds a noise file's maps."""
-    return path.with_suffix(".maps")
+    return path.with_suffix(MAPS_SUFFIX)
 
 
 @contextmanager

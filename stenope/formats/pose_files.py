@@ -1,4 +1,4 @@
-"""What ``cameras.yaml`` holds beside its cameras: the scale, the rail, the devices and the solve."""
+"""What ``cameras.yaml`` holds beside its cameras: scale, rail, devices and the solve."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -13,7 +13,7 @@ from stenope.model.camera import Camera
 from stenope.model.poses import Device, Rail, RigPoses
 
 _METRES, _ARBITRARY = "m", "arbitrary"
-_MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
+MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
 
 
 def write_poses(path: Path, poses: RigPoses, solve: dict[str, Any]) -> None:
@@ -43,6 +43,17 @@ def read_poses(path: Path, views: Sequence[str] = ()) -> RigPoses:
     return RigPoses(cameras, metric, _read_rail(document, cameras), _read_devices(document))
 
 
+def describe_corners(ids: np.ndarray, pixels: np.ndarray) -> str:
+    """Return a picture's corners as one text of "number x y" triples, which is quick to parse."""
+    return " ".join(f"{i} {x:.4f} {y:.4f}" for i, (x, y) in zip(ids, pixels, strict=True))
+
+
+def parse_corners(text: str) -> tuple[np.ndarray, np.ndarray]:
+    """Return (corner,) numbers and (corner, 2) pixels; raise ``ValueError`` for a damaged text."""
+    rows = _finite(text.split(), (-1, 3))
+    return rows[:, 0].astype(np.intp), rows[:, 1:]
+
+
 def _is_view_of(view: str, device: str) -> bool:
     return view.rpartition("_stop")[0] == device
 
@@ -53,7 +64,7 @@ def _read_devices(document: YamlFile) -> dict[str, Device]:
             str(name): Device(str(one["serial"]), tuple(int(side) for side in one["region"]))
             for name, one in (document.data.get("devices") or {}).items()
         }
-    except _MALFORMED as error:
+    except MALFORMED as error:
         raise document.fault(
             ["devices"], "each device needs a serial and a region. Mend it, or calibrate again."
         ) from error
@@ -71,7 +82,7 @@ def _read_rail(document: YamlFile, cameras: dict[str, Camera]) -> Rail | None:
             for device, one in rail["cameras"].items()
         }
         return Rail(_finite(rail["direction_world"], (3,)), at_zero)
-    except _MALFORMED as error:
+    except MALFORMED as error:
         raise document.fault(
             ["rail"],
             "a rail needs direction_world, and for each camera lens_of, which names a listed "

@@ -254,7 +254,10 @@ def _jacobian(
         by_lens[..., term] = (project(nudged, fisheye, points_cam) - pixels) / _STEP
     nudge = _STEP * np.maximum(np.linalg.norm(points_cam, axis=1, keepdims=True), _NEAREST)
     by_cam = np.stack(
-        [(project(lenses, fisheye, points_cam + nudge * one) - pixels) / nudge for one in np.eye(3)],
+        [
+            (project(lenses, fisheye, points_cam + nudge * one) - pixels) / nudge
+            for one in np.eye(3)
+        ],
         axis=-1,
     )
     by_world = by_cam @ cameras[:, :3, :3]

@@ -16,6 +16,7 @@ from stenope.model.camera import Camera
 from stenope.model.errors import CalibrationMismatchError
 from stenope.model.noise import NoiseModel
 from stenope.model.poses import RigPoses
+from stenope.model.profile import Readout
 from stenope.workflows.noise_choice import Correction, ViewReadout, choose_noise, readout_of
 
 logger = logging.getLogger(__name__)
@@ -84,9 +85,9 @@ def choose_calibrations(
 
 def _view_readout(name: str, shape: tuple[int, ...], take: Take | None) -> ViewReadout:
     if take is None:
-        return ViewReadout.unrecorded(name, shape)
+        return ViewReadout(name, shape, Readout(name))
     device = take.views[name].device
-    return ViewReadout(name, shape, readout_of(device), device.exposure_us, device.white_level)
+    return ViewReadout(name, shape, readout_of(device), device.exposure_us)
 
 
 def _choose_cameras(
@@ -105,7 +106,7 @@ def _choose_cameras(
         more = [f"and {len(listed) - 30} more."] if len(listed) > 30 else []
         raise CalibrationMismatchError(
             "\n  ".join([f"The cameras in {path} do not fit these views:", *listed[:30], *more])
-            + "\nCalibrate poses again, give the right file with --cameras, or leave those views out."
+            + "\nCalibrate poses again, give another file with --cameras, or leave them out."
         )
     return cameras
 

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -32,12 +32,6 @@ class ViewReadout:
     shape: tuple[int, ...]
     readout: Readout
     exposure_us: float | None = None
-    white_level: float | None = None
-
-    @classmethod
-    def unrecorded(cls, name: str, shape: tuple[int, ...]) -> "ViewReadout":
-        """A view from a plain folder, of which only the name is known."""
-        return cls(name, shape, Readout(name))
 
 
 @dataclass(frozen=True)
@@ -184,8 +178,6 @@ class _Chooser:
 
     def choose(self, stored: StoredProfile, view: ViewReadout, identified: bool) -> NoiseChoice:
         made_for, noise = stored.profile.readout, stored.profile.noise_model()
-        if view.white_level is not None:
-            noise = replace(noise, floor_level=0.0, white_level=noise.white_level or view.white_level)
         if made_for.gain_db is None and view.readout.gain_db is not None and made_for.camera:
             self._warn(view, "the profile states no gain. See that it was made at this take's.")
         if made_for.gain_db is not None and view.readout.gain_db is None:

@@ -69,7 +69,9 @@ def fit_line(
         if straight := _bow(curve[fitted], anchor[fitted], levels.step, line) <= allowed_bow:
             break
     top = unsaturated & (curve.mean >= high - 0.1 * (high - low))
-    bend = float(np.average(curve.variance[top] / line(curve.mean[top]), weights=curve.freedom[top]))
+    bend = float(
+        np.average(curve.variance[top] / line(curve.mean[top]), weights=curve.freedom[top])
+    )
     _check_line(curve[unsaturated], line, straight and abs(bend - 1) <= GROSS_BEND)
 
     tau2, tau2_doubt = line.at(black_level or 0.0)

@@ -78,8 +78,9 @@ def planes_of(channel_count: int, bayer: str | None) -> list[Plane]:
 
 def find_levels(frames: Iterable[np.ndarray], white_level: float | None = None) -> Levels:
     """Infer the limits from where samples pile up, given a frame of every series."""
-    tops, zeros, step = [], 0, 0
+    tops, zeros, step, unsigned = [], 0, 0, False
     for frame in frames:
+        unsigned = frame.dtype.kind == "u"
         values, counts = np.unique(frame[np.isfinite(frame)], return_counts=True)
         if not len(values):
             continue
@@ -89,8 +90,10 @@ def find_levels(frames: Iterable[np.ndarray], white_level: float | None = None) 
         whole = step >= 0 and np.array_equal(values, np.rint(values))
         step = int(np.gcd.reduce(np.diff(values).astype(np.int64), initial=step)) if whole else -1
     top, piled = max(tops, default=(0.0, False))
-    white = top if piled else white_level
-    return Levels(0.0 if zeros >= _LEAST_PILE else None, white, float(max(step, 0)))
+    if white_level is not None and step > 1:
+        white_level -= white_level % step
+    floor = 0.0 if unsigned or zeros >= _LEAST_PILE else None
+    return Levels(floor, top if piled else white_level, float(max(step, 0)))
 
 
 def measure_series(

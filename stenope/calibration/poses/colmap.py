@@ -122,7 +122,9 @@ def _run(folder: Path, view_count: int, progress: Progress) -> None:
     log, start_s = folder / "log.txt", time.monotonic()
     with (
         log.open("wb") as output,
-        subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output) as process,
+        subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+        ) as process,
     ):
         try:
             while process.poll() is None:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from stenope.calibration.poses import pictures
-from stenope.calibration.poses.board import Board
+from stenope.model.board import Board
 
 LEAST_CORNERS = 6
 
@@ -30,9 +30,9 @@ class Corners:
     pixels: np.ndarray
 
 
-def detect(image: np.ndarray, board: Board, mosaic: bool = False) -> Corners | None:
+def detect(image: np.ndarray, board: Board) -> Corners | None:
     """Return the corners of a board, or None. A chessboard must be seen whole."""
-    grey = pictures.grey_of(image, mosaic)
+    grey = pictures.grey_of(image)
     for small, factor in _search_copies(grey):
         found = _find_charuco(small, board) if board.charuco else _find_chessboard(small, board)
         if found:
@@ -41,9 +41,9 @@ def detect(image: np.ndarray, board: Board, mosaic: bool = False) -> Corners | N
     return None
 
 
-def glance(image: np.ndarray, board: Board, mosaic: bool = False) -> np.ndarray | None:
+def glance(image: np.ndarray, board: Board) -> np.ndarray | None:
     """Return (corner, 2) rough pixels, or None, quickly enough for a live display."""
-    small, factor = pictures.reduced(pictures.grey_of(image, mosaic), _GLANCE_SIDE_PX)
+    small, factor = pictures.reduced(pictures.grey_of(image), _GLANCE_SIDE_PX)
     picture = pictures.to_bytes(small)
     if board.charuco:
         found = _find_charuco(picture, _best_layout([picture], board))
@@ -52,17 +52,17 @@ def glance(image: np.ndarray, board: Board, mosaic: bool = False) -> np.ndarray 
     return pictures.enlarged_pixels(found.pixels, factor) if found else None
 
 
-def settle_layout(images: Iterable[np.ndarray], board: Board, mosaic: bool = False) -> Board:
+def settle_layout(images: Iterable[np.ndarray], board: Board) -> Board:
     """Return the ChArUco board that some pictures show: its dictionary, layout and orientation."""
     if not board.charuco:
         return board
-    copies = [next(_search_copies(pictures.grey_of(image, mosaic)))[0] for image in images]
+    copies = [next(_search_copies(pictures.grey_of(image)))[0] for image in images]
     return _best_layout(copies, board)
 
 
-def chessboard_size(image: np.ndarray, mosaic: bool = False) -> tuple[int, int] | None:
+def chessboard_size(image: np.ndarray) -> tuple[int, int] | None:
     """Return the inner corners of the chessboard in a picture, whatever its size, longer first."""
-    picture = next(_search_copies(pictures.grey_of(image, mosaic)))[0]
+    picture = next(_search_copies(pictures.grey_of(image)))[0]
     if min(picture.shape) < 16:
         return None
     flags = cv2.CALIB_CB_LARGER | cv2.CALIB_CB_NORMALIZE_IMAGE

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stenope.calibration.poses.board import Board
 from stenope.calibration.poses.placing import Placement, Sightings, first_lens, place
 from stenope.calibration.poses.solution import Solution, Station, ViewFit, fit_rail, rides_rail
 from stenope.imaging.bundle import (
@@ -19,6 +18,7 @@ from stenope.imaging.bundle import (
     residuals,
     rms_px,
 )
+from stenope.model.board import Board
 from stenope.model.camera import Camera
 from stenope.model.errors import InputError
 from stenope.model.poses import Rail
@@ -123,7 +123,9 @@ def _start(
     lens_of_view = np.array([devices.index(one.device) for one in stations])
     poses, direction = [placement.cam_from_world[one.name] for one in stations], np.zeros(3)
     if on_rail:
-        posed = {one.name: Camera(np.eye(3), placement.cam_from_world[one.name]) for one in stations}
+        posed = {
+            one.name: Camera(np.eye(3), placement.cam_from_world[one.name]) for one in stations
+        }
         direction, at_zero = fit_rail(stations, posed)
         poses = [at_zero[device] for device in devices]
     given = {one.device for one in stations if one.lens}
@@ -268,6 +270,17 @@ def _solution(
         at_zero = {name: bundle.camera(i, sizes[name]) for i, name in enumerate(problem.devices)}
         rail = Rail(bundle.rail_direction, at_zero)
         cameras = {one.name: rail.camera_at(one.device, one.reading_m or 0.0) for one in stations}
-    boards = bundle.world_from_object[np.unique(problem.seen.object)]
-    points = np.einsum("bij,pj->bpi", boards[:, :3, :3], bundle.points) + boards[:, None, :3, 3]
-    return Solution(cameras, fits, True, points.reshape(-1, 3), rail)
+    used = np.unique(problem.seen.object)
+    boards = {problem.instants[index]: bundle.world_from_object[index] for index in used}
+    points = [bundle.points @ pose[:3, :3].T + pose[:3, 3] for pose in boards.values()]
+    return Solution(cameras, fits, True, np.concatenate(points), rail, world_from_board=boards)
+
+
+def as_moving_camera(solution: Solution, board: Board) -> Solution:
+    """Turn one camera that saw many boards into a view for each picture, around one board."""
+    (camera,) = solution.cameras.values()
+    cameras = {
+        name: replace(camera, cam_from_world=pose)
+        for name, pose in solution.world_from_board.items()
+    }
+    return replace(solution, cameras=cameras, points_world=board.points_m, world_from_board={})

@@ -139,9 +139,9 @@ def _with_supported_lenses(
     bundle = adjust(bundle, seen, free, outlier_px=3 * typical_px + 1e-3, rounds=25)
     deviations = lens_deviations(bundle, seen, free)[:, 0]
     doubts = deviations / np.abs(bundle.lenses[:, 0])
-    doubtful = [name for name, one in zip(devices, doubts, strict=True) if one > _WORRYING_FOCAL_DOUBT]
-    how = "is undetermined" if doubts.max() > _USELESS_FOCAL_DOUBT else (
-        f"is known only to {doubts.max():.0%}")  # fmt: skip
+    doubtful = [devices[index] for index in np.flatnonzero(doubts > _WORRYING_FOCAL_DOUBT)]
+    useless = doubts.max() > _USELESS_FOCAL_DOUBT
+    how = "is undetermined" if useless else f"is known only to {doubts.max():.0%}"
     warning = (
         f"{listed(doubtful)}: the focal length {how}, so depth may be stretched. The poses still "
         "serve for denoising. Turn the camera between views, or give --intrinsics."

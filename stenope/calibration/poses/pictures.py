@@ -6,13 +6,13 @@ import numpy as np
 _MOSAIC_SMOOTHING = np.array([0.25, 0.5, 0.25], np.float32)
 
 
-def grey_of(image: np.ndarray, mosaic: bool = False) -> np.ndarray:
+def grey_of(image: np.ndarray) -> np.ndarray:
     """Return (row, column) float32 brightness from about 0 to 1, on the image's own grid."""
     grey = np.atleast_3d(image).mean(axis=2, dtype=np.float32)
     finite = np.isfinite(grey)
     if not finite.all():
         grey[~finite] = np.median(grey[finite]) if finite.any() else 0
-    if mosaic:
+    if _is_mosaic(grey):
         # Exactly cancels every pattern of period 2, and shifts nothing.
         grey = cv2.sepFilter2D(grey, -1, _MOSAIC_SMOOTHING, _MOSAIC_SMOOTHING)
     step = max(min(grey.shape) // 200, 1)
@@ -20,9 +20,20 @@ def grey_of(image: np.ndarray, mosaic: bool = False) -> np.ndarray:
     return (grey - np.float32(low)) / np.float32(high - low or 1)
 
 
+def _is_mosaic(grey: np.ndarray) -> bool:
+    """Whether the finest chequer keeps its sign over whole blocks, as noise and detail do not."""
+    height, width = (side // 16 for side in grey.shape)
+    if not height * width:
+        return False
+    cells = grey[: 16 * height, : 16 * width]
+    chequer = cells[::2, ::2] - cells[1::2, ::2] - cells[::2, 1::2] + cells[1::2, 1::2]
+    blocks = cv2.resize(chequer, (width, height), interpolation=cv2.INTER_AREA)
+    return bool(np.mean(blocks**2) > 4 * np.mean(chequer**2) / 64)
+
+
 def noise_of(grey: np.ndarray) -> float:
-    """Return the standard deviation of white noise, from the finest diagonal detail."""
-    detail = grey[:-1, :-1] - grey[1:, :-1] - grey[:-1, 1:] + grey[1:, 1:]
+    """Return the standard deviation of the noise, from pixels too far apart to share it."""
+    detail = grey[:-2, :-2] - grey[2:, :-2] - grey[:-2, 2:] + grey[2:, 2:]
     return float(np.median(np.abs(detail[::3, ::3]))) / (2 * 0.6745)
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from stenope.calibration.poses.board import Board
 from stenope.calibration.poses.detection import Corners
+from stenope.model.board import Board
 from stenope.model.camera import Camera
 from stenope.model.errors import InputError
 

@@ -51,6 +51,7 @@ class Solution:
         points_world: (point, 3) board corners or scene points.
         held_out_rms_px: the error on pictures that the fit had not seen.
         focal_deviation_px: each device's standard error, where its lens was fitted.
+        world_from_board: the board's pose at each instant that was used.
         set_aside: (view, instant) of the pictures that were found bad.
         warnings: sentences for the user.
     """
@@ -62,6 +63,7 @@ class Solution:
     rail: Rail | None = None
     held_out_rms_px: float | None = None
     focal_deviation_px: Mapping[str, float] = field(default_factory=dict)
+    world_from_board: Mapping[str, np.ndarray] = field(default_factory=dict)
     set_aside: Sequence[tuple[str, str]] = ()
     warnings: Sequence[str] = ()
 
@@ -87,7 +89,9 @@ def rides_rail(stations: Sequence[Station]) -> bool:
     return len(readings) == len(stations) and float(np.ptp(readings)) > 1e-6
 
 
-def fit_rail(stations: Sequence[Station], cameras: Mapping[str, Camera]) -> tuple[np.ndarray, dict]:
+def fit_rail(
+    stations: Sequence[Station], cameras: Mapping[str, Camera]
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Return the direction, and each device's pose at 0, that best explain its stops' poses."""
     devices = list(dict.fromkeys(station.device for station in stations))
     design = np.array(
@@ -97,7 +101,9 @@ def fit_rail(stations: Sequence[Station], cameras: Mapping[str, Camera]) -> tupl
     direction, *origins = np.linalg.lstsq(design, centres, rcond=None)[0]
     poses = {}
     for device, origin in zip(devices, origins, strict=True):
-        turns = [cameras[one.name].cam_from_world[:3, :3] for one in stations if one.device == device]
+        turns = [
+            cameras[one.name].cam_from_world[:3, :3] for one in stations if one.device == device
+        ]
         left, _, right = np.linalg.svd(np.sum(turns, axis=0))
         poses[device] = np.eye(4)
         poses[device][:3] = left @ right @ np.column_stack([np.eye(3), -origin])

@@ -1,0 +1,145 @@
+"""``stenope calibrate noise`` and ``calibrate poses``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stenope.cli.terminal import AsJson, Overwrite, Take, print_json, print_table, progress_bar
+
+OutputFile = Annotated[
+    Path,
+    typer.Option(
+        "--output", "-o", metavar="FILE", help="A new YAML file. The report goes beside it."
+    ),
+]
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(no_args_is_help=True, help="Measure sensors' noise and cameras' poses.")
+    group.command()(noise)
+    group.command()(poses)
+    app.add_typer(group, name="calibrate")
+
+
+def noise(
+    source: Annotated[
+        Path,
+        typer.Argument(
+            metavar="INPUT",
+            help="A session, a folder of frames of a still scene, one such folder for each "
+            "camera, or an EMVA 1288 descriptor.",
+        ),
+    ],
+    output: OutputFile = Path("noise.yaml"),
+    dark: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Frames with the lens capped, laid out as INPUT is."),
+    ] = None,
+    flat: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Frames of an evenly lit surface, for the response map."),
+    ] = None,
+    take: Take = None,
+    bayer: Annotated[
+        str | None, typer.Option(metavar="RGGB", help="A mosaic's pattern, to fit each colour.")
+    ] = None,
+    black_level: Annotated[
+        float | None,
+        typer.Option(metavar="B", help="The value of no light, if there are no darks."),
+    ] = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Fit variance = tau2 + kappa * (value - black level) for each camera, gain and colour."""
+    from stenope.workflows.calibrating.noise import calibrate_noise
+
+    with progress_bar() as progress:
+        result = calibrate_noise(
+            source,
+            output,
+            dark=dark,
+            flat=flat,
+            take=take,
+            bayer=bayer,
+            black_level=black_level,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    if as_json:
+        return print_json(result.summary())
+    keys = ("gain_db", "tau2", "kappa", "black_level")
+    rows = (
+        [one["camera"], one["channel"], *(_figure(one[key]) for key in keys)]
+        for one in result.summary()["profiles"]
+    )
+    print_table(["Camera", "Channel", "Gain, dB", "tau2", "kappa", "Black level"], rows)
+    return print(f"Wrote {result.file} and {result.report}.")
+
+
+def poses(
+    source: Annotated[
+        Path,
+        typer.Argument(
+            metavar="INPUT",
+            help="A session, a folder for each camera, one camera's folder, or an earlier "
+            "cameras.yaml to solve again.",
+        ),
+    ],
+    output: OutputFile = Path("cameras.yaml"),
+    board: Annotated[
+        str | None,
+        typer.Option(
+            "--board",
+            metavar="BOARD",
+            help="chessboard:9x6:25mm (inner corners) or charuco:8x6:40mm:30mm (squares, square, "
+            "marker). With none, the scene's own features are used.",
+        ),
+    ] = None,
+    intrinsics: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Keep this camera file's lenses. Its poses are ignored."),
+    ] = None,
+    take: Take = None,
+    fisheye: Annotated[
+        bool, typer.Option("--fisheye", help="Fit the equidistant model, for very wide lenses.")
+    ] = False,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Find the cameras' lenses and poses, from a board or from the scene."""
+    from stenope.workflows.calibrating.poses import calibrate_poses
+
+    with progress_bar() as progress:
+        result = calibrate_poses(
+            source,
+            output,
+            board=board,
+            intrinsics=intrinsics,
+            take=take,
+            fisheye=fisheye,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    if as_json:
+        return print_json(result.summary())
+    solution = result.solution
+    scale, unit = (1000, "mm") if solution.metric else (1, "arbitrary")
+    nearest = {view: [other, _figure(scale * gap)] for other, view, gap in solution.baselines()}
+    rows = (
+        [
+            name,
+            _figure(camera.intrinsics[0, 0]),
+            _figure(solution.fits[name].rms_px if name in solution.fits else None, 2),
+            *nearest.get(name, ["", ""]),
+        ]
+        for name, camera in solution.cameras.items()
+    )
+    print_table(["View", "Focal, px", "RMS, px", "Nearest view", f"Baseline, {unit}"], rows)
+    held_out = f", {solution.held_out_rms_px:.3f} px held out" if solution.held_out_rms_px else ""
+    print(f"RMS error {solution.rms_px:.3f} px{held_out}.")
+    return print(f"Wrote {result.files['file']} and {result.files['report']}.")
+
+
+def _figure(value: float | None, digits: int = 5) -> str:
+    return "-" if value is None else f"{value:.{digits}g}"

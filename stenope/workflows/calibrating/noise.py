@@ -1,0 +1,153 @@
+"""``calibrate noise``: fit every camera, and write ``noise.yaml``, its maps and its report."""
+
+import logging
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stenope.calibration.noise.sensor import SensorCalibration, calibrate_sensor
+from stenope.formats.noise_profiles import NoiseFileWriter, read_noise_file, writing_noise_file
+from stenope.formats.outputs import check_output_file
+from stenope.formats.session import Session
+from stenope.model.errors import InputError
+from stenope.model.profile import NoiseProfile
+from stenope.model.progress import Progress, silent, span
+from stenope.model.views import BAYER_PATTERNS
+from stenope.report import noise_calibration as report
+from stenope.workflows.calibrating.noise_inputs import SensorFrames, gather_frames
+from stenope.workflows.calibrating.results import adopt, report_beside
+from stenope.workflows.noise_choice import same_settings
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class NoiseResult:
+    """The new profiles, and where they were written.
+
+    Attributes:
+        defect_counts: for each profile; None without dark frames.
+        session_copy: the copy that the session now uses, if the frames came from one.
+    """
+
+    profiles: list[NoiseProfile]
+    defect_counts: list[int | None]
+    file: Path
+    report: Path
+    session_copy: Path | None
+    warnings: list[str]
+
+    def summary(self) -> dict[str, Any]:
+        """Plain data, with an entry for each camera, gain and channel."""
+        entries = [
+            asdict(profile.readout)
+            | asdict(channel)
+            | {"white_level": profile.white_level, "defective_pixels": defects}
+            for profile, defects in zip(self.profiles, self.defect_counts, strict=True)
+            for channel in profile.channels
+        ]
+        files = {"file": self.file, "report": self.report, "session_copy": self.session_copy}
+        return {"profiles": entries, **files, "warnings": self.warnings}
+
+
+def calibrate_noise(
+    source: Path,
+    output: Path,
+    *,
+    dark: Path | None = None,
+    flat: Path | None = None,
+    take: str | None = None,
+    bayer: str | None = None,
+    black_level: float | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> NoiseResult:
+    """Fit the noise of every camera in a session, folder or EMVA 1288 set.
+
+    Args:
+        output: the profile. Its maps' folder and its report are named after it.
+        dark, flat: folders laid out as ``source`` is. A session's own takes are found unasked.
+        bayer: the mosaic's pattern, where the files do not state it.
+        black_level: in counts, where there are no dark frames.
+    """
+    if bayer and bayer.upper() not in BAYER_PATTERNS:
+        raise InputError(f"'{bayer}' is no Bayer pattern. Give one of {', '.join(BAYER_PATTERNS)}.")
+    if black_level is not None and not np.isfinite(black_level):
+        raise InputError(f"The black level cannot be {black_level}. Give it in counts.")
+    report_path = report_beside(output)
+    for path in (output, report_path):
+        check_output_file(path, inputs=[source], overwrite=overwrite)
+    sensors, session = gather_frames(source, take, dark, flat)
+    sections, warnings, faults = [], [], []
+    with writing_noise_file(output) as writer:
+        for index, sensor in enumerate(sensors):
+            name = _title(sensor, sensors)
+            sensor = replace(
+                sensor,
+                bayer=sensor.bayer or (bayer and bayer.upper()),
+                black_level=sensor.black_level if black_level is None else black_level,
+            )
+            share = span(progress, index / len(sensors), (index + 1) / len(sensors))
+            try:
+                found = _calibrate(sensor, share)
+            except InputError as error:
+                faults.append(f"{name}: {error}")
+                continue
+            writer.add(profile := _profile(sensor, found), found.pattern)
+            sections.append(_section(name, profile, found, len(sensors)))
+            warnings += [f"{name}: {warning}" for warning in found.warnings]
+        if faults:
+            raise InputError("\n".join(faults))
+        profiles = [stored.profile for stored in writer.stored]
+        _keep_other_settings(writer, session)
+    for warning in warnings:
+        logger.warning("%s", warning)
+    report.write_report(report_path, str(source), sections, warnings)
+    defects = [section.defect_count for section in sections]
+    copy = adopt(session, "noise", output)
+    return NoiseResult(profiles, defects, output, report_path, copy, warnings)
+
+
+def _title(sensor: SensorFrames, sensors: list[SensorFrames]) -> str:
+    name = sensor.readout.camera or "camera"
+    several = sum(one.readout.camera == name for one in sensors) > 1
+    return f"{name} at {sensor.readout.describe_settings()}" if several else name
+
+
+def _calibrate(sensor: SensorFrames, progress: Progress) -> SensorCalibration:
+    return calibrate_sensor(
+        sensor.series,
+        bayer=sensor.bayer,
+        black_level=sensor.black_level,
+        white_level=sensor.white_level,
+        progress=progress,
+    )
+
+
+def _profile(sensor: SensorFrames, found: SensorCalibration) -> NoiseProfile:
+    channels = tuple(fit.noise for fit in found.fits)
+    return NoiseProfile(sensor.readout, channels, found.levels.floor, found.levels.white)
+
+
+def _section(
+    name: str, profile: NoiseProfile, found: SensorCalibration, sensor_count: int
+) -> report.Section:
+    curves = [
+        report.ChannelCurve(fit.curve.mean, fit.curve.variance, fit.error, fit.fitted)
+        for fit in found.fits
+    ]
+    evidence = report.Evidence(found.picture, found.left_out, found.flicker, found.frame_count)
+    return report.section(name, profile, curves, evidence, found.pattern, sensor_count)
+
+
+def _keep_other_settings(writer: NoiseFileWriter, session: Session | None) -> None:
+    """A session's profiles for other cameras and gains stay in use beside the new ones."""
+    if not (session and (earlier := session.calibration("noise"))):
+        return
+    new = [stored.profile.readout for stored in writer.stored]
+    for stored in read_noise_file(earlier):
+        old = stored.profile.readout
+        if old.serial and not any(old.serial == n.serial and same_settings(old, n) for n in new):
+            writer.carry_over(stored)

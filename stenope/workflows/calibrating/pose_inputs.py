@@ -1,0 +1,219 @@
+"""The views to be placed, and their pictures, from folders or a session."""
+
+import logging
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from stenope.calibration.poses import pictures
+from stenope.calibration.poses.placing import listed
+from stenope.calibration.poses.solution import Station
+from stenope.formats.footage import FLAT_INSTANT, Footage, Frame, open_footage
+from stenope.formats.images import list_images, read_header
+from stenope.formats.pose_files import read_poses
+from stenope.formats.session import DeviceRecord, Session, is_session
+from stenope.formats.timestamps import pair_by_time
+from stenope.imaging.bundle import lens_of
+from stenope.model.camera import Camera
+from stenope.model.errors import InputError
+from stenope.model.poses import Device
+
+LEAST_SIDE_PX = 48
+
+_MOST_AVERAGED = 16
+_CAMERA_AND_NUMBER = re.compile(r"(left|right|l|r|cam(?:era)?_?\w(?=[_-]))[_-]?([0-9]+)", re.I)
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class PoseInputs:
+    """What there is to calibrate from.
+
+    Attributes:
+        frames: by (view, instant).
+        board: the one that a take says it shows.
+        hand_held: whether one camera's pictures of a board each become a view.
+        still: whether a view's frames show one scene, and so may be averaged.
+    """
+
+    stations: list[Station]
+    frames: dict[tuple[str, str], Frame]
+    session: Session | None = None
+    takes: list[str] = field(default_factory=list)
+    devices: dict[str, Device] = field(default_factory=dict)
+    board: str | None = None
+    hand_held: bool = False
+    still: bool = False
+
+    def read(self, view: str, instant: str) -> np.ndarray:
+        """Return one picture, if it is of its view's size."""
+        frame = self.frames[view, instant]
+        image = frame.read()
+        width, height = next(one.size_px for one in self.stations if one.name == view)
+        if image.shape[:2] != (height, width):
+            raise InputError(
+                f"{frame.path} is {image.shape[1]}×{image.shape[0]} pixels, and the other pictures "
+                f"of {view} are {width}×{height}. Give each camera and size a folder of its own."
+            )
+        return image
+
+    def read_grey(self, view: str) -> np.ndarray:
+        """Return a view's picture of the scene, for finding features in."""
+        instants = [instant for name, instant in self.frames if name == view]
+        total = np.zeros(1, np.float32)
+        for instant in instants[: _MOST_AVERAGED if self.still else 1]:
+            total = total + self.read(view, instant)
+        return pictures.grey_of(total)
+
+
+def gather_views(source: Path, take: str | None, with_board: bool) -> PoseInputs:
+    """List the views under ``source``. In a session, a board take goes before a scene."""
+    footage = _footage(source, take)
+    if footage.take:
+        return _recorded(footage, all_passes=take is None and is_session(source))
+    folder = source.resolve().name
+    frames = {
+        (view, instant): frame
+        for instant, views in footage.instants.items()
+        for view, frame in views.items()
+    }
+    if FLAT_INSTANT in footage.instants:
+        pictures_by_stem = footage.instants[FLAT_INSTANT]
+    elif len(footage.views) == 1 and not with_board:
+        pictures_by_stem = {instant: frame for (_, instant), frame in frames.items()}
+    else:
+        return PoseInputs(_stations(frames), frames)
+    if with_board:
+        frames, hand_held = _as_sequences(folder, pictures_by_stem)
+        return PoseInputs(_stations(frames), frames, hand_held=hand_held)
+    frames = {(stem, FLAT_INSTANT): frame for stem, frame in pictures_by_stem.items()}
+    stations = _stations(frames)
+    # Pictures of one size are taken for one camera's.
+    label = "{0} ({1}×{2})" if len({one.size_px for one in stations}) > 1 else "{0}"
+    stations = [replace(one, device=label.format(folder, *one.size_px)) for one in stations]
+    return PoseInputs(stations, frames)
+
+
+def with_lenses(stations: Sequence[Station], path: Path) -> list[Station]:
+    """Return the views with the lenses of a camera file: each one's own, or the file's only one."""
+    poses = read_poses(path, [one.name for one in stations])
+    known = poses.cameras | (poses.rail.cameras_at_zero if poses.rail else {})
+    distinct = {lens_of(camera).tobytes(): camera for camera in known.values()}
+    named = any(one.name in known or one.device in known for one in stations)
+    one_device = len({one.device for one in stations}) == 1
+    only = next(iter(known.values())) if len(distinct) == 1 and (one_device or not named) else None
+    lenses = {one.name: known.get(one.name) or known.get(one.device) or only for one in stations}
+    if missing := [name for name, lens in lenses.items() if lens is None]:
+        raise InputError(
+            f"{path} has no lens for {listed(missing)}; it names {listed(list(known))}. "
+            "Name each camera as its view or folder is named, or give a file with one lens."
+        )
+    given = [replace(one, lens=_checked(lenses[one.name], one, path)) for one in stations]
+    shared = len({(one.device, lens_of(one.lens).tobytes()) for one in given if one.lens})
+    if shared == len({one.device for one in given}):
+        return given
+    return [replace(one, device=one.name, reading_m=None) for one in given]
+
+
+def _checked(lens: Camera | None, station: Station, path: Path) -> Camera:
+    assert lens is not None
+    centre = lens.intrinsics[:2, 2]
+    outside = np.any(np.abs(centre / station.size_px - 0.5) > 0.4)
+    if tuple(lens.size_px) != station.size_px if lens.size_px else outside:
+        raise InputError(
+            f"{path}: the lens of {station.name} was calibrated at another picture size than its "
+            "{}×{} pixels. Give intrinsics for this size.".format(*station.size_px)
+        )
+    return replace(lens, cam_from_world=np.eye(4), size_px=station.size_px)
+
+
+def _footage(source: Path, take: str | None) -> Footage:
+    if source.is_dir() and not take and not is_session(source) and len(list_images(source)) < 2:
+        folders = (path for path in sorted(source.iterdir()) if path.is_dir())
+        cameras = {path.name: list_images(path) for path in folders if path.name[0] != "."}
+        cameras = {name: paths for name, paths in cameras.items() if paths}
+        stems = [path.stem for paths in cameras.values() for path in paths]
+        if len(set(stems)) == len(stems) and (instants := pair_by_time(cameras)):
+            frames = {
+                instant: {name: Frame(path) for name, path in paths.items()}
+                for instant, paths in instants.items()
+            }
+            return Footage(source, list(cameras), frames)
+    return open_footage(source, take, ("board", "scene", "still"))
+
+
+def _stations(frames: Mapping[tuple[str, str], Frame]) -> list[Station]:
+    first: dict[str, Frame] = {}
+    for (view, _), frame in frames.items():
+        first.setdefault(view, frame)
+    stations = []
+    for view, frame in first.items():
+        height, width, _ = read_header(frame.path).shape
+        if min(height, width) < LEAST_SIDE_PX:
+            raise InputError(
+                f"{frame.path} is only {width}×{height} pixels. "
+                f"Poses take pictures of at least {LEAST_SIDE_PX} pixels a side."
+            )
+        stations.append(Station(view, view, (width, height)))
+    return stations
+
+
+def _as_sequences(
+    folder: str, frames: Mapping[str, Frame]
+) -> tuple[dict[tuple[str, str], Frame], bool]:
+    """A flat folder of a board is one camera's, unless its names go left01, right01 and so on."""
+    named = {
+        (found[1], found[2]): frame
+        for stem, frame in frames.items()
+        if (found := _CAMERA_AND_NUMBER.fullmatch(stem))
+    }
+    cameras = list(dict.fromkeys(camera for camera, _ in named))
+    if len(named) == len(frames) and len(cameras) > 1:
+        logger.info("By their names, the pictures are of the cameras %s.", listed(cameras))
+        return named, False
+    return {(folder, stem): frame for stem, frame in frames.items()}, True
+
+
+def _recorded(footage: Footage, all_passes: bool) -> PoseInputs:
+    session, take = footage.session, footage.take
+    assert session is not None and take is not None
+    passes = [footage]
+    if all_passes and take.kind == "rail" and take.purpose == "board":
+        # The board must stand still while the carriage passes, so each of its poses is a take.
+        passes += [
+            open_footage(session.folder, one.name)
+            for one in session.takes()
+            if (one.purpose, one.board) == ("board", take.board)
+            and one.record.stops_m == take.record.stops_m
+            and one.name != take.name
+            and one.instants
+            and _devices(one.devices) == _devices(take.devices)
+        ]
+    stations = [
+        Station(name, view.device.name, view.device.region[2:], view.rail_position_m)
+        for name, view in take.views.items()
+    ]
+    frames = {
+        (name, f"{one.folder.name}/{instant}"): frame
+        for one in passes
+        for instant, views in one.instants.items()
+        for name, frame in views.items()
+        if name in take.views
+    }
+    return PoseInputs(
+        stations,
+        frames,
+        session,
+        [one.folder.name for one in passes],
+        _devices(take.devices),
+        (take.board or "") if take.purpose == "board" else None,
+        still=take.kind == "rail" or take.purpose == "still",
+    )
+
+
+def _devices(records: Mapping[str, DeviceRecord]) -> dict[str, Device]:
+    return {name: Device(one.serial, tuple(one.region)) for name, one in records.items()}
