@@ -9,8 +9,9 @@ from stenope.denoise.sensors.neighbours import nearest_views
 from stenope.imaging.transfer import transfer
 from stenope.model.geometry import Geometry
 
-_LEAST_HEIGHT = 4.0  # Deviations above the brightest neighbour; noise gets there 3 times in 10⁶.
-_CHANCE_SHARE = 1e-5
+_LEAST_HEIGHT = 4.0  # Deviations above the brightest neighbour.
+_CHANCE_SHARE = 3e-5  # Of pixels that noise on fine texture lifts so high.
+_TOWERING = 10.0  # Noise never does this, so each such spike counts for many.
 _LEAST_SPIKES = 4
 _WITNESSES = 3
 _MOST_STEPS = 96
@@ -42,21 +43,32 @@ def find_hot_pixels(
     pixel belongs to the sensor, as on a rail.
     """
     none = [found[:0] for found in spikes]
-    least = _LEAST_SPIKES + _CHANCE_SHARE * sum(grey.size for grey in greys)
-    if len(greys) < 2 or sum(map(len, spikes)) < least:
+    counts_for = [
+        np.where(_prominence(grey, found) > _TOWERING, 10, 1)
+        for grey, found in zip(greys, spikes, strict=True)
+    ]
+    chance = _CHANCE_SHARE * np.array([grey.size for grey in greys])
+    if len(greys) < 2 or all(
+        each.sum() <= least for each, least in zip(counts_for, chance, strict=True)
+    ):
         return none
     hot = []
     for view, found in enumerate(spikes):
         witnesses = nearest_views(distances, view)[:_WITNESSES]
-        seen = sum(_seen_by(other, view, found, greys, geometry) for other in witnesses)
-        unseen = seen < len(witnesses) / 2 + np.zeros(len(found))
-        hot.append(unseen | (scene_moves & _stay_put(found, spikes)))
-    total = sum(np.count_nonzero(each) for each in hot)
-    if total < max(least, 0.5 * sum(map(len, spikes))):
-        # One faulty camera among sound ones still stands out.
-        typical = np.median([np.count_nonzero(each) for each in hot])
-        hot = [each & (each.sum() > 5 * typical + least / 2 and each.mean() > 0.5) for each in hot]
-    return [found[each].astype(np.int32) for found, each in zip(spikes, hot, strict=True)]
+        seen = np.mean(
+            [_seen_by(other, view, found, greys, geometry) for other in witnesses], axis=0
+        )
+        hot.append((seen < 0.5) | (scene_moves & _stay_put(found, spikes)))
+    evidence = np.array([counts[each].sum() for counts, each in zip(counts_for, hot, strict=True)])
+    counts, totals = (np.array([count(each) for each in hot]) for count in (np.sum, len))
+    # Where most spikes are real points, the rest are real points too, hidden from the others.
+    faulty = (counts > np.maximum(0.6 * totals, _LEAST_SPIKES)) & (evidence > 5 * chance)
+    if counts.sum() > max(0.5 * totals.sum(), _LEAST_SPIKES) and evidence.sum() > chance.sum():
+        faulty[:] = True
+    return [
+        found[each & is_faulty].astype(np.int32)
+        for found, each, is_faulty in zip(spikes, hot, faulty, strict=True)
+    ]
 
 
 def _stay_put(found: np.ndarray, spikes: Sequence[np.ndarray]) -> np.ndarray:

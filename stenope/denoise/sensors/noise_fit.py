@@ -41,12 +41,14 @@ def choose_tone(curve: NoiseCurve, limits: Limits, black_level: float | None) ->
     if misfit < _BENT or cost < 2 * len(curve):
         return None
     best = None
-    if limits.lowest >= 0:
+    # A camera adds its black level after encoding, and no encoded sample lies under it.
+    start = next(level for level in (black_level, limits.floor_level, 0.0) if level is not None)
+    if start <= limits.lowest + 0.01 * (limits.highest - start):
         whites = (1, 255, 1023, 4095, 65535, limits.highest)
         white = limits.white_level or next(w for w in whites if w >= curve.level.max())
         # The curves differ only near black, so a later one must fit clearly better.
         to_beat = cost / 2.5
-        for tone in standard_curves(white, limits.highest):
+        for tone in standard_curves(start, white, limits.highest):
             tone_cost, tone_misfit = _badness(curve, _fit(curve, limits, black_level, tone))
             if tone_cost < to_beat:
                 best, cost, misfit, to_beat = tone, tone_cost, tone_misfit, 0.8 * tone_cost
@@ -109,7 +111,7 @@ class _Problem:
             decode(curve.level + deviations) - decode(curve.level - deviations)
         ) ** 2 / 4
         self._black_known = black is not None
-        lowest = min(float(self._levels.min()), 0.0)
+        lowest = float(tone.linear[0]) if tone else min(float(self._levels.min()), 0.0)
         self._black = lowest if black is None else float(decode(np.array(black)))
         # Close to a limit few samples carry the variance, and blocks are chosen unevenly.
         limits_known = [end for end in (limits.floor_level, limits.white_level) if end is not None]

@@ -32,9 +32,10 @@ class ToneCurve:
         return values + np.interp(values, self.linear, self.stored - self.linear)
 
 
-def standard_curves(white_level: float, highest: float) -> list[ToneCurve]:
+def standard_curves(black_level: float, white_level: float, highest: float) -> list[ToneCurve]:
     """The encodings that cameras and converters apply; floats may run on past their white."""
-    stored = np.linspace(0, max(highest / white_level, 1), _KNOTS)
+    span = white_level - black_level
+    stored = np.linspace(0, max((highest - black_level) / span, 1), _KNOTS)
     shapes = {
         "gamma 2.2": stored**2.2,
         "the sRGB curve": np.where(
@@ -45,7 +46,7 @@ def standard_curves(white_level: float, highest: float) -> list[ToneCurve]:
         ),
     }
     return [
-        ToneCurve(name, stored * white_level, linear * white_level)
+        ToneCurve(name, black_level + stored * span, black_level + linear * span)
         for name, linear in shapes.items()
     ]
 
