@@ -14,29 +14,44 @@ from stenope.denoise.geometry.sightings import Sightings
 
 _POINT_COLUMNS = [0, 1, 3]
 _OUTLIER_SIGMAS = 2.5
+_LO, _POW, _OVER = 0.7, 2, 1
 _MEDIAN_CHI2 = 1.39
 _TREND_VARIANCE = 1e2
 _TAIL_FREEDOM = 3.0
-_SIZE_ROUNDS = 6
+_SIZE_ROUNDS = 8
 _LEAST_VARIANCE = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
 class _Linearised:
-    """One anchor's misfits, and their slopes; arrays are (view, point, 2, ...)."""
+    """One anchor's sightings near the present fit. Points run along the last axis, for speed.
+
+    Attributes:
+        misfits: (view, equation, point).
+        slopes: (view, 3, equation, point) against the view's homogeneous pixel.
+        source: (4, point) the homogeneous points.
+        maps: (view, 3, 3) slope of the homogeneous pixel against the point.
+        motions: (view, parameter, 12) slope of the 3×4 map from ``source`` to that pixel.
+    """
 
     misfits: np.ndarray
-    by_point: np.ndarray
-    by_view: np.ndarray
+    slopes: np.ndarray
+    source: np.ndarray
+    maps: np.ndarray
+    motions: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class _Eliminated:
-    """A point's step is ``root @ (pull - coupling @ steps of its views)``."""
+    """What gives an anchor's points their steps, once its views have theirs."""
 
-    root: np.ndarray
+    roots: np.ndarray
     coupling: np.ndarray
     pull: np.ndarray
+
+    def steps(self, view_steps: np.ndarray) -> np.ndarray:
+        rest = self.pull - (view_steps.ravel() @ self.coupling).reshape(self.pull.shape)
+        return np.einsum("klp,kp->pl", self.roots, rest)
 
 
 def adjust(
@@ -53,16 +68,18 @@ def adjust(
     corrections = rig.corrections
     points = [_moved(np.linalg.inv(corrections[s.ties.anchor]), s.ties.points) for s in sightings]
     variances = np.ones_like(rig.own)
-    for _ in range(rounds):
+    for _ in range(rounds if sightings else 0):
         parts = [_linearise(rig, each, at) for each, at in zip(sightings, points, strict=True)]
         normal, pull, eliminated = _normal_equations(rig, sightings, parts)
         if shrink:
-            variances = _fault_variances(rig, normal, pull, variances)
-        fitted, _ = _solve(rig, normal, pull, variances)
-        steps = fitted.own - rig.own + rig.trends @ (fitted.shared - rig.shared)
+            normal, pull = normal / _OVER, pull / _OVER
+            variances = _fault_variances(rig.kinds, normal, pull, len(rig.own))
+        precision, sizes = _with_prior(normal, variances)
+        own, shared = np.split(sizes * np.linalg.solve(precision, sizes * pull), [rig.own.size])
+        fitted = replace(rig, own=own.reshape(rig.own.shape), shared=shared)
+        steps = fitted.parameters - rig.parameters
         for at, each, part in zip(points, sightings, eliminated, strict=True):
-            rest = part.pull - part.coupling @ steps[each.ties.views].ravel()
-            at += np.einsum("pij,pj->pi", part.root, rest)
+            at += part.steps(steps[each.ties.views])
         rig = fitted
     corrections = rig.corrections
     return rig, [
@@ -85,21 +102,16 @@ def _linearise(rig: Rig, sightings: Sightings, points: np.ndarray) -> _Linearise
     views, maps = sightings.ties.views, rig.nominal.pixel_from_world
     nominal = maps[views] @ np.linalg.inv(maps[views[0]])
     true = (rig.corrections[views] @ nominal)[:, :3]
-    source = _homogeneous(points)
-    projected = source @ true.swapaxes(1, 2)
-    depths = np.maximum(projected[..., 2:], 1e-3)
-    predicted = np.einsum("vpij,vpj->vpi", sightings.weights, projected[..., :2] / depths)
-    slopes = np.concatenate([sightings.weights, -predicted[..., None]], -1) / depths[..., None]
-    slopes = slopes.reshape(len(views), -1, 3)
-    by_point = slopes @ true[:, :, _POINT_COLUMNS]
+    source = _homogeneous(points).T
+    x, y, depths = (true @ source).swapaxes(0, 1)
+    slopes = np.empty((len(views), 3, 2, len(points)))
+    slopes[:, :2] = sightings.weights.transpose(0, 3, 2, 1)
+    shrinking = 1 / np.maximum(depths, 1e-3)[:, None]
+    slopes[:, 2] = -(slopes[:, 0] * x[:, None] + slopes[:, 1] * y[:, None]) * shrinking
+    misfits = sightings.targets.swapaxes(1, 2) + slopes[:, 2]
+    slopes *= shrinking[:, None]
     motions = (rig.generators[views] @ nominal[:, None])[:, :, :3].reshape(len(views), -1, 12)
-    outer = np.einsum("vpi,pj->vpij", slopes, source.repeat(2, axis=0))
-    by_view = outer.reshape(len(views), -1, 12) @ motions.swapaxes(1, 2)
-    return _Linearised(
-        sightings.targets - predicted,
-        by_point.reshape(*predicted.shape, 3),
-        by_view.reshape(*predicted.shape, motions.shape[1]),
-    )
+    return _Linearised(misfits, slopes, source, true[:, :, _POINT_COLUMNS], motions)
 
 
 def _misfit_variance(sightings: Sequence[Sightings], parts: Sequence[_Linearised]) -> float:
@@ -107,83 +119,106 @@ def _misfit_variance(sightings: Sequence[Sightings], parts: Sequence[_Linearised
     squares = []
     for each, part in zip(sightings, parts, strict=True):
         equations = 2 * each.matched.sum(axis=0)
-        unfitted = (part.misfits**2).sum(axis=-1) * equations / np.maximum(equations - 3, 1)
+        unfitted = (part.misfits**2).sum(axis=1) * equations / np.maximum(equations - 3, 1)
         squares.append(unfitted[each.matched])
     pooled = np.concatenate(squares)
     return max(float(np.median(pooled)) / _MEDIAN_CHI2, 1.0) if len(pooled) else 1.0
 
 
+def _trust(misfits: np.ndarray, matched: np.ndarray, variance: float) -> np.ndarray:
+    """Return the (view, 1, point) factors for each sighting's equations: Cauchy's weights.
+
+    A corner made by one thing passing behind another misleads every view at once, so a point
+    that fits badly as a whole loses weight too.
+    """
+    squares = (misfits**2).sum(axis=1, keepdims=True) / variance
+    capped = squares / (1 + squares / (2 * _OUTLIER_SIGMAS) ** 2)
+    freedom = np.maximum(2 * matched.sum(axis=0) - 3, 0)
+    excess = (_TAIL_FREEDOM + capped.sum(axis=0)) / (_TAIL_FREEDOM + freedom)
+    return 1 / np.sqrt(variance * (np.maximum(excess, _LO) ** _POW + squares / _OUTLIER_SIGMAS**2))
+
+
+def _inverse_roots(normals: np.ndarray) -> np.ndarray:
+    """Return the inverses of the Cholesky factors of (3, 3, point) matrices."""
+    return np.linalg.inv(np.linalg.cholesky(normals.T)).transpose(1, 2, 0)
+
+
+def _eliminate(
+    part: _Linearised, trust: np.ndarray, span: float
+) -> tuple[np.ndarray, np.ndarray, _Eliminated]:
+    """Return the normal equations of one anchor's views, with its points eliminated."""
+    view_count, size = part.motions.shape[:2]
+    misfits, slopes = part.misfits * trust, part.slopes * trust[:, None]
+    by_point = np.einsum("vijp,vik->kvjp", slopes, part.maps, optimize=False)
+    # A point that nothing pins in some direction, as in a still burst, stays where it is.
+    stiffness = np.diag([1e-6, 1e-6, 1 / span**2])[..., None]
+    roots = _inverse_roots(np.einsum("kvjp,lvjp->klp", by_point, by_point) + stiffness)
+    by_point = np.einsum("klp,lvjp->kvjp", np.ascontiguousarray(roots), by_point)
+    point_pull = np.einsum("kvjp,vjp->kp", by_point, misfits)
+
+    outer = slopes[:, :, None] * part.source[:, None]
+    rows = part.motions @ outer.reshape(view_count, 12, -1)
+    coupling = np.einsum("kvjp,vsjp->vskp", by_point, rows.reshape(view_count, size, 2, -1))
+    coupling = coupling.reshape(view_count * size, -1)
+    normal = -(coupling @ coupling.T)
+    slots = np.arange(view_count)
+    normal.reshape(view_count, size, -1, size)[slots, :, slots] += rows @ rows.swapaxes(1, 2)
+    pull = (rows @ misfits.reshape(view_count, -1, 1)).ravel() - coupling @ point_pull.ravel()
+    return normal, pull, _Eliminated(roots, coupling, point_pull)
+
+
 def _normal_equations(
     rig: Rig, sightings: Sequence[Sightings], parts: Sequence[_Linearised]
 ) -> tuple[np.ndarray, np.ndarray, list[_Eliminated]]:
-    """Return the equations of a step in every view's parameters, with the points eliminated."""
-    size = rig.own.shape[1]
-    normal, pull = np.zeros((rig.own.size, rig.own.size)), np.zeros(rig.own.size)
+    """Return the equations of the views' own parameters, and then the trends, as they stand."""
+    view_count, size = rig.own.shape
+    normal, pull = np.zeros((view_count, view_count, size, size)), np.zeros((view_count, size))
     variance = _misfit_variance(sightings, parts)
     eliminated = []
     for each, part in zip(sightings, parts, strict=True):
-        views, count = each.ties.views, len(each.ties.points)
-        squares = (part.misfits**2).sum(axis=-1, keepdims=True)
-        trust = 1 / np.sqrt(variance + squares / _OUTLIER_SIGMAS**2)
-        misfits, by_view = part.misfits * trust, part.by_view * trust[..., None]
-        by_point = (part.by_point * trust[..., None]).swapaxes(0, 1).reshape(count, -1, 3)
-        # A point that nothing pins in some direction, as in a still burst, stays where it is.
-        span = np.ptp(rig.nominal.disparity_range[views[0]])
-        stiffness = np.diag([1e-6, 1e-6, 1 / span**2])
-        root = np.linalg.inv(np.linalg.cholesky(by_point.swapaxes(1, 2) @ by_point + stiffness))
-        root = root.swapaxes(1, 2)
-        whitened = (by_point @ root).reshape(count, len(views), 2, 3)
-        point_pull = np.einsum("pvij,vpi->pj", whitened, misfits)
-        coupling = np.empty((count, 3, len(views), size))
-        np.matmul(whitened.swapaxes(2, 3), by_view.swapaxes(0, 1), out=coupling.swapaxes(1, 2))
-        coupling = coupling.reshape(3 * count, -1)
-
-        rows = by_view.reshape(len(views), -1, size)
-        block = -(coupling.T @ coupling)
-        slots = np.arange(len(views))
-        block.reshape(len(views), size, -1, size)[slots, :, slots] += rows.swapaxes(1, 2) @ rows
-        indices = (views[:, None] * size + np.arange(size)).ravel()
-        normal[np.ix_(indices, indices)] += block
-        pull[indices] += (misfits.reshape(len(views), 1, -1) @ rows).ravel()
-        pull[indices] -= point_pull.ravel() @ coupling
-        eliminated.append(_Eliminated(root, coupling.reshape(count, 3, -1), point_pull))
-    return normal, pull, eliminated
-
-
-def _solve(
-    rig: Rig, normal: np.ndarray, pull: np.ndarray, variances: np.ndarray
-) -> tuple[Rig, np.ndarray]:
-    """Return the likeliest rig, and its posterior precision in units of the prior."""
+        views, trust = each.ties.views, _trust(part.misfits, each.matched, variance)
+        block, pulls, points = _eliminate(
+            part, trust, np.ptp(rig.nominal.disparity_range[views[0]])
+        )
+        normal[np.ix_(views, views)] += block.reshape(len(views), size, -1, size).swapaxes(1, 2)
+        pull[views] += pulls.reshape(-1, size)
+        eliminated.append(points)
+    normal = normal.swapaxes(1, 2).reshape(rig.own.size, -1)
+    pull = pull.ravel() + normal @ rig.parameters.ravel()
     trends = rig.trends.reshape(rig.own.size, -1)
-    pull = pull + normal @ (rig.own.ravel() + trends @ rig.shared)
-    sizes = np.sqrt(np.append(variances, np.full(len(rig.shared), _TREND_VARIANCE)))
     along = normal @ trends
-    precision = np.block([[normal, along], [along.T, trends.T @ along]]) * np.outer(sizes, sizes)
+    normal = np.block([[normal, along], [along.T, trends.T @ along]])
+    return normal, np.append(pull, pull @ trends), eliminated
+
+
+def _with_prior(normal: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the posterior precision in units of the prior's deviations, and those."""
+    trend_count = len(normal) - variances.size
+    sizes = np.sqrt(np.append(variances, np.full(trend_count, _TREND_VARIANCE)))
+    precision = normal * sizes * sizes[:, None]
     precision[np.diag_indices_from(precision)] += 1
-    solution = sizes * np.linalg.solve(precision, sizes * np.append(pull, pull @ trends))
-    own, shared = np.split(solution, [rig.own.size])
-    return replace(rig, own=own.reshape(rig.own.shape), shared=shared), precision
+    return precision, sizes
 
 
 def _fault_variances(
-    rig: Rig, normal: np.ndarray, pull: np.ndarray, variances: np.ndarray
+    kinds: np.ndarray, normal: np.ndarray, pull: np.ndarray, view_count: int
 ) -> np.ndarray:
     """Return the (view, parameter) prior variances that explain the sightings best.
 
     Views share one size for each kind of fault, with Student's tails: one knocked camera is
     mended in full and does not loosen the rest. The update is MacKay's.
     """
-    members = np.eye(rig.kinds.max() + 1)[rig.kinds]
-    typical = np.median(variances @ members / members.sum(axis=0), axis=0)
+    members = np.eye(kinds.max() + 1)[kinds]
+    freedom = _TAIL_FREEDOM + members.sum(axis=0)
+    variances, typical = np.ones((view_count, len(kinds))), np.ones(members.shape[1])
     for _ in range(_SIZE_ROUNDS):
-        fitted, precision = _solve(rig, normal, pull, variances)
-        unsure = np.diag(np.linalg.inv(precision))[: rig.own.size].reshape(rig.own.shape)
-        squares = fitted.own**2 @ members
-        expected = squares + (unsure * variances) @ members
-        excess = (_TAIL_FREEDOM + expected / typical) / (_TAIL_FREEDOM + members.sum(axis=0))
-        determined = ((1 - unsure) @ members).sum(axis=0)
-        typical = (squares / excess).sum(axis=0) / np.maximum(determined, 1e-6)
-        typical = np.clip(typical, _LEAST_VARIANCE, 1)
-        excess = (_TAIL_FREEDOM + expected / typical) / (_TAIL_FREEDOM + members.sum(axis=0))
-        variances = (typical * excess) @ members.T
+        precision, sizes = _with_prior(normal, variances)
+        covariance = np.linalg.inv(precision)
+        own = (sizes * (covariance @ (sizes * pull)))[: variances.size].reshape(variances.shape)
+        unsure = np.diag(covariance)[: variances.size].reshape(variances.shape)
+        expected = (own**2 + unsure * variances) @ members
+        excess = (_TAIL_FREEDOM + expected / typical) / freedom
+        determined = np.maximum(((1 - unsure) @ members).sum(axis=0), 1e-6)
+        typical = np.clip((own**2 @ members / excess).sum(axis=0) / determined, _LEAST_VARIANCE, 1)
+        variances = (_TAIL_FREEDOM * typical + expected) / freedom @ members.T
     return variances

@@ -2,139 +2,135 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from stenope.denoise.geometry.adjust import adjust
-from stenope.denoise.geometry.extent import padded, ranges_of, seed_ties
+from stenope.denoise.geometry.extent import padded, tie_ranges
 from stenope.denoise.geometry.pyramid import Level
 from stenope.denoise.geometry.rig import Rig
+from stenope.denoise.geometry.seeds import seed_ties
 from stenope.denoise.geometry.sightings import Sightings, measure
-from stenope.denoise.geometry.ties import Places, Ties, locate, look_around
+from stenope.denoise.geometry.ties import Places, Ties, carry, locate, look_around
 from stenope.model.geometry import Geometry
 
 _COARSE_POINTS, _FINE_POINTS = 250, 700
-_LEAST_POINTS_PER_ANCHOR = 50
+_LEAST_GAIN = 0.4
 _NEAR_PX, _FAR_PX = 3, 24
 _CAPTURE_ROUNDS = 3
+_LOST_AGREEMENT = 0.6
 _LEAST_SEEN = 10
 _FIT_SIGMAS, _FIT_PX = 4.0, 0.5
+_FINAL = (2, 1, 1)
 
 
 @dataclass(frozen=True, eq=False)
 class Alignment:
-    """A rig, and the sightings on one level that it was fitted to."""
+    """A rig, and sightings on one level of the pyramid."""
 
     rig: Rig
     level: Level
     sightings: list[Sightings]
 
+    @classmethod
+    def measured(cls, rig: Rig, level: Level, ties: Sequence[Ties]) -> "Alignment":
+        """Look at the ties where the rig puts them."""
+        geometry = rig.geometry
+        return cls(rig, level, [measure(level, geometry, x, locate(geometry, x)) for x in ties])
+
+    @property
+    def ties(self) -> list[Ties]:
+        return [each.ties for each in self.sightings]
+
+    def adjusted(self, rounds: int, shrink: bool = False) -> "Alignment":
+        rig, sightings = adjust(self.rig, self.sightings, rounds, shrink=shrink)
+        return Alignment(rig, self.level, sightings)
+
+    @cached_property
     def fitting(self) -> list[np.ndarray]:
         """For each anchor, which (view, point) matches lie where the rig puts them."""
         geometry = replace(self.rig.geometry, lenses=0 * self.rig.nominal.lenses)
         masks = []
         for each in self.sightings:
-            centres_px = locate(geometry, each.ties).centres_px
-            misfits = each.targets - np.einsum("vpij,vpj->vpi", each.weights, centres_px)
-            slack = (_FIT_PX * self.level.scale) ** 2 * (each.weights**2).sum(axis=(2, 3))
+            centres_px = carry(geometry, each.ties.anchor, each.ties.views, each.ties.points)
+            misfits = each.targets - np.einsum("vpij,vpj->vpi", each.weights, centres_px[..., :2])
+            slack = (_FIT_PX * self.level.scale) ** 2 * each.precisions
             masks.append(each.matched & ((misfits**2).sum(axis=-1) < _FIT_SIGMAS**2 + slack))
         return masks
 
-    def sure_ties(self) -> list[Ties]:
-        """The ties that fit in half of the nearest views that see them."""
+    @cached_property
+    def sure(self) -> list[np.ndarray]:
+        """For each anchor, which ties fit in it and in half of the nearest views that see them."""
         return [
-            each.ties.select(fits[1:9].sum(axis=0) >= np.maximum(each.seen[1:9].sum(axis=0) / 2, 1))
-            for each, fits in zip(self.sightings, self.fitting(), strict=True)
+            fits[0] & (fits[1:5].sum(axis=0) >= np.maximum(each.seen[1:5].sum(axis=0) / 2, 1))
+            for each, fits in zip(self.sightings, self.fitting, strict=True)
         ]
+
+    @property
+    def sure_ties(self) -> list[Ties]:
+        return [ties.select(sure) for ties, sure in zip(self.ties, self.sure, strict=True)]
 
     def agreements(self) -> np.ndarray:
         """(view,) share of ties that fit, for the anchor that suits the view best; else NaN."""
         shares = np.full(len(self.rig.own), np.nan)
-        for each, fits in zip(self.sightings, self.fitting(), strict=True):
-            seen = each.seen[1:].sum(axis=1)
-            share = np.where(
-                seen >= _LEAST_SEEN, fits[1:].sum(axis=1) / np.maximum(seen, 1), np.nan
-            )
-            shares[each.ties.views[1:]] = np.fmax(shares[each.ties.views[1:]], share)
+        for each, fits, sure in zip(self.sightings, self.fitting, self.sure, strict=True):
+            seen = np.append(each.seen[1:].any(axis=0).sum(), each.seen[1:].sum(axis=1))
+            share = (fits & sure).sum(axis=1) / np.where(seen >= _LEAST_SEEN, seen, np.nan)
+            shares[each.ties.views] = np.fmax(shares[each.ties.views], share)
         return shares
 
-    def information(self) -> float:
-        """How tightly the sightings pin the views: the sum of their precisions, per px²."""
-        return sum(float((each.weights**2).sum()) for each in self.sightings)
+    def precision(self) -> float:
+        """How tightly a tie pins its views, on average: per square full-size pixel."""
+        count = max(sum(len(ties.points) for ties in self.ties), _COARSE_POINTS)
+        return sum(float(each.precisions.sum()) for each in self.sightings) / count
 
 
-def parallax_rates(geometry: Geometry, distances: np.ndarray) -> np.ndarray:
-    """(view,) pixels per unit of disparity between each view and its fourth nearest, or last."""
-    rates = np.ones(len(distances))
-    for view, row in enumerate(distances):
-        other = np.argsort(row, kind="stable")[: np.isfinite(row).sum()][:5][-1]
-        rates[view] = np.linalg.norm(geometry.pixel_from_pixel(other, view)[:2, 3])
-    return np.where(rates > 1e-9, rates, 1.0)
-
-
-def narrowed(alignment: Alignment, rates_px: np.ndarray) -> Rig:
+def narrowed(alignment: Alignment) -> Rig:
     """The rig with ranges that hold the sure ties comfortably."""
-    rig, ties = alignment.rig, alignment.sure_ties()
-    if sum(len(each.points) for each in ties) < _LEAST_SEEN:
-        return rig
-    ranges = ranges_of(alignment.level, rig.geometry, ties, trim=0.02)
-    return rig.with_range(padded(rig.nominal, ranges, rates_px, 0.3, alignment.level.scale))
+    rig, level = alignment.rig, alignment.level
+    ranges = tie_ranges(level, rig.geometry, alignment.sure_ties)
+    return rig if ranges is None else rig.with_range(padded(rig.nominal, ranges, 0.3, level.scale))
 
 
-def align(
-    levels: Sequence[Level], rig: Rig, neighbourhoods: Sequence[np.ndarray], rates_px: np.ndarray
-) -> Alignment:
-    """Refine the rig on ``levels``, coarsest first, for as long as finer ones have more to say."""
-    best = _capture(levels[0], rig, neighbourhoods)
-    for level in levels:
-        rig = narrowed(best, rates_px)
-        ties = _seed(level, rig.geometry, neighbourhoods, _FINE_POINTS)
-        finer = _measured(level, rig, ties)
-        if level is not levels[0] and finer.information() < 0.5 * best.information():
+def align(pyramid: Sequence[Level], rig: Rig, neighbourhoods: Sequence[np.ndarray]) -> Alignment:
+    """Refine the rig on finer and finer levels, for as long as they have more to say."""
+
+    def seeded(level: Level, count: int) -> Alignment:
+        rig = narrowed(best)
+        return Alignment.measured(rig, level, seed_ties(level, rig.geometry, neighbourhoods, count))
+
+    best = _capture(pyramid[max(len(pyramid) - 2, 0)], rig, neighbourhoods)
+    if best.level is not pyramid[-1] and sum(sure.sum() for sure in best.sure) < 4 * _LEAST_SEEN:
+        best = _capture(pyramid[-1], rig, neighbourhoods)
+    final = None
+    for level in pyramid[: best.level.index][::-1]:
+        finer = seeded(level, _COARSE_POINTS if level.index else _FINE_POINTS)
+        if finer.precision() < _LEAST_GAIN * best.precision():
             break
-        best = _adjusted(finer, rounds=2)
-    for shrink in (False, True):
-        best = _measured(best.level, best.rig, [each.ties for each in best.sightings])
-        best = _adjusted(best, rounds=2, shrink=shrink)
-    return best
-
-
-def _seed(
-    level: Level, geometry: Geometry, neighbourhoods: Sequence[np.ndarray], count: int
-) -> list[Ties]:
-    count = max(count // len(neighbourhoods), _LEAST_POINTS_PER_ANCHOR)
-    corners = [
-        (views, level.textured_points(views[0], count, keep=0.6)) for views in neighbourhoods
-    ]
-    return [seed_ties(level, geometry, views, found)[0] for views, found in corners if len(found)]
-
-
-def _measured(level: Level, rig: Rig, ties: Sequence[Ties]) -> Alignment:
-    geometry = rig.geometry
-    sightings = [measure(level, geometry, each, locate(geometry, each)) for each in ties]
-    return Alignment(rig, level, sightings)
-
-
-def _adjusted(alignment: Alignment, rounds: int, shrink: bool = False) -> Alignment:
-    if not alignment.sightings:
-        return alignment
-    rig, sightings = adjust(alignment.rig, alignment.sightings, rounds, shrink=shrink)
-    return Alignment(rig, alignment.level, sightings)
+        if level.index:
+            best = finer.adjusted(rounds=2)
+        else:
+            final = finer
+    final = (final or seeded(best.level, _FINE_POINTS)).adjusted(rounds=_FINAL[0])
+    for i, rounds in enumerate(_FINAL[1:], 2):
+        final = Alignment.measured(final.rig, final.level, final.ties).adjusted(
+            rounds, i == len(_FINAL)
+        )
+    return final
 
 
 def _capture(level: Level, rig: Rig, neighbourhoods: Sequence[np.ndarray]) -> Alignment:
     """Bring every view to within a pixel, searching widely for those that match poorly."""
     for _ in range(_CAPTURE_ROUNDS):
         geometry = rig.geometry
-        ties = _seed(level, geometry, neighbourhoods, _COARSE_POINTS)
-        start = _measured(level, rig, ties)
-        lost = start.agreements() < 0.6
+        ties = seed_ties(level, geometry, neighbourhoods, _COARSE_POINTS)
+        start = Alignment.measured(rig, level, ties)
+        lost = start.agreements() < _LOST_AGREEMENT
         if not lost.any():
-            return _adjusted(start, rounds=2)
-        sightings = [
-            measure(level, geometry, each, _found(level, geometry, each, lost)) for each in ties
-        ]
-        result = _adjusted(Alignment(rig, level, sightings), rounds=6)
+            return start.adjusted(rounds=2)
+        sightings = [measure(level, geometry, x, _found(level, geometry, x, lost)) for x in ties]
+        result = Alignment(rig, level, sightings).adjusted(rounds=5)
         rig = result.rig
         if not (result.agreements() > start.agreements() + 0.15).any():
             break

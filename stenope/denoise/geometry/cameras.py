@@ -1,9 +1,11 @@
 """The rig that a camera file describes."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
+from stenope.denoise.geometry.pyramid import Level
 from stenope.denoise.geometry.rig import FORWARD, ROLL, SIDEWAYS, ZOOM, Fault, Rig
 from stenope.model.camera import Camera
 from stenope.model.errors import InputError
@@ -21,11 +23,30 @@ _NEAREST_DEPTH = 0.5
 _WIDEST_ANGLE_DEG = 75
 
 
-def calibrated_rig(views: ViewSet, cameras: list[Camera]) -> tuple[Rig, np.ndarray]:
-    """Return the rig, with every depth allowed, and the (view, view) distances between cameras.
+class Cameras:
+    """Views with cameras.
 
-    Cameras that face too differently to share a patch are infinitely far apart.
+    Attributes:
+        rig: as calibrated, with every depth allowed.
+        distances: (view, view); infinite between cameras that face too differently to compare.
     """
+
+    neighbour_count = 12
+    views_per_anchor = 2.5
+
+    def __init__(self, views: ViewSet, cameras: list[Camera]) -> None:
+        self.rig, self.distances = _calibrated_rig(views, cameras)
+
+    def start(self, pyramid: Sequence[Level], neighbourhoods: Sequence[np.ndarray]) -> Rig:
+        """The rig to refine."""
+        return self.rig
+
+    def finish(self, rig: Rig, trusted: np.ndarray) -> tuple[Geometry, Geometry, None]:
+        """The refined geometry, and the one that its corrections are measured against."""
+        return rig.geometry, rig.nominal, None
+
+
+def _calibrated_rig(views: ViewSet, cameras: list[Camera]) -> tuple[Rig, np.ndarray]:
     centres = np.array([camera.centre_world for camera in cameras])
     axes = np.array([camera.cam_from_world[2, :3] for camera in cameras])
     distances = np.linalg.norm(centres[:, None] - centres, axis=-1)

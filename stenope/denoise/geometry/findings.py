@@ -24,9 +24,9 @@ class ViewFinding:
             "disagrees" is a view that matches nothing: covered, of another scene, or far from its
             stated pose. "unknown" has too little texture or overlap to judge.
         agreement: the share of tie points in its field that it matches; None if "unknown".
-        correction_px: the furthest that refinement moved a point of the scene in this view.
-        shift_px: (x, y) move of the picture's centre, at the middle of the disparity range.
-        rotation_deg: about the centre, clockwise on the screen.
+        correction_px: how far refinement moved the tie points in this view, as an RMS.
+        shift_px: (x, y) move at the middle of the tie points and of the disparity range.
+        rotation_deg: clockwise on the screen.
         scale: against the regular grid or the calibration.
     """
 
@@ -101,14 +101,12 @@ class GeometrySurvey:
         grid: None for calibrated cameras and for one view alone.
         ties_px: (point, view, 2) float32 (x, y) at which the geometry puts textured points of the
             scene; NaN outside a view, and in views too far from the point's own to compare.
-        ties_match: (point, view) whether the patch there looks as it does in the other views.
     """
 
     geometry: Geometry
     views: tuple[ViewFinding, ...]
     grid: GridFinding | None
     ties_px: np.ndarray
-    ties_match: np.ndarray
 
     def named(self, verdict: Verdict) -> list[str]:
         """The names of the views with this verdict."""

@@ -5,10 +5,21 @@ Correlation is normalised, so that no view's gain, offset or vignetting matters.
 
 import math
 
+import cv2
 import numpy as np
 
 from stenope.imaging.compiled import inlined, kernel
-from stenope.imaging.simd import load8, load16, pointer, splat8, splat16, square_root, store, total
+from stenope.imaging.simd import (
+    load8,
+    load16,
+    maximum,
+    pointer,
+    splat8,
+    splat16,
+    store,
+    total,
+    where_less,
+)
 from stenope.imaging.transfer import project_ideal
 
 SIDE_PX = 8
@@ -18,6 +29,7 @@ LEAST_IMAGE_PX = 24
 
 _HALF_PX = (SIDE_PX - 1) / 2
 _LANES = 16
+_DISTANCE_COST = 0.1
 _TINY = 1e-6
 
 
@@ -133,46 +145,72 @@ def add_sweep_evidence(
     _sweep(image, templates, matrix, lens, points, disparities, float(scale), evidence)
 
 
+def inverse_norms(image: np.ndarray) -> np.ndarray:
+    """Return 1 / norm, less its mean, of the window that starts at each pixel; for ``search``."""
+    box = {"ddepth": cv2.CV_64F, "ksize": (SIDE_PX, SIDE_PX), "anchor": (0, 0)}
+    exact = image.astype(np.float64)
+    squares = cv2.boxFilter(exact * exact, **box)
+    # The excess keeps rounding errors from passing for texture where the picture is flat.
+    variances = squares * (1 + 1e-8) - cv2.boxFilter(exact, **box) ** 2 + _TINY
+    return 1 / (SIDE_PX * np.sqrt(np.abs(variances).astype(np.float32)))
+
+
 @kernel
-def _search(image: np.ndarray, templates: np.ndarray, origins: np.ndarray, out: np.ndarray) -> None:
-    width = image.shape[1]
-    count, rows, columns = out.shape
-    for i in range(count):
+def _search(
+    image: np.ndarray,
+    norms: np.ndarray,
+    templates: np.ndarray,
+    origins: np.ndarray,
+    column_costs: np.ndarray,
+    row_costs: np.ndarray,
+    best: np.ndarray,
+) -> None:
+    """Leave in (point, 2, lane) ``best`` each lane's best score, and where its block starts."""
+    width, columns = image.shape[1], column_costs.shape[1]
+    for i in range(len(templates)):
         template = pointer(templates, i * SIDE_PX**2)
-        for top in range(rows):
+        scores, starts = splat16(-9), splat16(0)
+        for top in range(row_costs.shape[1]):
             for left in range(0, columns, _LANES):
-                window = pointer(image, (origins[i, 1] + top) * width + origins[i, 0] + left)
-                level = load16(window, 0)
-                products, sums, squares = splat16(0), splat16(0), splat16(0)
+                first = (origins[i, 1] + top) * width + origins[i, 0] + left
+                products = splat16(0)
                 for row in range(SIDE_PX):
+                    window, part = pointer(image, first + row * width), splat16(0)
                     for column in range(SIDE_PX):
-                        samples = load16(window, row * width + column) - level
-                        products += samples * template[row * SIDE_PX + column]
-                        sums += samples
-                        squares += samples * samples
-                spread = square_root(squares - sums * sums * (1 / SIDE_PX**2) + _TINY)
-                store(out, (i * rows + top) * columns + left, products / spread)
+                        part += load16(window, column) * template[row * SIDE_PX + column]
+                    products += part
+                costs = load16(column_costs, i * columns + left) + row_costs[i, top]
+                score = products * load16(norms, first) - costs
+                starts = where_less(scores, score, splat16(top * columns + left), starts)
+                scores = maximum(scores, score)
+        store(best, 2 * i * _LANES, scores)
+        store(best, (2 * i + 1) * _LANES, starts)
 
 
 def search(
-    image: np.ndarray, templates: np.ndarray, centres_px: np.ndarray, radius_px: int
+    image: np.ndarray,
+    norms: np.ndarray,
+    templates: np.ndarray,
+    centres_px: np.ndarray,
+    radius_px: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each template's best (point, 2) centre near its guess, and its (point,) correlation.
 
-    Of matches about as good as each other, as on a chessboard, the nearest wins.
+    Of matches about as good as each other, as on a chessboard, the nearest wins. ``norms`` are
+    the image's ``inverse_norms``.
     """
     room = np.array(image.shape[::-1]) - SIDE_PX + 1
     span = np.minimum(2 * radius_px + 1, room)
     span[0] = min(-(-span[0] // _LANES), room[0] // _LANES) * _LANES
     guesses = centres_px - _HALF_PX
     origins = np.clip(np.rint(guesses) - span // 2, 0, room - span).astype(np.int64, order="C")
-    scores = np.empty((len(templates), span[1], span[0]), np.float32)
-    _search(image, templates, origins, scores)
-    first = (origins - guesses).astype(np.float32)
-    for axis, shape in enumerate([(-1, 1, span[0]), (-1, span[1], 1)]):
-        distances = (first[:, axis, None] + np.arange(span[axis], dtype=np.float32)) / radius_px
-        scores -= np.where(abs(distances) > 1, 2, 0.1 * distances**2).reshape(shape)
-    scores = scores.reshape(len(templates), span.prod())
-    best = scores.argmax(axis=1)
-    found = origins + np.stack([best % span[0], best // span[0]], axis=1) + _HALF_PX
-    return found, scores[np.arange(len(best)), best]
+    costs = []
+    for first, count in zip((origins - guesses).T, span, strict=True):
+        squares = ((first[:, None] + np.arange(count)) / (radius_px + 0.5)) ** 2
+        costs.append(np.where(squares > 1, 2, _DISTANCE_COST * squares).astype(np.float32))
+    best = np.empty((len(templates), 2, _LANES), np.float32)
+    _search(image, norms, templates, origins, *costs, best)
+    lanes = best[:, 0].argmax(axis=1)
+    scores, starts = best[np.arange(len(best)), :, lanes].T
+    rows, columns = np.divmod(starts + lanes, span[0])
+    return origins + np.column_stack([columns, rows]) + _HALF_PX, scores

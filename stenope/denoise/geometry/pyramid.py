@@ -3,9 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
+
+from stenope.denoise.geometry.patches import inverse_norms
 
 _COARSEST_LONG_PX, _COARSEST_SHORT_PX = 128, 40
 _BORDER_PX = 7
@@ -23,6 +26,23 @@ class Level:
     @property
     def scale(self) -> int:
         return 2**self.index
+
+    @property
+    def size_px(self) -> int:
+        """The longest side of any image."""
+        return max(max(image.shape) for image in self.images)
+
+    @cached_property
+    def norms(self) -> list[np.ndarray]:
+        """Each image's ``inverse_norms``."""
+        return [inverse_norms(image) for image in self.images]
+
+    def holds(self, views: np.ndarray, points_px: np.ndarray) -> np.ndarray:
+        """Which of (view, ..., 2 or more) full-size pixels lie inside their view."""
+        last = (np.array([self.images[view].shape[::-1] for view in views]) - 1) * self.scale
+        last = last.reshape(len(views), *[1] * (points_px.ndim - 2), 2)
+        within = (points_px[..., :2] >= 0) & (points_px[..., :2] <= last)
+        return within[..., 0] & within[..., 1]
 
     def textured_points(self, view: int, count: int, keep: float) -> np.ndarray:
         """Return up to ``count`` (point, 2) full-size pixels at corners that are not noise.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -63,12 +64,16 @@ class Rig:
         return cls(nominal, generators, kinds, np.zeros((*own.shape, 0)), own, np.zeros(0))
 
     @property
+    def parameters(self) -> np.ndarray:
+        """(view, parameter)."""
+        return self.own + self.trends @ self.shared
+
+    @cached_property
     def corrections(self) -> np.ndarray:
         """(view, 4, 4) map from each view's nominal pixel to its true one."""
-        parameters = self.own + self.trends @ self.shared
-        return np.eye(4) + np.einsum("vk,vkij->vij", parameters, self.generators)
+        return np.eye(4) + np.einsum("vk,vkij->vij", self.parameters, self.generators)
 
-    @property
+    @cached_property
     def geometry(self) -> Geometry:
         matrices = self.corrections @ self.nominal.pixel_from_world
         return replace(self.nominal, pixel_from_world=matrices)

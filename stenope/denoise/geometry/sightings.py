@@ -17,7 +17,7 @@ from stenope.model.geometry import Geometry
 _SIDE_PX = 12
 _LEAST_CORRELATION = 0.5
 # No patch is a plane that faces the anchor, so none is better than this, in the level's pixels.
-_BEST_ACCURACY_PX = 0.04
+_BEST_ACCURACY_PX = 0.07
 _TINY = 1e-12
 
 
@@ -38,6 +38,11 @@ class Sightings:
     targets: np.ndarray
     seen: np.ndarray
     matched: np.ndarray
+
+    @property
+    def precisions(self) -> np.ndarray:
+        """(view, point) sum over both directions, per square pixel."""
+        return np.einsum("vpij,vpij->vp", self.weights, self.weights)
 
     def only(self, kept: np.ndarray) -> "Sightings":
         """Forget the matches where ``kept``, which broadcasts to (view, point), is false."""
@@ -80,13 +85,18 @@ def _likeness(patches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return shares / (shares.sum(axis=1, keepdims=True) + _TINY), correlations
 
 
-def _gradients(patches: np.ndarray) -> np.ndarray:
-    """Return (point, 2, sample) differences of (point, sample) patches; zero along the rim."""
+def _gradients(patches: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """Return (point, 2, sample) differences of (point, sample) patches.
+
+    The part that a change of offset or gain would explain as well is taken out.
+    """
     square = patches.reshape(-1, _SIDE_PX, _SIDE_PX)
-    gradients = np.zeros((len(square), 2, _SIDE_PX, _SIDE_PX), np.float32)
-    gradients[:, 0, :, 1:-1] = 0.5 * (square[:, :, 2:] - square[:, :, :-2])
-    gradients[:, 1, 1:-1] = 0.5 * (square[:, 2:] - square[:, :-2])
-    return gradients.reshape(-1, 2, _SIDE_PX**2)
+    differences = np.zeros((len(square), 2, _SIDE_PX, _SIDE_PX), np.float32)
+    differences[:, 0, :, 1:-1] = square[:, :, 2:] - square[:, :, :-2]
+    differences[:, 1, 1:-1] = square[:, 2:] - square[:, :-2]
+    gradients = 0.5 * differences.reshape(-1, 2, _SIDE_PX**2)
+    gradients -= gradients.mean(axis=2, keepdims=True)
+    return gradients - (gradients @ mean[..., None]) * mean[:, None]
 
 
 def _step_equations(patches: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -99,9 +109,8 @@ def _step_equations(patches: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray
     mean = means.sum(axis=1)
     mean /= np.linalg.norm(mean, axis=1, keepdims=True) + _TINY
     means /= np.maximum(np.einsum("phs,ps->ph", means, mean), 1e-3)[..., None]
-    gradients = _gradients(mean)
-    gradients -= (gradients @ mean[..., None]) * mean[:, None]
-    texture = _gradients(means[:, 0]) @ _gradients(means[:, 1]).swapaxes(1, 2)
+    gradients = _gradients(mean, mean)
+    texture = _gradients(means[:, 0], mean) @ _gradients(means[:, 1], mean).swapaxes(1, 2)
     texture = 0.5 * (texture + texture.swapaxes(1, 2))
 
     energies, axes = np.linalg.eigh((gradients @ gradients.swapaxes(1, 2)).astype(np.float64))

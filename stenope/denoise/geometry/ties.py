@@ -152,9 +152,9 @@ def look_around(
     templates = _Templates(level, ties, places)
     centres_px, scores = places.centres_px.copy(), np.ones(places.centres_px.shape[:2])
     for slot in slots:
-        image = level.images[ties.views[slot]]
+        view, guesses = ties.views[slot], centres_px[slot] / level.scale
         found, scores[slot] = search(
-            image, templates[slot], centres_px[slot] / level.scale, radius_px
+            level.images[view], level.norms[view], templates[slot], guesses, radius_px
         )
         centres_px[slot] = found * level.scale
     return replace(places, centres_px=centres_px), scores
