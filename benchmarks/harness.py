@@ -5,9 +5,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -36,12 +37,11 @@ class Table:
         return "\n".join("| " + " | ".join(map(_cell, line)) + " |" for line in lines)
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     if value is None:
         return "–"
-    if isinstance(value, str):
-        return value
-    return str(value) if hasattr(value, "__index__") else f"{value:.2f}"
+    fractional = isinstance(value, Real) and not isinstance(value, Integral)
+    return f"{value:.2f}" if fractional else str(value)
 
 
 @dataclass(frozen=True)
@@ -84,6 +84,12 @@ class Bench:
     def folder(self) -> Path:
         """A new, empty folder."""
         return Path(tempfile.mkdtemp(dir=self.work))
+
+    @contextmanager
+    def passing_folder(self) -> Iterator[Path]:
+        """A new, empty folder that is deleted on leaving, for what is too large to let pile up."""
+        with tempfile.TemporaryDirectory(dir=self.work) as folder:
+            yield Path(folder)
 
     def stenope(self, *arguments: object) -> Run:
         """Run and measure the ``stenope`` command."""

@@ -11,7 +11,8 @@ def publish(docs: Path, name: str, table: Table) -> list[Path]:
     body = table.markdown()
     if table.plot is not None:
         body += f"\n\n![A plot of the table above](plots/{name}.svg)"
-    marked = re.compile(rf"(<!-- benchmark: {re.escape(name)} -->\n).*?(<!-- end -->)", re.DOTALL)
+    # The old table holds no comment, so a missing end never reaches into the next table.
+    marked = re.compile(rf"(<!-- benchmark: {re.escape(name)} -->\n)(?s:(?!<!--).)*(<!-- end -->)")
     pages = []
     for page in sorted(docs.glob("*.md")):
         text = page.read_text(encoding="utf-8")

@@ -110,7 +110,7 @@ def _middle_first(stack: Stack, geometry: Geometry) -> list[int]:
 
 
 def _reference_tiles(cover: np.ndarray, options: SubspaceOptions) -> list[np.ndarray]:
-    """Return, tile by tile, the (row, column) corners of the patches with a thinly covered pixel."""
+    """Return, tile by tile, the (row, column) corners of patches with a thinly covered pixel."""
     patch_px, stride_px = options.patch_px, options.stride_px
     thinnest = cv2.erode(cover, np.ones((patch_px, patch_px), np.uint8), anchor=(0, 0))
     rows, columns = (
