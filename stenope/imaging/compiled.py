@@ -19,20 +19,33 @@ THREADS_VARIABLE = "STENOPE_THREADS"
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 
 
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function on first use, and keep the machine code on disk."""
+def _compile(function: Callable[..., Any], **options: bool) -> Any:
     import numba
 
-    options = {"nogil": True, "cache": True, "error_model": "numpy"}
-    return numba.njit(fastmath=_FAST_MATH, **options)(function)
+    return numba.njit(fastmath=_FAST_MATH, error_model="numpy", **options)(function)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function on first use, and keep the machine code on disk."""
+    return _compile(function, nogil=True, cache=True)
+
+
+def lean_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that makes no array, and so is spared counting references to those it is given.
+
+    The counts are atomic, and cost more than the arithmetic where a hot loop passes arrays on.
+    """
+    return _compile(function, nogil=True, cache=True, _nrt=False)
+
+
+def subroutine(function: Callable[..., Any]) -> Any:
+    """Compile a part of a kernel that is too large to inline. Python cannot call it."""
+    return _compile(function, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a small helper into the kernels that call it. Python cannot call it."""
-    import numba
-
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
-    return numba.njit(fastmath=_FAST_MATH, forceinline=True, **options)(function)
+    return _compile(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
 
 
 def thread_count() -> int:

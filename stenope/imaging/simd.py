@@ -17,6 +17,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+Floats = Any
+"""In annotations: a pointer to float32 values."""
+Lanes = Any
+"""In annotations: a vector."""
+
 TAG_COUNT = 1024
 """How many different tags ``tagged`` can hide in a value."""
 
