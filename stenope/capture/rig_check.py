@@ -140,7 +140,9 @@ def _disk(rig: Rig, folder: Path) -> list[Finding]:
         )
     if free_mb < _ROOMY_TAKES * take_mb:
         warnings.append(f"{folder} has room for {free_mb // take_mb:.0f} takes only.")
-    all_well = f"{free_mb / 1000:.1f} GB free at {speed_mb_s:.0f} MB/s; a take is {take_mb:.1f} MB."
+    all_well = f"{free_mb / 1000:.1f} GB free, written at {speed_mb_s:.0f} MB/s."
+    if len(rig.states) == len(rig.cameras):
+        all_well += f" A take needs {take_mb:.1f} MB."
     return _verdict("disk", all_well, faults, warnings)
 
 

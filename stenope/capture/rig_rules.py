@@ -1,6 +1,7 @@
 """What the sections of a rig file must agree on, beyond each being right in itself."""
 
 from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
 
 from stenope.capture.pixel_formats import KNOWN_FORMATS, pixel_format
 from stenope.capture.rig_config import RigConfig
@@ -137,8 +138,9 @@ def _stops_within_limits(rail: RailConfig) -> Faults:
 
 
 def _files_exist(config: RigConfig) -> Faults:
-    named = [(("producers", index), path) for index, path in enumerate(config.producers)]
-    for place, path in [*named, *((("calibrations", k), p) for k, p in config.calibrations)]:
+    named: dict[Location, Path | None] = {("calibrations", k): p for k, p in config.calibrations}
+    named |= {("producers", index): path for index, path in enumerate(config.producers)}
+    for place, path in named.items():
         if path is not None and not path.is_file():
             yield place, f"there is no file {path}"
 

@@ -3,7 +3,7 @@
 import os
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -77,6 +77,13 @@ class Section(BaseModel):
         if not isinstance(given, dict):
             return given
         return {key: value for key, value in given.items() if value is not None}
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _keywords_in_any_case(cls, value: object, info: ValidationInfo) -> object:
+        annotation = cls.model_fields[info.field_name or ""].annotation
+        is_keyword = Literal in map(get_origin, (annotation, *get_args(annotation)))
+        return value.strip().lower() if is_keyword and isinstance(value, str) else value
 
     @field_validator("*")
     @classmethod

@@ -35,7 +35,7 @@ def tlsimu():
 
 
 def flir(serials=("101", "102"), **more):
-    settings = {"exposure_us": 2000, "gain_db": 18, "pixel_format": "Mono16"}
+    settings = {"exposure_us": 2000, "gain_db": 18, "pixel_format": "BayerRG16"}
     settings |= more.pop("settings", {})
     rig = {"kind": "array", "driver": "spinnaker", "cameras": list(serials), "settings": settings}
     return rig | more

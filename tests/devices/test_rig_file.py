@@ -63,6 +63,7 @@ def test_serials_keep_their_leading_zeros(read):
         RIG.replace("2000 ", "2e3 "),
         RIG.replace("2000 ", "'2000' "),
         RIG.replace("18", "018"),
+        RIG.replace("spinnaker", "Spinnaker").replace("wired", "WIRED"),
         RIG + "layout:\nframes:\n",
         RIG.replace("  gain_db: 18\n", "  <<: {gain_db: 18}\n"),
     ],

@@ -36,6 +36,7 @@ def test_frames_hold_the_counts_that_the_sensor_sent(bench, pixel_format, bit_de
     state = rig.states["101"]
     np.testing.assert_array_equal(frame.parts[IMAGE], camera.sent[0])
     assert (state.bit_depth, state.bayer, state.region.model_dump()) == (bit_depth, bayer, region)
+    assert any("raw mosaic" in text for text in state.warnings) == (bayer is None)
     assert state.white_level == (65520 if bit_depth == 16 else None)
 
 

@@ -101,6 +101,13 @@ class ImageSetup(SensorSetup):
                 f"{state.pixel_format} cannot be recorded. Set 'pixel_format' to {KNOWN_FORMATS}.",
             )
             return state
+        mosaics = [name for name in ledger.nodes.choices("PixelFormat") if name.startswith("Bayer")]
+        if mosaics and known.bayer is None:
+            ledger.warn(
+                "mosaic",
+                f"a colour sensor interpolates {known.name}, which blurs its noise. "
+                f"Record its raw mosaic, such as {mosaics[-1]}.",
+            )
         # A 12-bit converter's counts stand in the upper bits of a 16-bit format.
         converter_bits = _converter_bits(ledger.nodes.read("AdcBitDepth"))
         shifted = known.bit_depth == 16 and converter_bits
