@@ -6,7 +6,7 @@ import numpy as np
 
 from stenope.model.depth import DenoisedDepth, DepthFrame, Pixel
 from stenope.model.errors import InputError
-from stenope.tof.flags import fill_holes, flying_pixels
+from stenope.tof.flags import fill_holes, flying_pixels, pulled_into_gaps
 from stenope.tof.groups import filter_groups
 from stenope.tof.noise import Measurement, measure
 from stenope.tof.options import TofOptions
@@ -29,7 +29,9 @@ def denoise_depth(
         neighbours: frames from just before and after, which are used wherever nothing moved.
     """
     options = options or TofOptions()
-    _check(frame, options, neighbours)
+    check_frame(frame, options)
+    if any(other.depth_m.shape != frame.depth_m.shape for other in neighbours):
+        raise InputError("Neighbouring frames differ in shape. Give the frames of one recording.")
     stretch = frame.range_per_depth
     raw_m = frame.depth_m * stretch
     wrap_m = wrap_distance(raw_m, frame.wrap_m)
@@ -56,7 +58,8 @@ def denoise_depth(
     return DenoisedDepth(result, mask, noise_m, contexts)
 
 
-def _check(frame: DepthFrame, options: TofOptions, neighbours: Sequence[DepthFrame]) -> None:
+def check_frame(frame: DepthFrame, options: TofOptions) -> None:
+    """Refuse a frame that the method cannot filter."""
     rows, columns = frame.depth_m.shape
     name = options.method if options.method == "nonlocal" else options.wavelet
     if min(rows, columns) < (least := _LEAST_SIDE_PX[name]):
@@ -69,8 +72,6 @@ def _check(frame: DepthFrame, options: TofOptions, neighbours: Sequence[DepthFra
             "The frame has no valid pixel: every depth is zero, negative, NaN, infinite or the "
             "camera's mark for none. Check the exposure and the camera's range limits."
         )
-    if any(other.depth_m.shape != (rows, columns) for other in neighbours):
-        raise InputError("Neighbouring frames differ in shape. Give the frames of one recording.")
     if options.method == "kmeans-luminance" and frame.amplitude is None:
         raise InputError(
             "kmeans-luminance finds its contexts in the amplitude, and there is none. "
@@ -90,8 +91,9 @@ def _filter(measured: Measurement, options: TofOptions) -> tuple[np.ndarray, ...
 
 
 def _bounded(range_m: np.ndarray, measured: Measurement) -> np.ndarray:
-    """Return positive ranges that are no farther from the measured ones than noise explains."""
+    """Return positive ranges within the noise of the measured ones, with none new in mid-gap."""
     limit_m = _MOST_CHANGE_SIGMAS * measured.noise_m
     change_m = np.clip(wrapped(range_m - measured.range_m, measured.wrap_m), -limit_m, limit_m)
     range_m = settled(measured.range_m + change_m, measured.noise_m, measured.wrap_m)
-    return np.where(range_m > 0, range_m, measured.range_m)
+    undone = (range_m <= 0) | pulled_into_gaps(range_m, measured.range_m, measured.noise_m)
+    return np.where(undone, measured.range_m, range_m)

@@ -1,4 +1,4 @@
-"""Flying pixels, and the filling of holes."""
+"""Flying pixels, the gaps between surfaces, and holes."""
 
 import cv2
 import numpy as np
@@ -9,6 +9,8 @@ from stenope.tof.wrap import wrapped
 _GAP_SIGMAS = 4.0
 _GAP_SLOPES = 3.0
 _REACH_PX = 3
+_STEP_SIGMAS = 8.5
+_MID_GAP_SHARE = 0.5
 
 
 def flying_pixels(range_m: np.ndarray, noise_m: np.ndarray, wrap_m: float) -> np.ndarray:
@@ -41,6 +43,21 @@ def _flying(range_m: np.ndarray, least_gap_m: np.ndarray, wrap_m: float) -> np.n
         in_line = np.abs(first + second) < 1.5 * least_gap_m[rows + 1, columns + 1]
         alone[rows[in_line] + 1, columns[in_line] + 1] = False
     return between | alone
+
+
+def pulled_into_gaps(range_m: np.ndarray, raw_m: np.ndarray, noise_m: np.ndarray) -> np.ndarray:
+    """Return the pixels at a step that a filter has moved from a surface into the gap."""
+    near, wide = np.ones((3, 3)), np.ones((7, 7))
+    front_m, back_m = cv2.erode(range_m, near), cv2.dilate(range_m, near)
+    gap_m, middle_m = back_m - front_m, (back_m + front_m) / 2
+    step = (gap_m > _STEP_SIGMAS * noise_m) & (
+        cv2.morphologyEx(range_m, cv2.MORPH_GRADIENT, wide) < 1.6 * gap_m
+    )
+    half_m = _MID_GAP_SHARE / 2 * gap_m
+    inside = step & (np.abs(range_m - middle_m) < half_m)
+    # Pixels that truly mix two surfaces line up along the edge.
+    company = cv2.boxFilter(inside.view(np.uint8), -1, (3, 3), normalize=False)
+    return inside & (company < 3) & (np.abs(raw_m - middle_m) > half_m)
 
 
 def fill_holes(depth_m: np.ndarray, sound: np.ndarray, reach_px: int) -> np.ndarray:

@@ -142,7 +142,9 @@ def _find_group(
                 total, squares = total + apart, squares + apart * apart
                 signal_squares += brighter * brighter
         cost = (squares - total * total / _AREA) * (_AREA / variance) + outside + 1.0
-        cost += signal_squares * _SIGNAL_COST + (sideways + (first + row - top) ** 2) * _DISTANCE_COST
+        cost += (
+            signal_squares * _SIGNAL_COST + (sideways + (first + row - top) ** 2) * _DISTANCE_COST
+        )
         store(costs, row * LANES, tagged(cost, lane + row * LANES))
 
     cheapest = np.float32(0)
@@ -158,7 +160,11 @@ def _find_group(
 
 @inlined
 def _weigh_members(
-    flat: np.ndarray, members: np.ndarray, offsets: np.ndarray, shares: np.ndarray, noise: np.ndarray
+    flat: np.ndarray,
+    members: np.ndarray,
+    offsets: np.ndarray,
+    shares: np.ndarray,
+    noise: np.ndarray,
 ) -> None:
     """Give each patch a share by its precision, and find the group's noise at each position."""
     total = 0.0

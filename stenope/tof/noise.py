@@ -26,12 +26,19 @@ _LOCAL_LIKENESS = 0.7
 _LOCAL_RADIUS_PX = 12
 _LOCAL_WINDOW = window(_LOCAL_RADIUS_PX, sigma_px=8, step_px=2)
 
+# Part of an amplitude's roughness is its pixels' fixed pattern, which a mean of frames keeps.
+_PATTERN_SHARE = 0.25
+
 _STRUCTURE_RATIO = 56.0
 _LEAST_SMOOTH_SHARE = 0.02
 _OUTLIER_SIGMAS = 6.0
+_WILD_SHARE_OF_RANGE = 0.1
+# Detail at two pixels over detail at one, and the factor on the noise: about its square.
+_COARSENESS = ((1.2, 1.5, 1.75), (1.0, 2.25, 3.0))
 # For the magnitude of unit Gaussian noise, with the floor of ``_roughness`` added.
 _GEOMETRIC_MEAN = 0.6
 _MEAN_ROOT = 0.83
+_MEDIAN = 0.6745
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +71,8 @@ class Measurement:
     def amplitude(self, signal: np.ndarray, range_m: np.ndarray) -> np.ndarray:
         """Return a filtered signal in the camera's own unit."""
         # The mean of a logarithm falls short of the logarithm of the mean.
-        light = np.exp(signal + np.minimum(self.signal_noise, 0.3) ** 2 / 2) - np.float32(self.dark)
+        smooth = np.exp(signal + np.minimum(self.signal_noise, 0.3) ** 2 / 2)
+        light = smooth + _PATTERN_SHARE * (np.exp(self.signal) - smooth) - np.float32(self.dark)
         return np.maximum(light, 0) * range_m**self.range_power
 
 
@@ -82,6 +90,7 @@ def measure(range_m: np.ndarray, amplitude: np.ndarray | None, wrap_m: float) ->
     expected = thread_map(table.deviations, roughnesses)
     ratios = [rough / level for rough, level in zip(roughnesses, expected, strict=True)]
     noise_m, signal_noise = _local_factors(ratios, smooth, likeness) * expected
+    noise_m *= _coarseness(range_m, noise_m, smooth, wrap_m)
     return Measurement(range_m, valid, wrap_m, signal, power, dark, noise_m, signal_noise)
 
 
@@ -115,9 +124,25 @@ def _smooth_pixels(
     fine = np.exp(2 * blurred(np.log(roughness_m), 2))
     structure = blurred(curvature, 0.5) > _STRUCTURE_RATIO * fine
     whole = cv2.erode(valid.view(np.uint8), np.ones((3, 3)), borderValue=(0,)).view(bool)
+    if not wrap_m:
+        # Ranges that a camera has unwrapped wrongly are outliers, however many they are.
+        structure |= fine > (_WILD_SHARE_OF_RANGE * typical(range_m) * _GEOMETRIC_MEAN) ** 2
     smooth = whole & (blurred(structure.astype(np.float32), 1) < 0.4)
     enough = _LEAST_SMOOTH_SHARE * np.count_nonzero(valid)
     return next(pixels for pixels in (smooth, whole, valid) if np.count_nonzero(pixels) > enough)
+
+
+def _coarseness(
+    range_m: np.ndarray, noise_m: np.ndarray, smooth: np.ndarray, wrap_m: float
+) -> float:
+    """Return by how much the fine detail understates noise that the camera has smoothed itself."""
+    if min(range_m.shape) < _LOCAL_RADIUS_PX:
+        return 1.0
+    apart = np.s_[::2, ::2]
+    inner = cv2.erode(smooth.view(np.uint8), np.ones((3, 3)))[apart].view(bool)
+    detail = np.abs(_fine_detail(range_m[apart], wrap_m)) / noise_m[apart]
+    ratio = typical(detail[inner]) / _MEDIAN
+    return float(np.interp(ratio, *_COARSENESS))
 
 
 def _signal(

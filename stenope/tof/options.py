@@ -7,6 +7,7 @@ from stenope.model.errors import InputError
 METHODS = ("nonlocal", "kmeans", "kmeans-luminance", "activity")
 WAVELETS = ("db4", "db8")
 TRUTH_FRAMES = 20
+MOST_NEIGHBOURS = 10
 
 
 @dataclass(frozen=True)

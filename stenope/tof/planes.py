@@ -35,13 +35,16 @@ def filled_from_nearest(plane: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 
 def in_tiles(
-    function: Callable[[np.ndarray], np.ndarray], planes: Sequence[np.ndarray], margin_px: int, outside: int = cv2.BORDER_REFLECT
+    function: Callable[[np.ndarray], np.ndarray],
+    planes: Sequence[np.ndarray],
+    margin_px: int,
+    outside: int = cv2.BORDER_REFLECT,
 ) -> np.ndarray:
     """Apply a local filter tile by tile, on threads, so that its work stays in the cache.
 
     ``function`` maps (plane, row, column) to (result, row, column) of the same size, and need not
-    fill the margin. ``outside`` is OpenCV's rule for the picture's border. Each tile's width between its
-    margins is a multiple of ``LANES``.
+    fill the margin. Each tile's width between its margins is a multiple of ``LANES``. ``outside``
+    is OpenCV's rule for the picture's border.
     """
     rows, columns = planes[0].shape
     width = -(-columns // LANES) * LANES

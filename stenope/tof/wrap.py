@@ -22,6 +22,12 @@ def wrapped(difference: np.ndarray, wrap_m: float) -> np.ndarray:
     return difference - np.float32(wrap_m) * np.rint(difference / np.float32(wrap_m))
 
 
+def on_circle(range_m: np.ndarray, wrap_m: float) -> np.ndarray:
+    """Return ranges as a camera would give them: above zero, and up to the wrap distance."""
+    past_m = wrapped(range_m, wrap_m)
+    return np.where(past_m > 0, past_m, past_m + np.float32(wrap_m))
+
+
 def wrap_distance(ranges_m: np.ndarray, stated_m: float | None) -> float:
     """Return the stated wrap distance, else the one that a frame or a stack shows, else zero.
 
@@ -30,7 +36,10 @@ def wrap_distance(ranges_m: np.ndarray, stated_m: float | None) -> float:
     """
     least, most = float(np.nanmin(ranges_m)), float(np.nanmax(ranges_m))
     if stated_m:
-        if most > _PAST_THE_WRAP * stated_m and np.mean(ranges_m > _PAST_THE_WRAP * stated_m) > 0.01:
+        if (
+            most > _PAST_THE_WRAP * stated_m
+            and np.mean(ranges_m > _PAST_THE_WRAP * stated_m) > 0.01
+        ):
             raise InputError(
                 f"Ranges reach {most:.3g} m, past the wrap distance of {stated_m:g} m. "
                 "Check the wrap distance and the unit."
@@ -44,7 +53,7 @@ def wrap_distance(ranges_m: np.ndarray, stated_m: float | None) -> float:
 
 
 def settled(range_m: np.ndarray, noise_m: np.ndarray, wrap_m: float) -> np.ndarray:
-    """Return (row, column) estimates as a camera would give them: above zero, up to the wrap.
+    """Return (row, column) estimates on the circle, with a clean seam at the wrap.
 
     The little noise that is left would still scatter a surface at the wrap over both ends of the
     scale. So an estimate that close to the wrap stops there, on the side of its surroundings.
@@ -56,6 +65,4 @@ def settled(range_m: np.ndarray, noise_m: np.ndarray, wrap_m: float) -> np.ndarr
     side = cv2.GaussianBlur(np.where(near, past_m, np.float32(0)), (0, 0), 4)
     strays = (np.abs(past_m) < _SEAM_SIGMAS * noise_m) & (past_m * side < 0)
     past_m = np.where(strays, np.sign(side) * np.float32(1e-6 * wrap_m), past_m)
-    on_circle = np.where(past_m > 0, past_m, past_m + np.float32(wrap_m))
-    # Offsets in a camera's calibration put some ranges a little past its wrap: they stay there.
-    return np.where(near | (range_m <= 0), on_circle, range_m)
+    return on_circle(past_m, wrap_m)

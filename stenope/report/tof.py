@@ -1,0 +1,176 @@
+"""The pages of ``stenope tof truth`` and ``stenope tof denoise``."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from markupsafe import Markup
+
+from stenope.model.depth import DenoisedDepth, DepthFrame, DepthTruth, Pixel
+from stenope.report.page import number, write_page
+from stenope.report.pictures import ColourMap, Display, colour_map, picture_uri, thinned
+from stenope.report.plots import PALETTE, Series, plot
+
+_DOTS = 1500
+_BINS = 16
+_MASK_RGB = {
+    Pixel.HOLE: (40, 42, 48),
+    Pixel.VALID: (205, 210, 218),
+    Pixel.FLYING: (217, 69, 61),
+    Pixel.FILLED: (47, 111, 222),
+}
+
+
+def write_truth_report(
+    path: Path, name: str, first: DepthFrame, truth: DepthTruth, record: Mapping[str, Any]
+) -> None:
+    """Write the page on a mean of frames, of which ``first`` is shown beside it."""
+    depth_m, amplitude, motion = truth.frame.depth_m, truth.frame.amplitude, truth.motion
+    deviation_mm, frames = 1000 * truth.deviation_m, np.arange(record["frames"])
+    shifts = [Series(axis, frames, motion.shifts_px[:, i]) for i, axis in enumerate("xy")]
+    facts = [
+        ("Frames", record["frames"]),
+        ("Still", "yes" if record["still"] else "no"),
+        ("Noise of a frame", _millimetres(record["deviation_m"])),
+        ("Uncertainty of the mean", _millimetres(record["uncertainty_m"])),
+        ("Drift", f"{motion.drift_px:.2f} px, {_millimetres(motion.drift_m)}"),
+        ("Valid", f"{record['valid_share']:.1%}"),
+        ("Wrap distance", _wrap(record)),
+    ]
+    write_page(
+        path,
+        "tof_truth.html",
+        title="Time-of-flight ground truth" if record["still"] else "The mean of a moving scene",
+        subtitle=name,
+        facts=facts,
+        notices=record["warnings"],
+        **_comparison(first.depth_m, depth_m, truth.deviation_m),
+        amplitude=None if amplitude is None else picture_uri(_grey(amplitude), lossless=True),
+        deviation=colour_map(deviation_mm, low=0, palette=cv2.COLORMAP_VIRIDIS),
+        count=colour_map(truth.count.astype(np.float32), 0, len(frames), cv2.COLORMAP_VIRIDIS),
+        by_amplitude=None
+        if amplitude is None
+        else _noise_plot(amplitude, deviation_mm, "Amplitude"),
+        by_range=_noise_plot(depth_m, deviation_mm, "Depth, m"),
+        shifts=plot(shifts, "Frame", "Shift, px"),
+        offsets=plot([Series("", frames, 1000 * motion.offsets_m)], "Frame", "Change of range, mm"),
+    )
+
+
+def write_denoise_report(
+    path: Path,
+    name: str,
+    noisy: DepthFrame,
+    result: DenoisedDepth,
+    truth_m: np.ndarray | None,
+    errors_m: Sequence[np.ndarray] | None,
+    record: Mapping[str, Any],
+) -> None:
+    """Write the page on a run. ``errors_m`` are the shown frame's, before and after."""
+    depth_m, frames = result.frame.depth_m, record["frames"]
+    facts = [
+        ("Frames", len(frames)),
+        ("Method", record["method"]),
+        ("Noise of the input", _millimetres(record["noise_m"])),
+        ("Valid", f"{record['valid_share']:.1%}"),
+        ("Flying", f"{record['flying_share']:.2%}"),
+        ("Wrap distance", _wrap(record)),
+    ]
+    if record.get("gain_db") is not None:
+        facts.append(("Gain on the truth", f"{record['gain_db']:.1f} dB"))
+    write_page(
+        path,
+        "tof_denoise.html",
+        title="Time-of-flight denoising",
+        subtitle=name,
+        record=record,
+        facts=facts,
+        notices=record["warnings"],
+        **_comparison(noisy.depth_m, depth_m, result.noise_m),
+        section=_cross_section(noisy.depth_m, depth_m, truth_m),
+        removed=colour_map((noisy.depth_m - depth_m) / result.noise_m, -3, 3, cv2.COLORMAP_BONE),
+        noise=colour_map(1000 * result.noise_m, low=0, palette=cv2.COLORMAP_VIRIDIS),
+        contexts=colour_map(result.contexts.astype(np.float32), 0, max(result.contexts.max(), 1)),
+        mask=picture_uri(np.array(list(_MASK_RGB.values()), np.uint8)[thinned(result.mask)], True),
+        errors=_error_maps(errors_m) if errors_m else None,
+        history=_history(frames) if len(frames) > 1 else None,
+    )
+
+
+def _millimetres(length_m: float) -> str:
+    return f"{number(1000 * length_m)} mm"
+
+
+def _wrap(record: Mapping[str, Any]) -> str:
+    return f"{record['wrap_m']:.3g} m" if record["wrap_m"] else "none seen"
+
+
+def _grey(image: np.ndarray) -> np.ndarray:
+    return Display.fit(image).show(thinned(image))
+
+
+def _comparison(before_m: np.ndarray, after_m: np.ndarray, noise_m: np.ndarray) -> dict[str, Any]:
+    """Return two depth maps on one scale, and as relief, in which noise is plain to see."""
+    after = colour_map(after_m)
+    steep_m = 3 * float(np.nanmedian(noise_m)) or 1.0
+    return {
+        "before": colour_map(before_m, after.low, after.high),
+        "after": after,
+        "relief": [_relief(depth_m, steep_m) for depth_m in (before_m, after_m)],
+    }
+
+
+def _relief(depth_m: np.ndarray, steep_m: float) -> str:
+    down, across = np.gradient(depth_m)
+    return picture_uri(Display(-1, 1).show(thinned(np.tanh((down + across) / steep_m))))
+
+
+def _noise_plot(cause: np.ndarray, deviation_mm: np.ndarray, label: str) -> Markup:
+    """Plot a sample of the pixels, and the median of each of a few equal groups of them."""
+    known = np.isfinite(cause + deviation_mm)
+    order = np.argsort(cause[known])
+    x, y = cause[known][order], deviation_mm[known][order]
+    groups = zip(*(np.array_split(v, _BINS) for v in (x, y)), strict=True)
+    medians = np.array([np.median(pair, axis=1) for pair in groups if len(pair[0])]).reshape(-1, 2)
+    shown = np.flatnonzero(y <= 2.5 * medians[:, 1].max(initial=0))[: int(0.995 * len(x))]
+    shown = shown[:: len(shown) // _DOTS + 1]
+    series = [
+        Series("Pixels", x[shown], y[shown], "dots", PALETTE[-1]),
+        Series("Median", *medians.T, colour=PALETTE[0]),
+    ]
+    return plot(series, label, "Deviation of a frame, mm", y_from_zero=True)
+
+
+def _cross_section(
+    before_m: np.ndarray, after_m: np.ndarray, truth_m: np.ndarray | None
+) -> tuple[int, Markup]:
+    """Return the row nearest the middle among the fuller ones, and its plot."""
+    counts = np.isfinite(before_m).sum(axis=1)
+    full = np.flatnonzero(counts >= 0.8 * counts.max())
+    row = int(full[np.argmin(np.abs(full - len(counts) // 2))])
+    columns = np.arange(before_m.shape[1])
+    series = [
+        Series("Input", columns, before_m[row], "dots", PALETTE[-1]),
+        Series("Result", columns, after_m[row], colour=PALETTE[0]),
+    ]
+    if truth_m is not None:
+        series.append(Series("Truth", columns, truth_m[row], "dashes", PALETTE[1]))
+    return row, plot(series, "Column", "Depth, m")
+
+
+def _error_maps(errors_m: Sequence[np.ndarray]) -> list[ColourMap]:
+    sizes_mm = [1000 * np.abs(error_m) for error_m in errors_m]
+    high_mm = float(np.nanpercentile(sizes_mm[0], 95))
+    return [colour_map(size_mm, 0, high_mm, cv2.COLORMAP_INFERNO) for size_mm in sizes_mm]
+
+
+def _history(frames: Sequence[Mapping[str, Any]]) -> Markup:
+    labels = {"noise_m": "Typical noise", "input_rmse_m": "RMS error before", "rmse_m": "and after"}
+    series = [
+        Series(label, range(len(frames)), [1000 * frame.get(key, np.nan) for frame in frames])
+        for key, label in labels.items()
+        if any(key in frame for frame in frames)
+    ]
+    return plot(series, "Frame", "mm", y_from_zero=True)

@@ -1,0 +1,1 @@
+"""``stenope tof``: ground truth and denoising of time-of-flight depth, from files to files."""

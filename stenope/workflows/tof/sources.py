@@ -1,0 +1,73 @@
+"""What both time-of-flight jobs do with their input."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stenope.formats.depth_series import DepthSeries, Stored
+from stenope.model.depth import DepthFrame
+from stenope.model.errors import InputError
+from stenope.workflows.selection import select
+
+_FARTHEST_LIKELY_M = 200
+
+logger = logging.getLogger(__name__)
+
+
+def chosen_frames(series: DepthSeries, instants: str | None) -> list[int]:
+    """Return the positions of the frames that a choice such as ``0:10,20`` picks."""
+    names = [frame.name for frame in series.frames]
+    short = [name.rpartition("/")[2] for name in names]
+    names = short if len(set(short)) == len(short) else names
+    picked = set(select(names, instants, what="frame"))
+    return [index for index, name in enumerate(names) if name in picked]
+
+
+@contextmanager
+def blaming(stored: Stored) -> Iterator[None]:
+    """Put a frame's file before the message of a stage, which knows only arrays."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{stored.paths[0]}: {error}") from error
+
+
+def doubts(series: DepthSeries, frame: DepthFrame) -> list[str]:
+    """Return what seems amiss with how a series was described, judging by one frame of it."""
+    found = []
+    if series.reader.given.wrap_m and not frame.wrap_m:
+        found.append(
+            "The wrap distance is radial, and the depth is z with no intrinsics, so --wrap-m is "
+            "not used. Give --intrinsics."
+        )
+    known_m = frame.depth_m[np.isfinite(frame.depth_m)]
+    if known_m.size and (typical_m := np.median(known_m)) > _FARTHEST_LIKELY_M:
+        found.append(
+            f"The typical depth is {typical_m:.0f} m. If the file holds millimetres as floats, "
+            "give --unit-m 0.001."
+        )
+    return found
+
+
+def warn(warnings: Sequence[str]) -> None:
+    """Show warnings to whoever runs the job."""
+    for warning in warnings:
+        logger.warning("%s", warning)
+
+
+def describe(series: DepthSeries, source: Path, chosen: Sequence[int]) -> dict[str, Any]:
+    """Return the part of ``run.json`` that says what was read."""
+    return {
+        "inputs": {
+            "path": source.absolute(),
+            "take": series.take,
+            "frames": [series.frames[index].name for index in chosen],
+            "given": series.reader.given,
+        },
+        "depth_kind": series.reader.kind,
+        "backend": "cpu",
+    }
