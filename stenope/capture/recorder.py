@@ -15,7 +15,7 @@ from stenope.capture.takes import Plan, TakeRun, Watch
 from stenope.capture.tally import Tally
 from stenope.formats.session import DeviceRecord, FrameRecord, Session, TakeRecord, TofRecord
 from stenope.formats.session.writer import TakeWriter
-from stenope.model.errors import InputError, StenopeError
+from stenope.model.errors import DeviceError
 
 _WRITERS = 2
 _QUEUED_FRAMES = 16
@@ -58,13 +58,12 @@ def record(
 ) -> Recording:
     """Record a new take. Every frame is on disk when this returns or raises, so before teardown.
 
-    Ctrl-C counts as a stop. ``amend`` may change each frame's line before it is written.
+    Ctrl-C counts as a stop. A take that fails before its first frame leaves nothing behind, so that
+    its name is free for the next try. ``amend`` may change each frame's line before it is written.
     """
     writer = TakeWriter(session, name, replace(about, ending=None))
     backlog = _Backlog(writer)
     run = TakeRun(rig, plan, lambda frame, parts: backlog.add(amend(frame), parts), watch)
-    kept = f"The frames so far are kept in {writer.folder}."
-    ending = "failed"
     try:
         try:
             run.run()
@@ -72,21 +71,26 @@ def record(
             run.stopped = True
         finally:
             backlog.finish()
-        whole = not run.stopped and run.tally.triggers == about.triggers
-        ending = "finished" if whole else "stopped"
-    except StenopeError as error:
-        ending = f"failed: {error}"
-        raise type(error)(f"{error} {kept}") from error
-    except OSError as error:
-        ending = f"failed: {error.strerror}"
-        remedy = "Make room" if error.errno == errno.ENOSPC else "Check the disk"
-        raise InputError(
-            f"{error.filename} cannot be written: {error.strerror}. {kept} "
-            f"{remedy}, then record another take."
-        ) from error
-    finally:
-        writer.close(ending)
+    except BaseException as error:
+        cause = _explain(error)
+        if writer.frames_written:
+            writer.close(f"failed: {cause}")
+            cause += f" The frames so far are kept in {writer.folder}."
+        else:
+            writer.discard()
+        if isinstance(error, OSError | DeviceError):
+            raise DeviceError(cause) from error
+        raise
+    whole = not run.stopped and run.tally.triggers == about.triggers
+    writer.close("finished" if whole else "stopped")
     return Recording(writer.folder, about.purpose, run.tally, run.stopped)
+
+
+def _explain(error: BaseException) -> str:
+    if not isinstance(error, OSError):
+        return str(error) or type(error).__name__
+    remedy = "Make room" if error.errno == errno.ENOSPC else "Check the disk"
+    return f"{error.filename}: {error.strerror}. {remedy}, then record another take."
 
 
 class _Backlog:

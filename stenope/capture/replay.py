@@ -27,13 +27,12 @@ def replay_take(take: Take, session: Session, recorded_speed: bool, watch: Watch
     plan = Plan(take.record.repeats, stops_mm, triggers, times_s if recorded_speed else (), True)
 
     def as_recorded(frame: FrameRecord) -> FrameRecord:
-        """When a frame came, and so whether it was late or undecided, is the recording's to say."""
+        """When a frame came, and why one did not, is the recording's to say."""
         first = frames.get((frame.device, frame.trigger))
-        if first is None:
+        if first is None or (first.checksums and frame.status not in (Status.OK, Status.LATE)):
             return frame
-        same_fate = bool(first.checksums) == (frame.status in (Status.OK, Status.LATE))
-        return replace(
-            frame, time_s=first.time_s, status=first.status if same_fate else frame.status
+        return (
+            replace(frame, time_s=first.time_s, status=first.status) if first.checksums else first
         )
 
     about = replace(take.record, number=session.next_take_number())

@@ -8,7 +8,6 @@ import math
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -27,6 +26,7 @@ Store = Callable[[FrameRecord, Mapping[str, np.ndarray]], None]
 """Takes each camera's answer to each trigger, with the parts of its frame if that was kept."""
 
 _SILENT_TRIGGERS = 10
+_GRACE_S = 0.5
 _TICK_S = 0.05
 _PROGRESS_EVERY_S = 0.05
 # Under an external trigger, frames that come this soon may be of a pulse that some cameras missed.
@@ -135,22 +135,34 @@ class TakeRun:
 
     def _burst(self, triggers: float) -> None:
         """Stream for some triggers. Between bursts the cameras rest, whatever their line does."""
-        with self._rig.streaming(), ExitStack() as ending:
-            pairer = self._pairer(triggers)
-            inbox = Inbox(self._rig.cameras)
-            ending.callback(self._wind_up, pairer, inbox)
-            if self._trigger.mode == "external":
-                self._await_pulses(pairer, inbox, triggers)
-            else:
-                self._send_triggers(pairer, inbox, triggers)
-            if self._trigger.mode != "free":
-                owed = [ledger.open for ledger in pairer.ledgers.values()]
-                self._listen(pairer, inbox, self._patience_s, lambda: not any(owed))
+        with self._rig.streaming():
+            pairer, inbox = self._pairer(triggers), Inbox(self._rig.cameras)
+            try:
+                self._take_frames(pairer, inbox, triggers)
+            except (CancelledError, DeviceError, KeyboardInterrupt):
+                self._let_last_set_arrive(pairer, inbox)
+                raise
+            finally:
+                self._wind_up(pairer, inbox)
         if self._trigger.mode == "external" and pairer.triggers < triggers:
             raise DeviceError(
                 f"Only {pairer.triggers} of {triggers:g} trigger pulses came. Check the source and "
                 f"its cable, or raise trigger.timeout_s from {self._trigger.timeout_s:g} s."
             )
+
+    def _take_frames(self, pairer: Pairer, inbox: Inbox, triggers: float) -> None:
+        if self._trigger.mode == "external":
+            self._await_pulses(pairer, inbox, triggers)
+        else:
+            self._send_triggers(pairer, inbox, triggers)
+        owed = [ledger.open for ledger in pairer.ledgers.values()]
+        self._listen(pairer, inbox, self._patience_s, lambda: not any(owed))
+
+    def _let_last_set_arrive(self, pairer: Pairer, inbox: Inbox) -> None:
+        deadline_s = time.monotonic() + min(self._patience_s, _GRACE_S)
+        while any(map(pairer.awaits, self._rig.cameras)) and time.monotonic() < deadline_s:
+            if delivery := inbox.get(_TICK_S):
+                self._receive(pairer, *delivery)
 
     def _pairer(self, triggers: float) -> Pairer:
         shared = (self._rig.cameras, self._patience_s, self._answer)
@@ -188,7 +200,7 @@ class TakeRun:
         if self._plan.times_s:
             time_s = self._plan.times_s[self._earlier_triggers + pairer.triggers]
             due_ns = max(due_ns, self._first_sent_ns + time_s * 1e9)
-        return (due_ns - time.perf_counter_ns()) / 1e9
+        return max(due_ns - time.perf_counter_ns(), 0) / 1e9 + pairer.pause_s
 
     def _listen(self, pairer: Pairer, inbox: Inbox, for_s: float, done: Callable[[], bool]) -> None:
         """Pair the frames that come, until ``done`` or for a time."""
@@ -218,6 +230,7 @@ class TakeRun:
         for camera, frame in list(inbox.close()):
             self._receive(pairer, camera, frame)
         pairer.finish()
+        self.tally.close()
         self._earlier_triggers += pairer.triggers
         for name, ledger in pairer.ledgers.items():
             self.tally.cameras[name].update({REPEATED: ledger.repeated, STRAY: ledger.stray})

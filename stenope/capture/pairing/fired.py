@@ -9,7 +9,8 @@ Every reading of the frames so far is kept that agrees with what is certain:
 
 A frame is passed on when all readings give it the same trigger. Mostly that is at once, because the
 host sends no trigger while it waits for a frame. When it gives up waiting, that long pause is a
-mark in the cameras' timestamps which tells the readings apart.
+mark in the cameras' timestamps which tells the readings apart. Where the triggers are evenly spaced
+even so, the pairer asks for a few uneven pauses.
 """
 
 import math
@@ -33,6 +34,8 @@ _LONGEST_LATENCY_NS = 100_000_000
 # Timestamps may be rounded, or taken a row's time before the exposure.
 _TIMESTAMP_SLACK_NS = 200_000
 _MOST_HELD_FRAMES = 16
+_MARK_S = 2.5 * _LONGEST_LATENCY_NS / 1e9
+_MOST_MARKS = 4
 _MISFITS_TO_DISTRUST_CLOCK = 2
 
 
@@ -73,6 +76,11 @@ class FiredPairer(Pairer):
     def awaits(self, camera: str) -> bool:
         return all(reading.last < self.triggers - 1 for reading in self._tracks[camera].readings)
 
+    @property
+    def pause_s(self) -> float:
+        doubts = (track.triggers_in_doubt for track in self._tracks.values())
+        return _MARK_S * max((count for count in doubts if count <= _MOST_MARKS), default=0)
+
     def finish(self) -> None:
         for track in self._tracks.values():
             track.finish()
@@ -87,6 +95,7 @@ class _Track:
 
     def __init__(self, ledger: Ledger) -> None:
         self.readings = [_Reading()]
+        self.triggers_in_doubt = 0
         self._ledger = ledger
         self._triggers: deque[Trigger] = deque(maxlen=MEMORY)
         self._held: list[Frame] = []
@@ -97,6 +106,7 @@ class _Track:
 
     def expect(self, trigger: Trigger) -> None:
         self._triggers.append(trigger)
+        self.triggers_in_doubt = self.triggers_in_doubt + 1 if len(self.readings) > 1 else 0
 
     def receive(self, frame: Frame) -> None:
         if not frame.complete and frame.frame_id is None and frame.timestamp_ns is None:

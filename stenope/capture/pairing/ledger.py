@@ -141,6 +141,11 @@ class Pairer(ABC):
         """Return whether nothing has come from a camera that could answer the last trigger."""
         return self.triggers - 1 in self.ledgers[camera].open
 
+    @property
+    def pause_s(self) -> float:
+        """How much later than it is due the next trigger should be sent."""
+        return 0.0
+
     def finish(self) -> None:
         """Answer for every trigger that is still open."""
         for ledger in self.ledgers.values():

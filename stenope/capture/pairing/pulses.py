@@ -20,7 +20,7 @@ _UNKNOWN_PERIOD_NS = 60_000_000
 # Frames that were held up together arrive with unlike delays, so a run of like ones is prompt.
 _PROMPT_RUN = 3
 _LEAST_WATCHED_FRAMES = 6
-_MOST_HELD_FRAMES = 16
+_LONGEST_WAIT_FRAMES = 16
 
 
 class _Clock:
@@ -119,11 +119,11 @@ class PulsePairer(Pairer):
         clock.watch(frame)
         if not clock.known and len(clock.held) >= _LEAST_WATCHED_FRAMES:
             clock.known = clock.longest_prompt_run(self._tolerance_ns) >= _PROMPT_RUN
-        full = len(clock.held) >= _MOST_HELD_FRAMES
+        full = len(clock.held) >= _LONGEST_WAIT_FRAMES
         # The first pulses are numbered only when every camera has had its say.
         if self._pulses or full or all(one.known for one in self._clocks.values()):
             self._release()
-        if len(clock.held) > _MOST_HELD_FRAMES:
+        if len(clock.held) > MEMORY:
             clock.held.popleft()
             ledger.stray += 1
 

@@ -52,7 +52,12 @@ class Session:
         takes = [Take(folder) for folder in {path.parent for path in begun}]
         return sorted(takes, key=lambda take: (take.record.number, take.name))
 
-    def take(self, name: str | None = None, purposes: Sequence[str] = ("scene",)) -> Take:
+    def take(
+        self,
+        name: str | None = None,
+        purposes: Sequence[str] = ("scene",),
+        kinds: Sequence[str] = ("array", "rail", "tof"),
+    ) -> Take:
         """Return the take of that name, or else the latest with frames that fits.
 
         ``purposes`` are in order of preference. A purpose may also stand for a name.
@@ -64,10 +69,10 @@ class Session:
         wanted = purposes if name is None else [name] if name in PURPOSES else []
         for purpose in wanted:
             for take in reversed(takes):
-                if take.purpose == purpose and take.instants:
+                if take.purpose == purpose and take.kind in kinds and take.instants:
                     return take
-        lacking = f"{' or '.join(wanted)} take with frames" if wanted else f"take called '{name}'"
-        held = ", ".join(f"{take.name} ({take.purpose})" for take in takes)
+        lacking = f"fitting {' or '.join(wanted)} take" if wanted else f"take called '{name}'"
+        held = ", ".join(f"{take.name} ({take.kind}, {take.purpose})" for take in takes)
         remedy = f"Record one, or choose with --take from: {held}." if takes else "Record one."
         raise InputError(f"{self.folder} has no {lacking}. {remedy}")
 

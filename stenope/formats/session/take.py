@@ -89,12 +89,14 @@ class Take:
     def log(self) -> FrameLog:
         """Every line of the log, also those of frames that never came."""
         path = self.folder / LOG_FILE
-        frames, bad_lines = {}, []
+        frames, bad_lines, triggers = {}, [], range(self.record.triggers)
         with path.open("rb") if path.exists() else io.BytesIO() as lines:
             for number, line in enumerate(lines, 1):
                 try:
                     frame = FrameRecord.from_plain(json.loads(line))
-                    frames[frame.trigger, self.devices[frame.device].name] = frame
+                    if frame.device not in self.devices or frame.trigger not in triggers:
+                        raise ValueError("the take has no such frame")
+                    frames[frame.trigger, frame.device] = frame
                 except _MALFORMED:
                     # Only a take that was cut short may end in the middle of a line.
                     cut_short = not line.endswith(b"\n") and self.record.ending != "finished"

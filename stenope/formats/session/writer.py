@@ -7,6 +7,7 @@ Whenever the process dies or the disk fills, every line of the log stands for a 
 import io
 import json
 import re
+import shutil
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -102,6 +103,7 @@ class TakeWriter:
         self._log = (self.folder / LOG_FILE).open("xb", buffering=0)
         self._log_guard = threading.Lock()
         self._log_bytes = 0
+        self.frames_written = 0
 
     def write(self, frame: FrameRecord, parts: Mapping[str, np.ndarray]) -> None:
         """Store a frame's (row, column) or (row, column, 3) parts, if any, and then its line."""
@@ -114,6 +116,7 @@ class TakeWriter:
             try:
                 _write_all(self._log, line)
                 self._log_bytes += len(line)
+                self.frames_written += bool(parts)
             except OSError:
                 # Half a line would swallow the next, should room be found for that.
                 self._log.truncate(self._log_bytes)
@@ -126,6 +129,11 @@ class TakeWriter:
         self._record = replace(self._record, ending=ending)
         with suppress(OSError):
             self._describe()
+
+    def discard(self) -> None:
+        """Remove a take that has no frames."""
+        self._log.close()
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     def _describe(self) -> None:
         write_yaml(self.folder / TAKE_FILE, {VERSION_KEY: FORMAT_VERSION} | plain(self._record))
