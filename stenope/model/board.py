@@ -9,7 +9,8 @@ import numpy as np
 from stenope.model.errors import InputError
 
 _UNITS_M = {"mm": 0.001, "cm": 0.01, "m": 1.0, "in": 0.0254}
-_SIDES = range(3, 101)
+_SIDES = range(3, 51)
+_USUAL_MARKER_SHARE = 0.75
 _FORMS = (
     "Write chessboard:9x6:25mm (inner corners, then the square's side) or "
     "charuco:8x6:40mm:30mm (squares, the square's side, then the marker's)."
@@ -44,7 +45,7 @@ class Board:
             raise InputError(f"'{text}' describes no board. {_FORMS}")
         across, down = map(int, sides.groups())
         if across not in _SIDES or down not in _SIDES:
-            raise InputError(f"'{text}': a board's sides run from 3 to 100. {_FORMS}")
+            raise InputError(f"'{text}': a board's sides run from 3 to 50. {_FORMS}")
         square_m = _length_m(square, text)
         extras = [part for part in rest if part]
         if not charuco:
@@ -64,6 +65,11 @@ class Board:
         lengths = (f"{1000 * side:g}mm" for side in (self.square_m, self.marker_m) if side)
         parts = ["charuco" if self.charuco else "chessboard", f"{across}x{down}", *lengths]
         return ":".join(filter(None, [*parts, self.dictionary, "legacy" if self.legacy else None]))
+
+    @property
+    def marker_share(self) -> float:
+        """A marker's side as a share of its square's: as stated, or else the usual one."""
+        return self.marker_m / self.square_m if self.marker_m else _USUAL_MARKER_SHARE
 
     @property
     def points_m(self) -> np.ndarray:

@@ -7,14 +7,13 @@ import cv2
 import numpy as np
 
 from stenope.calibration.poses import pictures
+from stenope.calibration.poses.subpixel import centred
 from stenope.model.board import Board
 
 LEAST_CORNERS = 6
 
 _SEARCH_SIDE_PX = 1600
 _GLANCE_SIDE_PX = 640
-_USUAL_MARKER_SHARE = 0.75
-_LARGEST_WINDOW_PX = 25
 # Each of these begins with the smaller dictionaries of its marker size.
 _DICTIONARIES = (
     *(f"DICT_{bits}X{bits}_1000" for bits in range(4, 8)),
@@ -37,7 +36,10 @@ def detect(image: np.ndarray, board: Board) -> Corners | None:
         found = _find_charuco(small, board) if board.charuco else _find_chessboard(small, board)
         if found:
             pixels = pictures.enlarged_pixels(found.pixels, factor)
-            return _refined(pictures.without_specks(grey), Corners(found.ids, pixels), board)
+            pixels, good = centred(pictures.without_specks(grey), found.ids, pixels, board)
+            corners = Corners(found.ids[good], pixels[good])
+            if good.mean() > 0.5 and _spans_plane(corners, board):
+                return corners
     return None
 
 
@@ -123,9 +125,8 @@ def _aruco_board(board: Board) -> "cv2.aruco.CharucoBoard":
     markers = cv2.aruco.getPredefinedDictionary(
         getattr(cv2.aruco, board.dictionary or _DICTIONARIES[0])
     )
-    share = board.marker_m / board.square_m if board.marker_m else _USUAL_MARKER_SHARE
     squares = board.corners[0] + 1, board.corners[1] + 1
-    aruco_board = cv2.aruco.CharucoBoard(squares, 1.0, share, markers)
+    aruco_board = cv2.aruco.CharucoBoard(squares, 1.0, board.marker_share, markers)
     aruco_board.setLegacyPattern(board.legacy)
     return aruco_board
 
@@ -176,24 +177,3 @@ def _markers_in_place(outlines: Iterable[np.ndarray], ids: np.ndarray | None, bo
     pairs = seen.reshape(-1, 2), places[ids.ravel()[on_board]].reshape(-1, 2)
     homography, inliers = cv2.findHomography(*pairs, cv2.RANSAC, 0.2)
     return 0 if homography is None else int(inliers.reshape(-1, 4).all(axis=1).sum())
-
-
-def _refined(grey: np.ndarray, corners: Corners, board: Board) -> Corners | None:
-    """Move each corner to its gradients' crossing, in a window that holds no other feature."""
-    gaps = np.linalg.norm(corners.pixels[:, None] - corners.pixels, axis=-1)
-    spacing_px = np.partition(gaps, 1, axis=1)[:, 1]
-    marker_share = board.marker_m / board.square_m if board.marker_m else _USUAL_MARKER_SHARE
-    clear_share = 0.7 * (1 - marker_share) if board.charuco else 0.3
-    radii_px = np.clip(spacing_px * clear_share, 2, _LARGEST_WINDOW_PX).round().astype(int)
-    smooth = cv2.GaussianBlur(grey, (0, 0), float(np.clip(np.median(radii_px) / 5, 0.5, 2)))
-    limits = np.array(grey.shape[::-1]) - 1
-    pixels = np.clip(corners.pixels, 0, limits).astype(np.float32)
-    stop = (cv2.TERM_CRITERIA_EPS | cv2.TERM_CRITERIA_COUNT, 30, 1e-3)
-    for radius in map(int, np.unique(radii_px)):
-        chosen = radii_px == radius
-        start = pixels[chosen].reshape(-1, 1, 2)
-        moved = cv2.cornerSubPix(smooth, start, (radius, radius), (-1, -1), stop)
-        pixels[chosen] = moved.reshape(-1, 2)
-    inside = np.all((pixels >= 2) & (pixels <= limits - 2), axis=1)
-    refined = Corners(corners.ids[inside], pixels[inside].astype(np.float64))
-    return refined if _spans_plane(refined, board) else None

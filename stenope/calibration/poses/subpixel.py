@@ -1,0 +1,96 @@
+"""Place a board's corners to a few hundredths of a pixel, as the centres of a point symmetry.
+
+A half turn about a corner leaves the pattern as it is, whatever the blur or the tone curve, so
+every edge pixel around it has a say and none is biased by them.
+"""
+
+import cv2
+import numpy as np
+
+from stenope.model.board import Board
+
+_REACH = 0.4
+_SAMPLES_ACROSS = 17
+_NEIGHBOURHOOD = 1.5
+_ROUNDS = 5
+_MOST_ASYMMETRY = 0.5
+_MOST_MOVE = 0.25
+
+
+def centred(
+    grey: np.ndarray, ids: np.ndarray, pixels: np.ndarray, board: Board
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return (corner, 2) pixels near the given ones, and whether each is a corner indeed."""
+    places = board.points_m[ids, :2] / board.square_m
+    steps = _steps(board)
+    moved = pixels
+    for attempt in range(_ROUNDS):
+        if attempt < 2:
+            slopes, curves = _local_maps(places, moved)
+            spacing_px = np.sqrt(np.abs(np.linalg.det(slopes)))
+            straight, bent = steps @ slopes, _squares(steps) @ curves
+        if attempt == 0:
+            layers = _with_gradients(grey, float(np.median(spacing_px)) * _REACH / _SAMPLES_ACROSS)
+        ahead, behind = (moved[:, None] + bent + sign * straight for sign in (1, -1))
+        limits = np.array(grey.shape[::-1]) - 1
+        inside = np.all([(one >= 0) & (one <= limits) for one in (ahead, behind)], axis=(0, 3))
+        ahead, behind = (_sampled(layers, one) * inside[..., None] for one in (ahead, behind))
+        change = ahead - behind
+        # The last two terms take up light that grows across the corner.
+        slanted = (ahead + behind)[..., :1] * steps
+        jacobian = np.concatenate([change[..., 1:], slanted], axis=-1)
+        normal = jacobian.swapaxes(1, 2) @ jacobian + 1e-9 * np.eye(4)
+        step = np.linalg.solve(normal, jacobian.swapaxes(1, 2) @ change[..., :1])[:, :2, 0]
+        reach_px = 0.1 * spacing_px[:, None]
+        moved = moved - np.clip(step, -reach_px, reach_px)
+    contrast = np.var(ahead[..., 0] + behind[..., 0], axis=1)
+    good = np.mean(change[..., 0] ** 2, axis=1) < _MOST_ASYMMETRY * contrast
+    good &= np.linalg.norm(moved - pixels, axis=1) < _MOST_MOVE * spacing_px
+    return moved, good & (inside.mean(axis=1) > 0.3)
+
+
+def _steps(board: Board) -> np.ndarray:
+    """(sample, 2) offsets in squares, over half of the window: the other half is their mirror."""
+    line = np.linspace(-_REACH, _REACH, _SAMPLES_ACROSS)
+    steps = np.stack(np.meshgrid(line, line), axis=-1).reshape(-1, 2)[: _SAMPLES_ACROSS**2 // 2]
+    # Keep to the edges, and on a ChArUco board clear of the markers' bits.
+    margin = (1 - board.marker_share) / 2 if board.charuco else _REACH / 2
+    return steps[np.abs(steps).min(axis=1) <= max(margin, 0.05) + 1e-6]
+
+
+def _squares(steps: np.ndarray) -> np.ndarray:
+    u, v = np.moveaxis(steps, -1, 0)
+    return np.stack([u * u, u * v, v * v], axis=-1)
+
+
+def _local_maps(places: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each corner's (2, 2) linear and (3, 2) quadratic terms from squares to pixels.
+
+    The quadratic ones hold perspective and distortion, which would shift a wide window's centre.
+    """
+    apart = places - places[:, None]
+    weights = np.exp(-np.sum(apart**2, axis=-1) / (2 * _NEIGHBOURHOOD**2)) + 1e-6
+    design = np.concatenate([np.ones_like(apart[..., :1]), apart, _squares(apart)], axis=-1)
+    weighted = design.swapaxes(1, 2) * weights[:, None]
+    # With only two rows of corners, a curvature is undetermined, and is then taken as none.
+    stiffness = np.diag([0, 1e-9, 1e-9, 0.02, 0.02, 0.02])
+    terms = np.linalg.solve(weighted @ design + stiffness, weighted @ pixels)
+    return terms[:, 1:3], terms[:, 3:]
+
+
+def _with_gradients(grey: np.ndarray, half_step_px: float) -> np.ndarray:
+    """(row, column, 3) values and slopes, smooth enough for interpolation and for sparse samples."""
+    smooth = cv2.GaussianBlur(grey, (0, 0), max(1.5 * half_step_px, 0.8))
+    slopes = (cv2.Sobel(smooth, -1, *order, ksize=1, scale=0.5) for order in ((1, 0), (0, 1)))
+    return np.dstack([smooth, *slopes])
+
+
+def _sampled(layers: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """Bilinear samples. OpenCV 4's ``remap`` would round each place to a 32nd of a pixel."""
+    pixels = np.clip(pixels, 0, np.array(layers.shape[1::-1]) - 1.001)
+    (x, y), (right, down) = (np.moveaxis(one, -1, 0) for one in (pixels.astype(int), pixels % 1))
+    top, bottom = (
+        layers[row, x] + (layers[row, x + 1] - layers[row, x]) * right[..., None]
+        for row in (y, y + 1)
+    )
+    return top + (bottom - top) * down[..., None]
