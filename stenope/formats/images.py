@@ -191,11 +191,12 @@ def _read_tiff(path: Path, mapped: bool) -> np.ndarray:
 def _common_shape(path: Path) -> tuple[int, int, int]:
     from PIL import Image
 
+    Image.MAX_IMAGE_PIXELS = MAX_PIXELS
     try:
         with Image.open(path) as image:
             samples = 1 if image.mode in _GREY_MODES else 3
             return _checked_shape(path, image.height, image.width, samples)
-    except Image.DecompressionBombError as error:
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise _too_large(path) from error
 
 

@@ -160,7 +160,8 @@ class OutputFolder:
         inside = [name for name in names if (root / name).parent.resolve().is_relative_to(root)]
         self._remove_partial_files(inside)
         for name in inside:
-            (root / name).unlink(missing_ok=True)
+            if not (root / name).is_dir():
+                (root / name).unlink(missing_ok=True)
             with suppress(OSError):
                 for folder in list(Path(name).parents)[:-1]:
                     (root / folder).rmdir()
@@ -224,7 +225,7 @@ def check_output_file(path: Path, *, inputs: Iterable[Path] = (), overwrite: boo
 
 def versions() -> dict[str, str]:
     """Return the versions of Stenope, Python and the numerical libraries that have been loaded."""
-    loaded = {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules}
+    loaded = {name: sys.modules[name].__version__ for name in _LIBRARIES if sys.modules.get(name)}
     return {"stenope": __version__, "python": platform.python_version(), **loaded}
 
 

@@ -19,6 +19,22 @@ _CURVE_BINS = 12
 _CURVE_SAMPLES = 30_000
 _LEAST_IN_BIN = 50
 _RIGHT_RESIDUAL = (0.7, 1.3)
+_COLUMNS = {
+    "name": "View",
+    "tau2": "τ²",
+    "kappa": "κ",
+    "bayer": "Mosaic",
+    "gain": "Gain",
+    "vignetting": "Vignetting",
+    "hot_pixels": "Hot pixels",
+    "row_noise": "Row noise",
+    "correction_px": "Moved by, px",
+    "rotation_deg": "Turned by, °",
+    "helping_views": "Helping views",
+    "residual_ratio": "Removed ÷ expected",
+    "fault": "Fault",
+}
+_HUNDREDTHS = ("vignetting", "correction_px", "rotation_deg", "helping_views", "residual_ratio")
 # OpenCV names a pattern by its second row and column.
 _DEMOSAIC = {
     "RGGB": cv2.COLOR_BayerBG2RGB,
@@ -89,7 +105,8 @@ def write_denoise_report(
         residual_plot=_residual_plot(shown),
         places_plot=_places_plot(views, cameras) if len(views) > 1 else None,
         thumbnails=[(name, picture(image), faults[name]) for name, image in thumbnails.items()],
-        view_rows=_view_rows(record),
+        found=_found(record),
+        view_table=_view_table(record),
     )
 
 
@@ -184,37 +201,49 @@ def _binned(level: np.ndarray, removed: np.ndarray, variance: np.ndarray) -> np.
 def _places_plot(views: Sequence[Mapping[str, Any]], cameras: Sequence[Camera]) -> Markup:
     if cameras:
         middle = cameras[len(cameras) // 2].cam_from_world
-        places = np.array([middle[:3, :3] @ one.centre_world + middle[:3, 3] for one in cameras])
-        across, upward = places[:, 0], -places[:, 1]
-        labels = ("Right of the middle camera", "Above it")
+        across, down, _ = middle[:3] @ np.array([[*one.centre_world, 1] for one in cameras]).T
+        labels = ("Right of the middle camera", "Below it")
     else:
-        rows, across = np.array([view["grid_position"] for view in views], float).T
-        upward, labels = 0 - rows, ("Column", "Row, downward")
-    apart = np.array([view["fault"] is not None for view in views])
-    series = [Series("denoised together", across[~apart], upward[~apart], "dots")]
-    if apart.any():
-        series.append(
-            Series("denoised alone", across[apart], upward[apart], "dots", CHANNEL_COLOURS[0])
-        )
-    return plot(series, *labels, equal_scales=True)
-
-
-def _view_rows(record: Mapping[str, Any]) -> list[list[Any]]:
-    placed = {view["name"]: view for view in record["geometry"]["views"]}
-    return [
-        [
-            view["name"],
-            view["tau2"],
-            view["kappa"],
-            view["gain"],
-            _rounded(placed.get(view["name"], {}).get("correction_px")),
-            _rounded(view["helping_views"]),
-            _rounded(view["residual_ratio"]),
-            view["fault"] or "",
-        ]
-        for view in record["views"]
+        down, across = np.array([view["grid_position"] for view in views], float).T
+        labels = ("Column", "Row")
+    alone = np.array([view["fault"] is not None for view in views])
+    groups = [("denoised together", ~alone, PALETTE[0]), ("alone", alone, CHANNEL_COLOURS[0])]
+    series = [
+        Series(name, across[at], down[at], "dots", hue) for name, at, hue in groups if at.any()
     ]
+    return plot(series, *labels, y_downward=True, equal_scales=True)
 
 
-def _rounded(value: float | None) -> str | None:
-    return None if value is None else f"{value:.2f}"
+def _found(record: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """Return the figures of the noise and geometry, without those that do not apply."""
+    noise, geometry = record["noise"], record["geometry"]
+    least, most = geometry["disparity_range"]
+    if not geometry["calibrated"]:
+        searched = ("Disparity searched, px a step", f"{least:.3g} to {most:.3g}")
+    else:
+        near, far = (f"{1 / end:.3g}" if end > 0 else "infinity" for end in (most, least))
+        searched = ("Depth searched", f"{near} to {far}")
+    rows = [
+        ("τ², counts²", noise["tau2"]),
+        ("κ, counts", noise["kappa"]),
+        ("Black level", noise["black_level"]),
+        ("Cut off below", noise["floor_level"]),
+        ("Cut off above", noise["white_level"]),
+        *([searched, ("Tie points", geometry["tie_points"])] if len(record["views"]) > 1 else []),
+    ]
+    return [(label, value) for label, value in rows if value is not None]
+
+
+def _view_table(record: Mapping[str, Any]) -> tuple[list[str], list[list[Any]]]:
+    """Return headers and rows, without the columns that say nothing of any view."""
+    placed = {view["name"]: view for view in record["geometry"]["views"]}
+    views = [placed.get(view["name"], {}) | view for view in record["views"]]
+    keys = [key for key in _COLUMNS if any(view.get(key) for view in views)]
+    rows = [
+        [
+            f"{value:.2f}" if key in _HUNDREDTHS and value is not None else value
+            for key, value in zip(keys, map(view.get, keys), strict=True)
+        ]
+        for view in views
+    ]
+    return [_COLUMNS[key] for key in keys], rows

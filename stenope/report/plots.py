@@ -68,14 +68,16 @@ def plot(
     y_label: str,
     *,
     y_from_zero: bool = False,
+    y_downward: bool = False,
     equal_scales: bool = False,
 ) -> Markup:
     """Return a plot and its legend, ready for a template. Series with no label are not listed."""
     xs = np.concatenate([[], *(np.ravel(one.x) for one in series)])
     ys = np.concatenate([[0.0] if y_from_zero else [], *(np.ravel(one.y) for one in series)])
-    x_axis, y_axis = _Axis.around(xs, _LEFT, _RIGHT), _Axis.around(ys, _BOTTOM, _TOP)
+    y_ends_px = (_TOP, _BOTTOM) if y_downward else (_BOTTOM, _TOP)
+    x_axis, y_axis = _Axis.around(xs, _LEFT, _RIGHT), _Axis.around(ys, *y_ends_px)
     if equal_scales:
-        scale = min(x_axis.px_per_unit, -y_axis.px_per_unit)
+        scale = min(x_axis.px_per_unit, abs(y_axis.px_per_unit))
         x_axis, y_axis = x_axis.widened(scale), y_axis.widened(scale)
     marks, legend = [_frame(x_axis, y_axis, x_label, y_label)], []
     for index, one in enumerate(series):

@@ -158,7 +158,7 @@ def _probe() -> Callable[..., dict[str, Any]]:
         return {
             "versions": versions,
             "unseen": [path for path in paths if not Path(path).exists()][:2],
-            "memory_bytes": dask_worker and dask_worker.memory_manager.memory_limit,
+            "memory_bytes": dask_worker.memory_manager.memory_limit if paths else None,
         }
 
     return probe

@@ -27,6 +27,7 @@ __all__ = [
 ]
 
 _YAML_SUFFIXES = (".yaml", ".yml", ".json")
+_FILE_STORAGE = re.compile(r"opencv-(nd-)?matrix|%YAML:")
 _PLACEHOLDER = re.compile(r"(cam)?\d{1,2}|l|r", re.IGNORECASE)
 
 logger = logging.getLogger(__name__)
@@ -82,7 +83,7 @@ def _read_plain_yaml(path: Path) -> YamlFile | None:
     if path.suffix.lower() not in _YAML_SUFFIXES or path.is_dir():
         return None
     text = read_text(path)
-    return None if "opencv-matrix" in text or "%YAML:" in text else read_yaml(path)
+    return None if _FILE_STORAGE.search(text) else read_yaml(path)
 
 
 def _named_in_order(

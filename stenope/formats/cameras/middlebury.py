@@ -1,5 +1,6 @@
 """Middlebury's ``*_par.txt``: a count, then name, K, R and t on one line for each image."""
 
+import re
 from pathlib import Path
 
 from stenope.formats.cameras._values import by_view, located, make_camera, numbers, rigid
@@ -7,6 +8,7 @@ from stenope.formats.files import read_text
 from stenope.model.camera import Camera
 
 _NUMBERS = 21
+_ENDS_IN_A_NUMBER = re.compile(r" [-+.0-9eE]+$")
 
 
 def read_parameters(path: Path) -> dict[str, Camera]:
@@ -18,7 +20,7 @@ def read_parameters(path: Path) -> dict[str, Camera]:
             continue
         with located(f"{path}, line {number}"):
             name, values = " ".join(fields[:-_NUMBERS]), fields[-_NUMBERS:]
-            if not name:
+            if not name or _ENDS_IN_A_NUMBER.search(name):
                 raise ValueError(
                     f"a Middlebury camera is a name and {_NUMBERS} numbers (K, R, t) with spaces "
                     f"between them, and this line has {len(fields)} fields"

@@ -1,7 +1,7 @@
 """OpenCV's YAML and XML, and ROS's camera files. Every script names the keys its own way.
 
-Cameras may stand in a list or a mapping, one entry each, or side by side under keys with a suffix
-(``K_left``, ``M1``). A stereo pair's plain ``R`` and ``T`` place the second camera.
+Cameras may stand in a list or a mapping, one entry each, or side by side under keys that name
+them (``K_left``, ``left_K``, ``M1``). A stereo pair's ``R`` and ``T`` place the second.
 """
 
 import re
@@ -115,9 +115,10 @@ def _entries(tree: Any, name: str) -> Iterator[tuple[str, Entry]]:
             yield from _entries(item, str(index))
     if not isinstance(tree, dict):
         return
-    matches = [re.fullmatch(rf"(?:{_INTRINSICS})_?(.*)", str(key), re.IGNORECASE) for key in tree]
     matrices = {
-        match[1]: tree[match[0]] for match in matches if match and _is_matrix(tree[match[0]])
+        owner: value
+        for key, value in tree.items()
+        if (owner := _owner(_INTRINSICS, str(key))) is not None and _is_matrix(value)
     }
     if "" in matrices:
         entry = {"intrinsics": matrices[""], **_values(tree, "")}
@@ -132,21 +133,30 @@ def _entries(tree: Any, name: str) -> Iterator[tuple[str, Entry]]:
 def _side_by_side(tree: Entry, matrices: Entry) -> Iterator[tuple[str, Entry]]:
     shared = _values(tree, "")
     pose = {kind: shared.pop(kind) for kind in ("rotation", "translation") if kind in shared}
-    for index, suffix in enumerate(sorted(matrices, key=natural_key)):
-        entry = {**shared, **_values(tree, suffix), "intrinsics": matrices[suffix]}
+    for index, owner in enumerate(sorted(matrices, key=natural_key)):
+        entry = {**shared, **_values(tree, owner), "intrinsics": matrices[owner]}
         if len(matrices) == 2 and len(pose) == 2:
             # R1 and R2 of a stereo file rectify the pair; they are no poses.
             entry = {kind: value for kind, value in entry.items() if kind not in pose}
             entry |= pose if index else {}
-        yield suffix, entry
+        yield owner, entry
 
 
-def _values(tree: Entry, suffix: str) -> dict[str, Any]:
+def _owner(spellings: str, key: str) -> str | None:
+    """Return the camera that a key of this kind names, if any; None for a key of another kind."""
+    patterns = (rf"(?:{spellings})()", rf"(.+?)_(?:{spellings})", rf"(?:{spellings})_?(.+)")
+    matches = (re.fullmatch(pattern, key, re.IGNORECASE) for pattern in patterns)
+    return next((match[1] for match in matches if match), None)
+
+
+def _values(tree: Entry, owner: str) -> dict[str, Any]:
+    name = re.escape(owner)
     return {
         kind: value
         for kind, spellings in _KEYS.items()
         for key, value in tree.items()
-        if re.fullmatch(rf"({spellings})_?{re.escape(suffix)}", str(key), re.IGNORECASE)
+        if owner in str(key)
+        and re.fullmatch(rf"({spellings})_?{name}|{name}_({spellings})", str(key), re.IGNORECASE)
     }
 
 

@@ -1,7 +1,9 @@
 """What a finished denoising job has to show for itself."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,8 @@ from stenope.workflows.tasks import Receipt
 _THUMBNAIL_PX = 128
 _MOST_THUMBNAILS = 100
 _SHOWN_PX = 1024
-_CLOSE_UP_PX = (300, 200)
+_CLOSE_UP_PX = 256
+_CLOSE_UP_SHARE = 0.4
 
 
 def describe_views(
@@ -87,16 +90,16 @@ def _shown(out: OutputFolder, plan: Plan, material: Material) -> ShownView:
 
 def _busiest_part(result: np.ndarray, step: int) -> tuple[slice, slice]:
     """Return the close-up's place in the whole view: where its thinned result has most detail."""
-    width, height = (side // step for side in _CLOSE_UP_PX)
-    detail = np.abs(np.diff(result[::4, :, result.shape[2] // 2], axis=1))
-    tops = np.linspace(0, max(result.shape[0] - height, 0), 5).astype(int)
-    lefts = np.linspace(0, max(result.shape[1] - width, 0), 5).astype(int)
+    share = min(_CLOSE_UP_PX / step / max(result.shape[:2]), _CLOSE_UP_SHARE)
+    height, width = (math.ceil(side * share) for side in result.shape[:2])
+    detail = np.abs(np.diff(result[..., result.shape[2] // 2], axis=1))
+    tops = np.linspace(0, result.shape[0] - height, 5).astype(int)
+    lefts = np.linspace(0, result.shape[1] - width, 5).astype(int)
     top, left = max(
-        ((top, left) for top in tops for left in lefts),
-        key=lambda at: detail[at[0] // 4 :, at[1] :][: height // 4, :width].sum(),
+        product(tops, lefts), key=lambda at: detail[at[0] :, at[1] :][:height:4, :width].sum()
     )
-    top, left = top * step & ~1, left * step & ~1
-    return np.s_[top : top + _CLOSE_UP_PX[1], left : left + _CLOSE_UP_PX[0]]
+    top, left = top * step & ~1, left * step & ~1  # An even start keeps a mosaic's pattern.
+    return np.s_[top : top + height * step, left : left + width * step]
 
 
 def _ratio(sums: Mapping[str, float], above: str, below: str) -> float | None:

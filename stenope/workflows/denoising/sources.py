@@ -132,6 +132,7 @@ def gather(path: Path, settings: DenoiseSettings) -> Material:
         read_view=lambda name: typical[names.index(name)].read(),
     )
     cameras = {} if settings.grid else calibrations.cameras
+    _check_placed(list(cameras.values()), settings.cameras)
     positions = {} if cameras else _grid_positions(footage, settings.grid)
     sources = [
         Source(
@@ -238,6 +239,14 @@ def _changed_shape(frame: Frame, shape: tuple[int, ...], source: Source) -> Inpu
         f"{frame.path} is {spell(shape)}, and other frames of {source.name} are "
         f"{spell(source.header.shape)}. Move it out of the folder."
     )
+
+
+def _check_placed(cameras: Sequence[Camera], path: Path | None) -> None:
+    if len(cameras) > 1 and all((camera.cam_from_world == np.eye(4)).all() for camera in cameras):
+        raise InputError(
+            f"{path} gives the cameras no poses: all stand at the origin. Give a file with their "
+            "rotations and translations, or make one with 'stenope calibrate poses --intrinsics'."
+        )
 
 
 def _grid_positions(

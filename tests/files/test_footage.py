@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+
+from stenope.formats.footage import open_footage
+from stenope.formats.images import write_png
+from stenope.model.errors import InputError
+
+
+def folder_of(root, names, side=16):
+    for name in names.split():
+        write_png(root / name, np.zeros((side, side), np.uint8))
+    return root
+
+
+def listing(root):
+    return {
+        instant: {view: frame.path.name for view, frame in frames.items()}
+        for instant, frames in open_footage(root).instants.items()
+    }
+
+
+def test_previews_and_twins_are_no_views(tmp_path, caplog):
+    folder_of(tmp_path, "v1.png v2.png v3.png v1.jpg overview.jpg previews/v1.png")
+    folder_of(tmp_path, "icon.png", side=4)
+    assert listing(tmp_path) == {"": {"v1": "v1.png", "v2": "v2.png", "v3": "v3.png"}}
+    assert "icon.png, overview.jpg" in caplog.text
+
+
+def test_folders_pair_by_stem_and_keep_gaps(tmp_path):
+    folder_of(tmp_path, "c2/9.png c2/10.png c10/9.png rig.png thumbnails/9.png .cache/9.png")
+    assert open_footage(tmp_path).views == ["c2", "c10"]
+    assert listing(tmp_path) == {"9": {"c2": "9.png", "c10": "9.png"}, "10": {"c2": "10.png"}}
+
+
+def test_stems_that_name_the_camera_pair_by_their_last_number(tmp_path):
+    folder_of(tmp_path, "a/cam0_1.png a/cam0_2.png b/cam1_002.png")
+    assert listing(tmp_path)["000002"] == {"a": "cam0_2.png", "b": "cam1_002.png"}
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        ("a/100.png a/200.png b/150.png b/250.png", "cannot be paired"),
+        ("v1.png v1.tif v2.png", "v1.(png|tif) and v1"),
+        ("notes.txt", "holds no images"),
+    ],
+)
+def test_what_is_ambiguous_is_refused(tmp_path, names, message):
+    with pytest.raises(InputError, match=message):
+        open_footage(folder_of(tmp_path, names))

@@ -1,0 +1,62 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic import BaseModel
+
+from stenope.formats.yaml_files import read_yaml, write_yaml
+from stenope.model.errors import InputError
+
+
+def parse(folder, text):
+    (folder / "a.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return read_yaml(folder / "a.yaml")
+
+
+def test_scalars_mean_what_they_look_like(tmp_path):
+    data = parse(tmp_path, "\ufeffserial: 0123\r\nkappa: 1e-3\r\nname: no\r\nat: 12:30\r\n").data
+    assert data == {"serial": "0123", "kappa": 0.001, "name": "no", "at": "12:30"}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a: 1\nb: 2\na: 3\n", "line 3: .*'a' is given twice"),
+        ("a:\n\tb: 1\n", "line 2: .*not tabs"),
+        ("", "no 'key: value' lines"),
+        ("a: é".encode("utf-16"), "Save it again as UTF-8"),
+        ("a: !!python/object/apply:os.getcwd []", "line 1: not valid YAML"),
+    ],
+)
+def test_faults_name_their_line(tmp_path, text, message):
+    with pytest.raises(InputError, match=rf"a\.yaml.*{message}"):
+        parse(tmp_path, text)
+
+
+def test_validation_lists_every_fault(tmp_path):
+    class Entry(BaseModel, extra="forbid"):
+        gain_db: float
+
+    class Rig(BaseModel):
+        cameras: list[Entry]
+
+    with pytest.raises(InputError) as error:
+        parse(tmp_path, "cameras:\n- gain_db: 1\n- gain_db: high\n- gian_db: 2\n").validate(Rig)
+    assert "line 3, cameras[1].gain_db" in str(error.value)
+    assert "line 4, cameras[2].gian_db: there is no such key" in str(error.value)
+
+
+def test_a_later_format_is_refused(tmp_path):
+    with pytest.raises(InputError, match="Update Stenope"):
+        parse(tmp_path, "format_version: 2").check_version(1)
+
+
+_SCALARS = st.one_of(
+    st.text("01e.:-+ noytrue~é"), st.integers(), st.floats(allow_nan=False, allow_infinity=False)
+)
+
+
+@given(st.lists(_SCALARS))
+def test_what_is_written_reads_back(tmp_path_factory, values):
+    path = tmp_path_factory.getbasetemp() / "round-trip.yaml"
+    write_yaml(path, {"values": values})
+    assert read_yaml(path).data == {"values": values}

@@ -1,0 +1,86 @@
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stenope.denoise.tiles import Tiler
+from stenope.imaging.transfer import transfer
+from stenope.model.geometry import LENS_SIZE, Geometry
+from tests.jobs.scenes import TOLD, clean_views, error_db, noisy_views, results, write_flat
+
+
+def turned_rig(rolls, size_px, spacing):
+    """Converging cameras in a row, each rolled about its axis."""
+    matrices = []
+    for index, roll in enumerate(rolls):
+        rotation = cv2.Rodrigues(np.array([0.0, 0, roll]))[0]
+        rotation = rotation @ cv2.Rodrigues(np.array([0, index * spacing / 3, 0]))[0]
+        intrinsics = np.array([[400, 0, size_px[0] / 2], [0, 400, size_px[1] / 2], [0, 0, 1]])
+        matrix = np.eye(4)
+        matrix[:3] = intrinsics @ rotation @ np.c_[np.eye(3), [-index * spacing, 0, 0]]
+        matrices.append(matrix)
+    ranges = np.tile([0.3, 0.7], (len(rolls), 1))
+    return Geometry(np.array(matrices), ranges, np.zeros((len(rolls), LENS_SIZE)), True)
+
+
+@given(
+    st.lists(st.floats(-3.2, 3.2), min_size=1, max_size=4),
+    st.tuples(st.integers(100, 400), st.integers(100, 300)),
+    st.floats(0, 1.5),
+    st.integers(40, 200),
+    st.sets(st.integers(0, 3), max_size=1),
+)
+def test_cores_cover_each_view_once_and_windows_hold_their_matches(
+    rolls, size, spacing, side, alone
+):
+    geometry, rng = turned_rig(rolls, size, spacing), np.random.default_rng(0)
+    owners = np.zeros((len(rolls), size[1], size[0]), int)
+    together = set(range(len(rolls))) - alone
+    for tile in Tiler(geometry, [size] * len(rolls), alone).of_side(side):
+        for view, core in tile.cores.items():
+            owners[view][core.slices] += 1
+            assert tile.windows[view].left <= core.left < core.right <= tile.windows[view].right
+            points = rng.uniform(
+                [core.left, core.top, 0.3], [core.right, core.bottom, 0.7], (30, 3)
+            )
+            for other in together if view in together else ():
+                seen = transfer(geometry, other, view, points)[:, :2]
+                for x, y in seen[((seen >= 0) & (seen < size)).all(axis=1)]:
+                    window = tile.windows[other]
+                    assert window.left <= x < window.right
+                    assert window.top <= y < window.bottom
+    assert (owners == 1).all()
+
+
+@pytest.mark.parametrize("rolls", [(0, 0, 0), (0, np.pi, 0), (0, np.pi / 2, 0)])
+def test_tiles_keep_to_their_size_with_little_overlap(rolls):
+    tiler = Tiler(turned_rig(rolls, (3000, 3000), 0.1), [(3000, 3000)] * 3)
+    assert len(tiler.up_to(27_000_000)) == 1
+    pixels = [tile.pixels for tile in tiler.up_to(3_000_000)]
+    assert max(pixels) <= 3_000_000
+    assert sum(pixels) < 1.7 * 27_000_000
+
+
+def test_tiles_leave_no_seam(stenope, tmp_path):
+    shape = (2, 2, (240, 180))
+    folder = write_flat(tmp_path / "in", noisy_views(*shape))
+    stenope("denoise", folder, "-o", tmp_path / "whole", *TOLD)
+    record = stenope(
+        "denoise", folder, "-o", tmp_path / "tiled", *TOLD, "--tile-size", 80, "--json"
+    ).json
+    assert record["tiles"] == 9
+    whole, tiled, clean = (
+        results(tmp_path / "whole"),
+        results(tmp_path / "tiled"),
+        clean_views(*shape),
+    )
+    assert error_db(tiled, clean) == pytest.approx(error_db(whole, clean), abs=0.02)
+    # The reference view is cut at rows 60 and 120.
+    steps = np.sqrt(
+        np.mean(np.diff(tiled["view_01_00"] - clean["view_01_00"], axis=0) ** 2, (1, 2))
+    )
+    plain = np.sqrt(
+        np.mean(np.diff(whole["view_01_00"] - clean["view_01_00"], axis=0) ** 2, (1, 2))
+    )
+    assert steps[[59, 119]] == pytest.approx(plain[[59, 119]], rel=0.05)
