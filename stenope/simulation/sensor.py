@@ -97,20 +97,26 @@ class Sensor:
         rng = np.random.default_rng([self.seed, 1, frame])
         pattern = self._pattern(electrons.shape)
         mean_e = self._behind_mosaic(self._through_lens(electrons))
-        mean_e *= pattern.response * np.float32(max(1 + self.flicker * rng.normal(), 0))
-        mean_e += pattern.hot_e
+        # Flaws that are off are skipped: they would double the time of a live preview.
+        if self.response_pattern or self.flicker or self.hot_pixel_share:
+            lamp = np.float32(max(1 + self.flicker * rng.normal(), 0))
+            mean_e = mean_e * (lamp * pattern.response) + pattern.hot_e
         signal_e = _shot_and_read_noise(rng, mean_e, self.read_noise_e)
-        rows_e = self.row_noise_e * rng.standard_normal((len(mean_e), 1, 1), np.float32)
-        signal_e += pattern.offset_e + rows_e
+        if self.offset_pattern_e or self.row_noise_e:
+            rows_e = self.row_noise_e * rng.standard_normal((len(mean_e), 1, 1), np.float32)
+            signal_e += pattern.offset_e + rows_e
         counts = np.clip(np.rint(self._counts(signal_e, gain_db)), 0, self.white_level)
         return counts.astype(np.uint8 if self.bit_depth <= 8 else np.uint16)
 
     def _through_lens(self, electrons: np.ndarray) -> np.ndarray:
-        signal_e = np.multiply(electrons, self._pattern(electrons.shape).falloff, dtype=np.float32)
-        if self.layout != "mono":
-            return signal_e * np.array(self.response, np.float32)
-        weights = _LUMA * np.array(self.response, np.float32)
-        return signal_e @ weights[:, None] if signal_e.shape[2] == 3 else signal_e * weights.sum()
+        signal_e, response = np.asarray(electrons, np.float32), np.array(self.response, np.float32)
+        if self.vignetting:
+            signal_e = signal_e * self._pattern(electrons.shape).falloff
+        is_colour = signal_e.shape[2] == 3
+        if self.layout == "mono":
+            weights = _LUMA * response
+            return signal_e @ weights[:, None] if is_colour else signal_e * weights.sum()
+        return signal_e if is_colour and (response == 1).all() else signal_e * response
 
     def _behind_mosaic(self, signal_e: np.ndarray) -> np.ndarray:
         if self.layout in ("rgb", "mono"):

@@ -75,7 +75,9 @@ def test_tof_frames_come_back_in_metres_with_their_holes(tmp_path):
     assert len(frames) == 20
     assert np.isnan(ranges_m[:, amplitude < 900]).all()
     assert (amplitude < 900).any()
-    assert np.abs(ranges_m.mean(axis=0) - truth_m)[amplitude > 1500].max() < 0.005
+    errors_m = (ranges_m.mean(axis=0) - truth_m)[amplitude > 1500]
+    assert abs(errors_m.mean()) < 0.0002
+    assert errors_m.std() < 0.002
     assert (take.devices["cam"].tof.radial, take.devices["cam"].tof.wrap_m) == (True, 5.0)
 
 

@@ -141,6 +141,7 @@ class SimulatedTofCamera(SimulatedCamera):
             16,
             region,
             exposure_us=_EXPOSURE_US,
+            gain_db=0.0,
             range_encoding=encoding,
             frame_bytes=4 * region.width * region.height,
         )
