@@ -1,5 +1,6 @@
 """From a rig file to a session, through the real drivers."""
 
+import _thread
 import io
 import threading
 import time
@@ -66,6 +67,24 @@ def test_a_zaber_rail_records_the_positions_read_back(bench, capture):
         take = capture(flir(["101"], kind="rail", rail=zaber(stage, stops_mm=[10.0002, 15])), 2)
     assert [view.rail_position_m for view in take.views.values()] == [0.010, 0.015]
     assert [len(frames) for frames in take.instants.values()] == [2, 2]
+
+
+def test_ctrl_c_halts_the_carriage_and_keeps_the_finished_views(capture):
+    pytest.importorskip("zaber_motion")
+    with ZaberStage() as stage:
+
+        def interrupt_the_second_move():
+            while 140 not in stage.targets_mm:
+                time.sleep(0.005)
+            _thread.interrupt_main()
+
+        values = free_genicam("rail", rail=zaber(stage, stops_mm=[0, 140], speed_mm_s=0.01))
+        stage.carriage.go(0, 1e9)
+        threading.Thread(target=interrupt_the_second_move, daemon=True).start()
+        take = capture(values, 1)
+        assert not stage.carriage.moving
+        assert stage.carriage.position < stage.carriage.targets[-1] / 2
+    assert [len(frames) for frames in take.instants.values()] == [1]
 
 
 def test_a_manual_rail_asks_in_the_terminal(bench, capture, monkeypatch):

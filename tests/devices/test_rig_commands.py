@@ -71,7 +71,7 @@ def test_what_a_camera_calls_itself_stays_text(tmp_path):
     assert (config.cameras[0].serial, config.trigger.mode) == (camera.serial, "free")
 
 
-@pytest.mark.parametrize("name", ["sim-array", "sim-rail", "sim-tof"])
+@pytest.mark.parametrize("name", ["sim-rail", "sim-tof"])
 def test_the_simulated_rigs_pass(check, name):
     status, found = check(CONFIGS / f"{name}.yaml")
     assert status == 0

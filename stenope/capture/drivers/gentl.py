@@ -154,6 +154,10 @@ class GenTLCamera(NodeCamera):
         info = next(d for d in harvester.device_info_list if d.serial_number == self.serial)
         with _keeping_ctrl_c():
             self._acquirer = acquirer = harvester.create(info)
+        if (streams := len(acquirer.data_streams)) != 1:
+            raise DeviceError(
+                f"{self} has {streams} data streams. Set it to one in its maker's tool."
+            )
         acquirer.add_callback(acquirer.Events.INCOMPLETE_BUFFER, NoteIncomplete())
         acquirer.timeout_period_on_update_event_data_call = 0
         return GenApiNodes(acquirer.remote_device.node_map)
