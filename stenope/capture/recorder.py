@@ -141,6 +141,7 @@ def _describe(rig: Rig, name: str, grid_position: tuple[int, int] | None) -> Dev
         region=(region.x, region.y, region.width, region.height),
         bayer=state.bayer,
         black_level=state.black_level,
+        white_level=state.white_level or 2.0**state.bit_depth - 1,
         exposure_us=state.exposure_us,
         gain_db=state.gain_db,
         frame_id_bits=state.frame_id_bits,

@@ -31,15 +31,15 @@ def lit(scene: Scene, lamps: Sequence[Lamp], ambient: Vector) -> list[Surface]:
     result = []
     for surface in scene:
         points_m, normals = _sample(surface)
-        light = np.ones((*points_m.shape[:2], 4), np.float32)
+        light: np.ndarray = np.ones((*points_m.shape[:2], 4), np.float32)
         light[..., :3] = ambient
         for lamp, (camera, nearness) in zip(lamps, shadows, strict=True):
-            towards = np.float32(lamp.position_m) - points_m
+            towards = np.array(lamp.position_m, np.float32) - points_m
             squared_m = np.einsum("...i,...i", towards, towards)
             facing = np.maximum(np.einsum("...i,...i", towards, normals), 0) / np.sqrt(squared_m)
             falloff = np.dot(lamp.position_m, lamp.position_m) / squared_m
             reached = _reached(points_m + _LIFT_M * normals, camera, nearness)
-            light[..., :3] += (facing * falloff * reached)[..., None] * np.float32(lamp.strength)
+            light[..., :3] += (facing * falloff * reached)[..., None] * lamp.strength
         light = cv2.resize(cv2.GaussianBlur(light, (0, 0), 0.9), surface.texture.shape[1::-1])
         texture = cv2.multiply(surface.texture, light, dtype=cv2.CV_16U)
         result.append(replace(surface, texture=texture))

@@ -12,6 +12,7 @@ INK: Colour = (38, 36, 44)
 PAPER: Colour = (238, 231, 214)
 GOLD: Colour = (222, 184, 108)
 _BRIGHT: list[Colour] = [(214, 69, 56), (240, 178, 56), (52, 140, 132), (48, 84, 148), PAPER]
+_FRACTION_BITS = 3
 _LINEAR_FROM_SRGB = np.round((np.arange(256) / 255) ** 2.2 * FULL_SCALE).astype(np.uint16)
 
 
@@ -26,7 +27,7 @@ def texture(picture: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
 def clouds(rng: Rng, width: int, height: int, largest_px: float, stretch: float = 1) -> np.ndarray:
     """Return (row, column) noise of deviation about 1, with detail at every scale."""
     scales = largest_px / 2.0 ** np.arange(max(int(np.log2(largest_px)), 1))
-    total = np.zeros((1, 1), np.float32)
+    total: np.ndarray = np.zeros((1, 1), np.float32)
     for scale in scales:
         size = (int(width / scale / stretch) + 2, int(height / scale) + 2)
         total = cv2.resize(total, size, interpolation=cv2.INTER_CUBIC)
@@ -47,15 +48,19 @@ def _varied(rng: Rng, colour: Colour, spread: float = 12) -> list[float]:
     return np.clip(rng.normal(colour, spread / 2) + rng.normal(0, spread), 0, 255).tolist()
 
 
+def _fixed_point(points: np.ndarray) -> np.ndarray:
+    return (points * 2**_FRACTION_BITS).astype(np.int32)
+
+
 def _blade(
-    picture: np.ndarray, root: np.ndarray, angle: float, length: float, colour: object
+    picture: np.ndarray, root: np.ndarray, angle: float, length: float, colour: list[float]
 ) -> None:
     """Draw a leaf or a petal that grows from ``root``."""
     along = np.linspace(0, 1, 9)
     side = 0.17j * np.sin(np.pi * along)
     outline = np.concatenate([along + side, (along - side)[::-1]]) * length * np.exp(1j * angle)
     points = np.column_stack([outline.real, outline.imag]) + root
-    cv2.fillConvexPoly(picture, np.int32(points * 8), colour, cv2.LINE_AA, 3)
+    cv2.fillConvexPoly(picture, _fixed_point(points), colour, cv2.LINE_AA, _FRACTION_BITS)
 
 
 def _write(
@@ -103,8 +108,9 @@ def landscape(rng: Rng, width: int, height: int) -> np.ndarray:
     """Return a framed painting of ridges at dusk."""
     down = np.linspace(0, 1, height)[:, None] + 0.07 * clouds(rng, width, height, 32, stretch=5)
     dusk = np.array([(70, 92, 150), (232, 132, 112), (252, 214, 140)])
-    picture = cv2.merge([np.uint8(np.interp(down, (0, 0.3, 0.55), band)) for band in dusk.T])
-    cv2.circle(picture, (width * 2 // 3, height * 2 // 5), height // 9, (255, 244, 206), -1, 16)
+    picture = np.dstack([np.interp(down, (0, 0.3, 0.55), band) for band in dusk.T]).astype(np.uint8)
+    sun = (width * 2 // 3, height * 2 // 5)
+    cv2.circle(picture, sun, height // 9, (255, 244, 206), -1, cv2.LINE_AA)
     for nearness in np.linspace(0, 1, 5):
         walk = np.cumsum(rng.normal(0, 2.2 - nearness, width))
         ridge = height * (0.48 + 0.36 * nearness) + walk - np.linspace(0, walk[-1], width)
@@ -131,8 +137,8 @@ def poster(rng: Rng) -> np.ndarray:
 def colour_chart(rng: Rng) -> np.ndarray:
     """Return a black card with patches of colour, and a row of greys."""
     picture = mottled(rng, 250, 170, INK)
-    hues = np.column_stack([np.arange(18) * 10, *rng.integers(130, 240, (2, 18))])
-    colours = cv2.cvtColor(np.uint8([rng.permutation(hues)]), cv2.COLOR_HSV2RGB)[0].tolist()
+    hues = np.column_stack([np.arange(18) * 10, *rng.integers(130, 240, (2, 18))]).astype(np.uint8)
+    colours = cv2.cvtColor(rng.permutation(hues)[None], cv2.COLOR_HSV2RGB)[0].tolist()
     for index, colour in enumerate(colours + [[grey] * 3 for grey in range(240, 59, -36)]):
         row, column = divmod(index, 6)
         picture[8 + 40 * row :, 8 + 40 * column :][:34, :34] = colour
@@ -156,7 +162,7 @@ def pages(rng: Rng, width: int, height: int) -> np.ndarray:
 def peel(rng: Rng, colour: Colour, blush: Colour) -> np.ndarray:
     """Return a fruit's skin, with the lamp's gleam."""
     share = np.clip(0.4 + 0.3 * clouds(rng, 160, 160, 32, stretch=0.5), 0, 1)[..., None]
-    return _gleaming(np.uint8(mottled(rng, 160, 160, colour, 0.03) * (1 - share) + share * blush))
+    return _gleaming(mottled(rng, 160, 160, colour, 0.03) * (1 - share) + share * blush)
 
 
 def porcelain(rng: Rng) -> np.ndarray:
@@ -174,7 +180,7 @@ def porcelain(rng: Rng) -> np.ndarray:
 def _gleaming(picture: np.ndarray) -> np.ndarray:
     y, x = np.mgrid[: len(picture), : len(picture)] / len(picture)
     gleam = 0.6 * np.exp(-((x - 0.36) ** 2 + (y - 0.3) ** 2) / 0.005)[..., None]
-    return np.uint8(picture * (1 - gleam) + 255 * gleam)
+    return (picture * (1 - gleam) + 255 * gleam).astype(np.uint8)
 
 
 def flowers(rng: Rng, petal: Colour) -> tuple[np.ndarray, np.ndarray]:
@@ -186,11 +192,12 @@ def flowers(rng: Rng, petal: Colour) -> tuple[np.ndarray, np.ndarray]:
     for lean in np.linspace(-150, 150, 4) + rng.normal(0, 22, 4):
         rise = rng.uniform(290, 425) - abs(lean) / 2
         stem = np.column_stack([size / 2 + lean * along**1.7, size - rise * along])
-        cv2.polylines(picture, [np.int32(stem * 8)], False, (112, 156, 74, 255), 4, cv2.LINE_AA, 3)
+        green = (112, 156, 74, 255)
+        cv2.polylines(picture, [_fixed_point(stem)], False, green, 4, cv2.LINE_AA, _FRACTION_BITS)
         for turn, root in enumerate(stem[7:20:4]):
             angle = -np.pi / 2 + (-1) ** turn * rng.uniform(0.5, 1.1)
             _blade(picture, root, angle, rng.uniform(36, 62), [*_varied(rng, (104, 156, 72)), 255])
         for angle in np.linspace(0, 2 * np.pi, 13, endpoint=False):
             _blade(picture, stem[-1], angle, rng.uniform(34, 44), [*_varied(rng, petal), 255])
-        cv2.circle(picture, np.int32(stem[-1]).tolist(), 10, (120, 72, 30, 255), -1, cv2.LINE_AA)
+        cv2.circle(picture, stem[-1].astype(int).tolist(), 10, (120, 72, 30, 255), -1, cv2.LINE_AA)
     return np.ascontiguousarray(picture[..., :3]), picture[..., 3]

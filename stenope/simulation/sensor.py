@@ -141,7 +141,8 @@ class Sensor:
             radius2 = (y[:, None, None] ** 2 + x[:, None] ** 2) / max(y[0] ** 2 + x[0] ** 2, 1)
             is_hot = rng.random(size, np.float32) < self.hot_pixel_share
             hot_e = np.zeros(size, np.float32)
-            hot_e[is_hot] = np.exp(rng.uniform(*np.log(_HOT_RANGE_E), is_hot.sum()))
+            low, high = np.log(_HOT_RANGE_E)
+            hot_e[is_hot] = np.exp(rng.uniform(low, high, is_hot.sum()))
             self._patterns[size] = _Pattern(
                 1 + self.response_pattern * rng.standard_normal(size, np.float32),
                 self.offset_pattern_e * rng.standard_normal(size, np.float32),

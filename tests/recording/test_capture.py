@@ -64,6 +64,7 @@ def test_frames_are_the_planted_truth_plus_the_planted_noise(tmp_path, pixel_for
     assert residual.mean() == pytest.approx(0, abs=0.08)
     assert residual.std() == pytest.approx(1, abs=0.06)
     assert take.devices["right"].black_level == planted.noise.black_level
+    assert take.devices["right"].white_level == planted.noise.white_level
 
 
 def test_tof_frames_come_back_in_metres_with_their_holes(tmp_path):

@@ -127,18 +127,23 @@ class SimulatedCamera(CameraDevice):
         return self.adjust(settings.exposure_us, settings.gain_db)
 
     def adjust(self, exposure_us: float | None, gain_db: float | None) -> CameraState:
-        held, faults = {}, []
-        for key, asked, (low, high) in (
-            ("exposure_us", exposure_us, EXPOSURE_RANGE_US),
-            ("gain_db", gain_db, self.gain_range_db),
-        ):
-            held[key] = getattr(self.state, key) if asked is None else min(max(asked, low), high)
-            if asked not in (None, held[key]):
+        faults = []
+
+        def held(key: str, asked: float, low: float, high: float) -> float:
+            value = min(max(asked, low), high)
+            if value != asked:
                 faults.append(
-                    f"{self}: {key} was set to {asked:g} but reads {held[key]:g}. "
+                    f"{self}: {key} was set to {asked:g} but reads {value:g}. "
                     f"Choose a value from {low:g} to {high:g}."
                 )
-        self.state = replace(self.state, faults=tuple(faults), **held)
+            return value
+
+        state = self.state
+        if exposure_us is not None:
+            state = replace(state, exposure_us=held("exposure_us", exposure_us, *EXPOSURE_RANGE_US))
+        if gain_db is not None:
+            state = replace(state, gain_db=held("gain_db", gain_db, *self.gain_range_db))
+        self.state = replace(state, faults=tuple(faults))
         return self.state
 
     def start(self) -> None:
@@ -166,11 +171,14 @@ class SimulatedCamera(CameraDevice):
         number = (self._place[0] << 32) + self._link.triggers - self._take_began_at
         parts, state = self._expose(light, shot, number), self.state
         frames = self._link.carry(at_ns, ready_ns or time.perf_counter_ns(), parts)
-        chunks = {"exposure_us": state.exposure_us, "gain_db": state.gain_db}
         with self._changed:
             for frame in frames[: _BUFFERS - len(self._buffer)]:
                 frame = replace(
-                    frame, temperature_c=_TEMPERATURE_C, metadata_from_frame=True, **chunks
+                    frame,
+                    exposure_us=state.exposure_us,
+                    gain_db=state.gain_db,
+                    temperature_c=_TEMPERATURE_C,
+                    metadata_from_frame=True,
                 )
                 bisect.insort(self._buffer, frame, key=lambda one: one.arrived_ns)
             self._changed.notify()

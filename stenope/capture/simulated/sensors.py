@@ -86,6 +86,7 @@ class SimulatedImageCamera(SimulatedCamera):
             gain_db=0.0,
             bayer=stored.bayer,
             black_level=sensor.black_level * 2.0 ** (stored.bit_depth - _SENSOR_BITS),
+            white_level=self.sensor.white_level * 2.0 ** (stored.bit_depth - bits),
             frame_bytes=region.width * region.height * stored.bits_per_pixel // 8,
         )
 

@@ -115,6 +115,7 @@ class DeviceRecord:
         region: (x, y, width, height) on the sensor.
         bayer: the colours of the stored frames' top-left 2×2 samples.
         black_level: in counts, if the device knows it.
+        white_level: the count at which it clips.
         grid_position: (row, column) in the rig's layout, if it has one.
         asked: the settings in the rig file.
         read_back: further things that the device said of itself.
@@ -128,6 +129,7 @@ class DeviceRecord:
     region: tuple[int, int, int, int]
     bayer: str | None = None
     black_level: float | None = None
+    white_level: float | None = None
     exposure_us: float | None = None
     gain_db: float | None = None
     frame_id_bits: int | None = None
@@ -135,11 +137,6 @@ class DeviceRecord:
     tof: TofRecord | None = None
     asked: Mapping[str, Any] = field(default_factory=dict)
     read_back: Mapping[str, Any] = field(default_factory=dict)
-
-    @property
-    def white_level(self) -> float:
-        """The greatest count of the pixel format."""
-        return float(2**self.bit_depth - 1)
 
     @classmethod
     def from_plain(cls, data: Mapping[str, Any]) -> "DeviceRecord":
@@ -152,7 +149,7 @@ class DeviceRecord:
             tof=tof and _build(TofRecord, tof, **_converted(tof, tuple, "intrinsics")),
             **_converted(data, str, "serial"),
             **_converted(data, int, "bit_depth"),
-            **_converted(data, float, "black_level", "exposure_us", "gain_db"),
+            **_converted(data, float, "black_level", "white_level", "exposure_us", "gain_db"),
             **_converted(data, tuple, "region", "grid_position"),
         )
 

@@ -93,7 +93,7 @@ class Session:
             raise document.fault(
                 [_CALIBRATIONS, kind], f"the session holds no file {name}. Calibrate again."
             )
-        return name and self.folder / name
+        return None if name is None else self.folder / name
 
     def add_calibration(self, kind: str, source: Path) -> Path:
         """Copy a calibration in, with the files that it names, and make it the one in use.
