@@ -64,16 +64,9 @@ def denoise_views(
             "Survey these views, or select them from the survey."
         )
     results: dict[int, DenoisedView] = {}
-    for group in _groups(survey):
+    for group in survey.groups():
         part = span(progress, len(results) / len(views), (len(results) + len(group)) / len(views))
         chosen = [views[index] for index in group]
         denoised = denoise_together(chosen, survey.select(group), options or DenoiseOptions(), part)
         results.update(zip(group, denoised, strict=True))
     return [results[index] for index in range(len(views))]
-
-
-def _groups(survey: "Survey") -> list[list[int]]:
-    """The sound views together, then each bad one alone."""
-    sound = [index for index, sensor in enumerate(survey.sensors) if not sensor.fault]
-    alone = [[index] for index, sensor in enumerate(survey.sensors) if sensor.fault]
-    return [sound, *alone] if sound else alone

@@ -16,12 +16,13 @@ from stenope.denoise.sensors.findings import (
     write_notes,
     write_warnings,
 )
-from stenope.denoise.sensors.glance import Glance, glance_at, row_strips, thumbnail_factor
+from stenope.denoise.sensors.glance import Glance, glance_at, thumbnail_factor
 from stenope.denoise.sensors.hot_pixels import find_hot_pixels
 from stenope.denoise.sensors.neighbours import view_distances
 from stenope.denoise.sensors.noise import survey_noise
 from stenope.denoise.sensors.patches import Patches, match_patches
-from stenope.denoise.sensors.rows import row_deviations, row_offsets
+from stenope.denoise.sensors.row_offsets import measure_row_offsets
+from stenope.denoise.sensors.rows import row_deviations
 from stenope.denoise.sensors.samples import checked_views
 from stenope.denoise.sensors.scale import SharedScale, shared_scale
 from stenope.denoise.sensors.sensor import Sensor
@@ -69,9 +70,23 @@ class Survey:
         """The survey for the whole views of another instant, whose row offsets are their own."""
         if not self.varies_by_instant:
             return self
-        pairs = zip(checked_views(views), self.sensors, strict=True)
-        strips = thread_map(lambda pair: row_strips(*pair), pairs)
-        return replace(self, sensors=tuple(map(_with_row_offsets, self.sensors, strips)))
+        views = checked_views(views)
+        sensors = [replace(sensor, row_offsets=None) for sensor in self.sensors]
+        for group in self.groups():
+            found = measure_row_offsets(
+                [views[view] for view in group],
+                [sensors[view] for view in group],
+                self.geometry.select(group),
+            )
+            for view, offsets in zip(group, found, strict=True):
+                sensors[view] = replace(sensors[view], row_offsets=offsets)
+        return replace(self, sensors=tuple(sensors))
+
+    def groups(self) -> list[list[int]]:
+        """The views that are denoised together: the sound ones, then each bad one alone."""
+        sound = [view for view, sensor in enumerate(self.sensors) if not sensor.fault]
+        alone = [[view] for view, sensor in enumerate(self.sensors) if sensor.fault]
+        return [sound, *alone] if sound else alone
 
     def select(self, views: Sequence[int]) -> "Survey":
         """The survey of some of the views, in the order given."""
@@ -135,7 +150,7 @@ def survey_views(
     found = find_geometry(views, [glance.grey for glance in glances])
 
     progress("Comparing the cameras", 0.85)
-    sensors = _without_row_noise(sensors, glances, distances)
+    sensors = _with_row_noise(sensors, glances, distances)
     faults = _plain_faults(glances, found)
     sound, patches = _match_sound_views(sensors, glances, found.geometry, distances, factor, faults)
     moved = {}
@@ -164,7 +179,7 @@ def survey_views(
         any(noise.measured),
         tuple(write_warnings(names, sensors, noise, moved)),
         tuple(write_notes(names, sensors, noise, found)),
-    )
+    ).at_instant(views)
 
 
 def _plain_faults(glances: Sequence[Glance], found: GeometrySurvey) -> dict[int, str]:
@@ -200,27 +215,15 @@ def _match_sound_views(
     return sound, None
 
 
-def _without_row_noise(
+def _with_row_noise(
     sensors: Sequence[Sensor], glances: Sequence[Glance], distances: np.ndarray
 ) -> list[Sensor]:
-    strips = [glance.strips for glance in glances]
     noise = [
         np.sqrt(np.mean(sensor.shared_noise().variance(glance.thumbnail.mean(dtype=float))))
         for sensor, glance in zip(sensors, glances, strict=True)
     ]
-    steps = [2 if sensor.bayer else 1 for sensor in sensors]
-    deviations = row_deviations(strips, steps, np.array(noise), distances)
+    deviations = row_deviations([glance.strips for glance in glances], np.array(noise), distances)
     return [
-        _with_row_offsets(
-            replace(sensor, row_noise=0.0 if sensor.noiseless else float(deviation)), own
-        )
-        for sensor, deviation, own in zip(sensors, deviations, strips, strict=True)
+        replace(sensor, row_noise=0.0 if sensor.noiseless else float(deviation))
+        for sensor, deviation in zip(sensors, deviations, strict=True)
     ]
-
-
-def _with_row_offsets(sensor: Sensor, strips: np.ndarray) -> Sensor:
-    if not sensor.row_noise:
-        return sensor
-    return replace(
-        sensor, row_offsets=row_offsets(strips, 2 if sensor.bayer else 1, sensor.row_noise)
-    )

@@ -1,12 +1,12 @@
 """One pass over a view's pixels, for all that the survey needs of them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from stenope.denoise.sensors.hot_pixels import find_spikes
-from stenope.denoise.sensors.samples import colour_image, colour_planes
+from stenope.denoise.sensors.samples import colour_image, colour_planes, row_samples
 from stenope.denoise.sensors.sensor import Sensor
 from stenope.imaging.stabilise import Stabiliser
 from stenope.model.views import View, ViewSet
@@ -46,27 +46,15 @@ def glance_at(view: View, sensor: Sensor, factor: int, coarse_noise: float) -> G
     """Summarise a checked view; ``coarse_noise`` is 1 unless its noise is correlated."""
     light = sensor.light(view).image
     stabiliser = Stabiliser(sensor.shared_noise().averaged())
-    mean = _mean_of_channels(light)
-    grey = stabiliser.forward(mean)
+    rows = row_samples(light, sensor.bayer)
+    grey = stabiliser.forward(light[..., 0] if sensor.bayer else rows)
     grey *= light.shape[2] ** 0.5 / coarse_noise
     spikes = _spikes(grey, sensor.bayer)
     if sensor.bayer:
         grey = cv2.GaussianBlur(grey, (3, 3), 0)  # [1, 2, 1] both ways cancels the pattern.
-    thumbnail = _reduced(colour_image(light, sensor.bayer), factor // 2 if sensor.bayer else factor)
+    thumbnail = reduced(colour_image(light, sensor.bayer), factor // 2 if sensor.bayer else factor)
     usable = _usable(view, sensor, factor)
-    return Glance(grey, np.atleast_3d(thumbnail), usable, _strips(mean), spikes)
-
-
-def row_strips(view: View, sensor: Sensor) -> np.ndarray:
-    """``Glance.strips`` alone."""
-    uneven = replace(sensor, gain=1.0, offset=0.0, shading=None, row_offsets=None)
-    return _strips(_mean_of_channels(uneven.light(view).image))
-
-
-def _mean_of_channels(light: np.ndarray) -> np.ndarray:
-    if light.shape[2] == 1:
-        return light[..., 0]
-    return cv2.transform(light, np.full((1, 3), 1 / 3, np.float32))
+    return Glance(grey, np.atleast_3d(thumbnail), usable, _strips(rows), spikes)
 
 
 def _strips(mean: np.ndarray) -> np.ndarray:
@@ -91,13 +79,14 @@ def _usable(view: View, sensor: Sensor, factor: int) -> np.ndarray:
     spoilt = np.zeros([side // factor for side in view.image.shape[:2]], np.float32)
     if sensor.stored_limits[1] is not None:
         at_white = (view.image >= sensor.stored_limits[1]).view(np.uint8) * np.uint8(255)
-        spoilt += np.atleast_3d(_reduced(at_white, factor)).max(axis=2) / np.float32(255)
+        spoilt += np.atleast_3d(reduced(at_white, factor)).max(axis=2) / np.float32(255)
     if view.weights is not None:
-        spoilt += _reduced(np.float32(view.weights == 0), factor)
+        spoilt += reduced(np.float32(view.weights == 0), factor)
     return (spoilt <= _MOST_SPOILT).astype(np.float32)
 
 
-def _reduced(image: np.ndarray, factor: int) -> np.ndarray:
+def reduced(image: np.ndarray, factor: int) -> np.ndarray:
+    """Return the means over whole squares of ``factor`` pixels."""
     rows, columns = (side // factor for side in image.shape[:2])
     whole = image[: rows * factor, : columns * factor]
     return cv2.resize(whole, (columns, rows), interpolation=cv2.INTER_AREA)

@@ -6,16 +6,14 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from stenope.denoise.sensors.coarse_depth import detail_band, read_at, swept_lattice
 from stenope.denoise.sensors.glance import Glance
-from stenope.denoise.sensors.neighbours import nearest_views
 from stenope.imaging.transfer import transfer
 from stenope.model.geometry import Geometry
 from stenope.model.noise import NoiseModel
 
-_STRIDE = 3  # In thumbnail pixels, as are the next two.
-_BLUR = 1.0
-_MISPLACEMENT = 0.4
-_MOST_DEPTHS, _SWEPT_VIEWS, _MOST_LATTICES = 40, 6, 8
+_BLUR, _MISPLACEMENT = 1.0, 0.4  # In thumbnail pixels.
+_MOST_LATTICES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,16 +44,13 @@ def match_patches(
 ) -> Patches:
     """Lay a lattice over the middle view, and further ones until every view is covered."""
     small = geometry.reduced(factor)
-    details = [_detail(glance.thumbnail) for glance in glances]
+    details = [detail_band(glance.thumbnail) for glance in glances]
     sizes = np.array([glance.usable.shape[::-1] for glance in glances])
     lattices: list[np.ndarray] = []
     covered = np.zeros(len(glances))
     reference = int(distances.sum(axis=1).argmin())
     while len(lattices) < _MOST_LATTICES and covered.min() < 0.6:
-        others = nearest_views(distances, reference)[: 4 * _SWEPT_VIEWS]
-        points = _swept_lattice(
-            details, small, reference, others[:: len(others) // _SWEPT_VIEWS or 1]
-        )
+        points = swept_lattice(details, small, distances, reference)
         places = np.stack(
             [transfer(small, view, reference, points) for view in range(len(glances))]
         )
@@ -70,48 +65,15 @@ def match_patches(
     return Patches(light, variance, seen, pixels, tuple(each.shape[1:3] for each in lattices))
 
 
-def _detail(thumbnail: np.ndarray) -> np.ndarray:
-    """A band of the picture that gain and vignetting leave alone."""
-    grey = thumbnail.sum(axis=2, dtype=np.float64)
-    band = cv2.GaussianBlur(grey, (0, 0), 0.7) - cv2.blur(grey, (9, 9))
-    return (band / (np.abs(band).mean() or 1)).astype(np.float32)
-
-
-def _swept_lattice(
-    details: Sequence[np.ndarray], geometry: Geometry, reference: int, others: Sequence[int]
-) -> np.ndarray:
-    """(row, column, 3) points (x, y, disparity) of the reference, where the others look like it."""
-    height, width = details[reference].shape
-    x, y = np.meshgrid(np.arange(1, width, _STRIDE), np.arange(1, height, _STRIDE))
-    low, high = geometry.disparity_range[reference]
-    ends = np.array([[width / 2, height / 2, low], [width / 2, height / 2, high]])
-    reach = max(
-        np.ptp(transfer(geometry, other, reference, ends)[:, :2], axis=0).max() for other in others
-    )
-    disparities = np.linspace(low, high, int(np.clip(2 * reach, 1, _MOST_DEPTHS)))
-    points = np.stack(np.broadcast_arrays(x, y, disparities[:, None, None]), axis=3)
-    costs = np.zeros(points.shape[:3], np.float32)
-    for other in others:
-        places = transfer(geometry, other, reference, points)[..., :2].astype(np.float32)
-        seen = _read(details[other], places.reshape(-1, x.shape[1], 2)).reshape(costs.shape)
-        costs += np.minimum(np.abs(seen - details[reference][y, x]), 1.0)
-    pooled = np.stack([cv2.GaussianBlur(cost, (3, 3), 0) for cost in costs])
-    return np.stack([x, y, disparities[pooled.argmin(axis=0)]], axis=2)
-
-
 def _sample(
     glance: Glance, noise: NoiseModel, places: np.ndarray, factor: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     blurred = cv2.GaussianBlur(glance.thumbnail, (5, 5), _BLUR)
     steps = np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]], np.float32)
-    near = _read(blurred, places + steps[:, None]).reshape(5, len(places), -1).astype(np.float64)
+    near = read_at(blurred, places + steps[:, None]).reshape(5, len(places), -1).astype(np.float64)
     unevenness = np.square(near[1:] - near[0]).mean(axis=0)
     samples = 4 * np.pi * (_BLUR * factor) ** 2
     variance = noise.variance(near[0]) / samples + _MISPLACEMENT**2 * unevenness
     usable = cv2.erode(glance.usable, np.ones((3, 3), np.uint8), borderValue=0)
     inside = ((places >= 0) & (places <= np.subtract(usable.shape[::-1], 1))).all(axis=1)
-    return near[0], variance, inside & (_read(usable, places[None])[0] > 0.99)
-
-
-def _read(image: np.ndarray, places: np.ndarray) -> np.ndarray:
-    return cv2.remap(image, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    return near[0], variance, inside & (read_at(usable, places[None])[0] > 0.99)

@@ -1,4 +1,4 @@
-"""Row noise: an offset that a sensor's readout adds to each whole row, anew in every frame."""
+"""Detect row noise: an offset that a sensor's readout adds to each whole row, anew in every frame."""
 
 from collections.abc import Sequence
 
@@ -13,20 +13,19 @@ _MAD_TO_DEVIATION = 1.4826
 
 
 def row_deviations(
-    strips: Sequence[np.ndarray], steps: Sequence[int], noise: np.ndarray, distances: np.ndarray
+    strips: Sequence[np.ndarray], noise: np.ndarray, distances: np.ndarray
 ) -> np.ndarray:
     """Return the (view,) deviation of each view's row noise, 0 where there is none to speak of.
 
     Args:
         strips: each view's ``Glance.strips``.
-        steps: rows from one to the next of the same colours: 2 in a mosaic, else 1.
         noise: (view,) deviation of a typical pixel.
         distances: (view, view).
     """
     deviations, scores = np.zeros((2, len(strips)))
     if len(strips) < 2:
         return deviations  # Stripes in the scene could not be told from it.
-    halves = [_row_bends(each, step) for each, step in zip(strips, steps, strict=True)]
+    halves = [_row_bends(each) for each in strips]
     for view, (left, right) in enumerate(halves):
         if len(left) >= _LEAST_ROWS:
             scores[view] = np.sign(left * right).sum() / np.sqrt(2 * len(left))
@@ -45,30 +44,16 @@ def row_deviations(
     return np.where(suspect, deviations, 0)
 
 
-def row_offsets(strips: np.ndarray, step: int, deviation: float) -> np.ndarray:
-    """Return the likeliest (row,) offsets, given the steps between rows in their flat parts."""
-    offsets = np.zeros(len(strips), np.float32)
-    for first in range(step):
-        rises, variances = _common_rises(np.diff(strips[first::step] / deviation, axis=0))
-        found = np.zeros(len(rises) + 1)
-        for _ in range(4):
-            # An edge across the whole picture is no row noise: it never comes back down.
-            left = rises - np.diff(found) if found.any() else rises / 4
-            found = _smooth_solution(rises, 1 / (variances + 0.5 * left**2))
-        offsets[first::step] = found * deviation
-    return offsets
-
-
-def _row_bends(strips: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
+def _row_bends(strips: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's typical second difference, in the left and the right half."""
     if strips.shape[1] < _LEAST_STRIPS:
         return np.zeros(0), np.zeros(0)
-    bends = 2.0 * strips[step:-step] - strips[: -2 * step] - strips[2 * step :]
-    left, right = (_middle(half) for half in np.array_split(bends, 2, axis=1))
+    bends = 2.0 * strips[1:-1] - strips[:-2] - strips[2:]
+    left, right = (middle_mean(half) for half in np.array_split(bends, 2, axis=1))
     return left, right
 
 
-def _middle(values: np.ndarray) -> np.ndarray:
+def middle_mean(values: np.ndarray) -> np.ndarray:
     """The mean of the middle half of each row."""
     quarter = values.shape[1] // 4
     return np.sort(values, axis=1)[:, quarter : values.shape[1] - quarter].mean(axis=1, dtype=float)
@@ -85,25 +70,3 @@ def _likeness(bends: np.ndarray, others: np.ndarray) -> float:
     own, other = np.sign(bends), np.sign(others)
     best = np.correlate(own, other, "full").max() / min(len(own), len(other))
     return float(best / max(0.3, 4.5 / np.sqrt(len(own))))
-
-
-def _common_rises(rises: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's rise where the scene is flat, and its variance, from (row, strip) rises."""
-    common = _middle(rises)
-    for _ in range(3):
-        squares = (rises - common[:, None]) ** 2
-        padded = np.pad(squares, ((3, 3), (0, 0)), mode="reflect")
-        nearby = np.lib.stride_tricks.sliding_window_view(padded, 7, axis=0).mean(axis=2)
-        weights = 1 / np.maximum(nearby, 0.7 * np.median(nearby) + 1e-6)
-        common = (weights * rises).sum(axis=1) / weights.sum(axis=1)
-    # Slopes in the scene are shared by neighbouring strips, so they average out more slowly.
-    return common, 3 / weights.sum(axis=1)
-
-
-def _smooth_solution(rises: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Minimise Σ weights (rises − diff(x))² + Σ x², a tridiagonal system."""
-    from scipy.linalg import solveh_banded
-
-    above, below = np.r_[0, weights], np.r_[weights, 0]
-    pulls = np.r_[0, weights * rises] - np.r_[weights * rises, 0]
-    return solveh_banded(np.stack([-above, 1 + above + below]), pulls)

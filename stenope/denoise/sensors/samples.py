@@ -31,11 +31,6 @@ def checked_views(views: ViewSet) -> list[View]:
     return checked
 
 
-def colour_count(view: View) -> int:
-    """3 for RGB and for a mosaic, 1 for grey."""
-    return 3 if view.bayer else view.image.shape[2]
-
-
 def colour_planes(image: np.ndarray, bayer: str | None) -> Iterator[tuple[int, np.ndarray]]:
     """Yield each colour's index and (row, column) samples, sharing the image's memory.
 
@@ -54,6 +49,18 @@ def colour_image(image: np.ndarray, bayer: str | None) -> np.ndarray:
         return image
     planes = dict(colour_planes(image[: image.shape[0] // 2 * 2, : image.shape[1] // 2 * 2], bayer))
     return np.stack([planes[colour] for colour in range(3)], axis=2)
+
+
+def row_samples(image: np.ndarray, bayer: str | None) -> np.ndarray:
+    """Return float32 grey with alike rows: the channels' mean, or a mosaic's green at half width."""
+    if image.shape[2] == 3:
+        return cv2.transform(image, np.full((1, 3), 1 / 3, np.float32))
+    if bayer is None:
+        return image[..., 0]
+    green = np.empty((len(image), image.shape[1] // 2), np.float32)
+    for row in (0, 1):
+        green[row::2] = image[row::2, bayer[2 * row :].index("G") :: 2, 0][:, : green.shape[1]]
+    return green
 
 
 def filled(image: np.ndarray, missing: np.ndarray, bayer: str | None) -> np.ndarray:
