@@ -116,7 +116,7 @@ def _no_images(cause: str) -> InputError:
 
 
 def _recorded(session: Session, name: str | None, purposes: Sequence[str]) -> Footage:
-    take = session.take(name, purposes)
+    take = session.take(name, purposes, kinds=("array", "rail"))
     if take.kind == "tof":
         raise InputError(f"{take.folder} holds time-of-flight frames. Use 'stenope tof' for it.")
     if not take.instants:

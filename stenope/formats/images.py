@@ -79,7 +79,7 @@ def list_images(folder: Path) -> list[Path]:
 
 def read_header(path: Path) -> ImageHeader:
     """Return an image's shape, without decoding it unless it is camera raw."""
-    with _reading(path):
+    with reading(path):
         if path.suffix.lower() in camera_raw.RAW_SUFFIXES:
             raw = camera_raw.read_raw(path)
             return ImageHeader(raw.image.shape, raw.bayer, raw.black_level, raw.white_level)
@@ -95,7 +95,7 @@ def read_image(path: Path, window: Window | None = None) -> np.ndarray:
     Alpha is dropped and orientation tags are ignored, so that pixels stay on the sensor's grid.
     Of an uncompressed TIFF only the ``window`` is read.
     """
-    with _reading(path):
+    with reading(path):
         if path.suffix.lower() in camera_raw.RAW_SUFFIXES:
             image = camera_raw.read_raw(path).image
         elif path.suffix.lower() in TIFF_SUFFIXES:
@@ -123,7 +123,8 @@ def write_png(path: Path, image: np.ndarray) -> None:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
+    """Report whatever a decoder raises for ``path`` as bad input."""
     if not path.is_file():
         raise InputError(f"{path}: there is no such image file. Check the path.")
     try:

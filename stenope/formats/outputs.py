@@ -25,6 +25,7 @@ from stenope.model.errors import InputError
 RECORD_NAME = "run.json"
 RECORD_VERSION = 1
 
+_DEEPEST_RESULT = 3
 _LOCK_NAME = ".stenope-lock"
 _WORK_NAME = ".stenope-unfinished"
 _LIBRARIES = ("numpy", "numba", "cv2", "tifffile", "scipy", "pywt", "sklearn", "distributed")
@@ -248,6 +249,12 @@ def fingerprint(paths: Iterable[Path], settings: Any) -> str:
 def is_output(folder: Path) -> bool:
     """Return whether a folder holds the finished or unfinished results of one of our jobs."""
     return (folder / _WORK_NAME).is_dir() or bool(_read_record(folder / RECORD_NAME))
+
+
+def record_above(path: Path) -> dict[str, Any]:
+    """Return the ``run.json`` of the output folder that ``path`` is or lies in, if there is one."""
+    folders = (path.absolute(), *list(path.absolute().parents)[:_DEEPEST_RESULT])
+    return next(filter(None, (_read_record(folder / RECORD_NAME) for folder in folders)), {})
 
 
 def _check_apart(root: Path, sources: Iterable[Path]) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import yaml
+from yaml.composer import Composer
 
 from stenope.formats.files import plain, read_text, write_text
 from stenope.model.errors import InputError
@@ -18,6 +19,10 @@ Model = TypeVar("Model", bound="BaseModel")
 Keys = Sequence[str | int]
 
 VERSION_KEY = "format_version"
+
+_MOST_VALUES = 5_000_000
+_SafeLoader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_SafeDumper: Any = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 # YAML 1.2's scalars. Under 1.1, which PyYAML follows, the serial 0123 is the number 83,
 # 1e-3 is text, and a camera called "on" is true.
@@ -31,8 +36,32 @@ _SCALARS = {
 }
 
 
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+class _Nesting(Composer):
+    """Builds the tree in Python, where deep nesting raises an error; in C it crashes."""
+
+    def __init__(self) -> None:
+        self.anchors = {}
+        self._sizes: dict[int, int] = {}
+        self._values = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        before = self._values
+        node: Any = super().compose_node(parent, index)
+        # An alias counts as all that it stands for. One inside its own anchor has no end.
+        size = self._values - before + 1 if node.end_mark else _MOST_VALUES
+        self._values = before + self._sizes.setdefault(id(node), size)
+        if self._values >= _MOST_VALUES:
+            problem = f"it holds more than {_MOST_VALUES:,} values"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+        return node
+
+
+class _Loader(_Nesting, _SafeLoader):
     yaml_implicit_resolvers: dict = {}  # noqa: RUF012
+
+    def __init__(self, text: str) -> None:
+        _SafeLoader.__init__(self, text)
+        _Nesting.__init__(self)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         seen = set()
@@ -44,7 +73,7 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
         return super().construct_mapping(node, deep)
 
 
-class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+class _Dumper(_SafeDumper):
     """Quotes any text that a reader of either YAML version would take for something else."""
 
 
@@ -90,7 +119,7 @@ class YamlFile:
     def check_version(self, newest: int) -> None:
         """Refuse a file of a later format than this release knows. None stated means the first."""
         version = self.data.get(VERSION_KEY, 1)
-        if version not in range(1, newest + 1):
+        if str(version).removesuffix(".0") not in map(str, range(1, newest + 1)):
             raise self.fault(
                 [VERSION_KEY],
                 f"this release reads formats up to {newest}, not {version!r}. Update Stenope.",
@@ -126,9 +155,15 @@ def read_yaml(path: Path) -> YamlFile:
         data = root and loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        remedy = "Mend that line or the one before; indent with spaces, not tabs."
+        if "escape" in str(error.problem) or "hexdecimal" in str(error.problem):
+            remedy = "Write a Windows path with / or in single quotes."
         raise InputError(
-            f"{path}, line {line}: not valid YAML: {error.problem}. "
-            "Mend that line or the one before; indent with spaces, not tabs."
+            f"{path}, line {line}: not valid YAML: {error.problem}. {remedy}"
+        ) from error
+    except RecursionError as error:
+        raise InputError(
+            f"{path} is nested too deeply. Check that it is the right file."
         ) from error
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{path} is not valid YAML: {error}. Save it as UTF-8 text.") from error

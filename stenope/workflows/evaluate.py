@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stenope.formats.footage import FLAT_INSTANT, Footage, Frame, open_footage
-from stenope.formats.outputs import is_output
+from stenope.formats.outputs import is_output, record_above
 from stenope.imaging.metrics import psnr, rmse, ssim
 from stenope.model.errors import InputError
 from stenope.model.progress import Progress, silent
@@ -66,11 +66,12 @@ def evaluate_files(
     if not depth and peak is None:
         peak = max(_full_scale(frame.read()) for frame in {pair.reference for pair in pairs})
         peak *= reference_scale or 1
+    wrap_m = record_above(Path(reference)).get("wrap_m") or record_above(Path(result)).get("wrap_m")
     views = []
     for done, pair in enumerate(pairs):
         progress("Scoring", done / len(pairs))
         if depth:
-            scores = _depth_scores(pair, peak, reference_scale)
+            scores = _depth_scores(pair, peak, reference_scale, wrap_m)
         else:
             scores = _picture_scores(pair, peak or 1, clip, reference_scale or 1)
         views.append({"name": pair.name, **scores})
@@ -81,7 +82,8 @@ def evaluate_files(
 def _is_depth(path: Path) -> bool:
     if is_output(path):
         return not (path / "views").is_dir() and any(path.glob("depth*"))
-    return path.stem == "depth" or (path.parent.name == "depth" and is_output(path.parent.parent))
+    inside = "depth" in (path.parent.name, path.parent.parent.name) and bool(record_above(path))
+    return path.stem == "depth" or inside
 
 
 def _open(path: Path, depth: bool) -> Footage:
@@ -130,7 +132,9 @@ def _picture_scores(pair: _Pair, peak: float, clip: bool, scale: float) -> dict[
     }
 
 
-def _depth_scores(pair: _Pair, peak: float | None, scale: float | None) -> dict[str, float]:
+def _depth_scores(
+    pair: _Pair, peak: float | None, scale: float | None, wrap_m: float | None
+) -> dict[str, float]:
     result, reference = pair.read()
     result, reference = _with_holes(result, None), _with_holes(reference, scale)
     known = np.isfinite(reference)
@@ -141,6 +145,9 @@ def _depth_scores(pair: _Pair, peak: float | None, scale: float | None) -> dict[
             "Check that they show the same scene."
         )
     result, reference = result[common], reference[common]
+    if wrap_m:
+        # Time-of-flight ranges lie on a circle, so an error is taken the short way round.
+        result -= wrap_m * np.rint((result - reference) / wrap_m)
     return {
         "psnr_db": psnr(result, reference, peak or float(np.abs(reference).max()) or 1),
         "rmse": rmse(result, reference),

@@ -6,6 +6,10 @@ from pydantic import BaseModel
 from stenope.formats.yaml_files import read_yaml, write_yaml
 from stenope.model.errors import InputError
 
+DOUBLING = "a0: &a0 {x: 1}\n" + "".join(
+    f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(40)
+)
+
 
 def parse(folder, text):
     (folder / "a.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
@@ -22,6 +26,10 @@ def test_scalars_mean_what_they_look_like(tmp_path):
     [
         ("a: 1\nb: 2\na: 3\n", "line 3: .*'a' is given twice"),
         ("a:\n\tb: 1\n", "line 2: .*not tabs"),
+        ('a: "C:\\Users"', "with / or in single quotes"),
+        pytest.param("a: " + "[" * 100_000, "nest(ed too deeply|ing depth)", id="deep"),
+        ("a: &a [1, *a]", "more than 5,000,000 values"),
+        pytest.param(DOUBLING, "more than 5,000,000 values", id="doubling"),
         ("", "no 'key: value' lines"),
         ("a: é".encode("utf-16"), "Save it again as UTF-8"),
         ("a: !!python/object/apply:os.getcwd []", "line 1: not valid YAML"),

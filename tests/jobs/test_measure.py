@@ -6,6 +6,7 @@ import tifffile
 from scipy.ndimage import gaussian_filter
 
 from stenope.formats.images import write_png, write_tiff
+from stenope.formats.outputs import output_folder
 from stenope.imaging.metrics import ssim
 from tests.jobs.scenes import SIGMA, clean_views, error_db, results, write_flat, write_take
 
@@ -91,3 +92,12 @@ def test_a_grid_is_not_averaged_across_views(stenope, tmp_path):
     )
     assert outcome.status == 2
     assert "grid of views at one instant" in outcome.err
+
+
+def test_depth_across_the_phase_wrap_is_near(stenope, tmp_path):
+    with output_folder(tmp_path / "truth", command="tof truth", inputs=[]) as out:
+        out.write_tiff("depth.tiff", np.full((4, 4), 4.999, np.float32))
+        out.finish({"wrap_m": 5.0})
+    write_tiff(tmp_path / "depth/frame.tiff", np.full((4, 4), 0.001, np.float32))
+    scores = stenope("evaluate", tmp_path / "depth", tmp_path / "truth", "--json").json
+    assert scores["rmse"] == pytest.approx(0.002, rel=1e-3)

@@ -124,14 +124,13 @@ def gather(path: Path, settings: DenoiseSettings) -> Material:
     _check_channels(typical, headers)
     calibrations = choose_calibrations(
         {name: header.shape for name, header in zip(names, headers, strict=True)},
-        session=footage.session,
         take=footage.take,
-        noise_path=settings.noise,
-        cameras_path=settings.cameras,
+        noise_path=settings.noise or _stored(footage, "noise", not settings.states_noise),
+        cameras_path=settings.cameras or _stored(footage, "cameras", settings.grid is None),
         use_noise=not settings.states_noise,
         read_view=lambda name: typical[names.index(name)].read(),
     )
-    cameras = {} if settings.grid else calibrations.cameras
+    cameras = calibrations.cameras
     _check_placed(list(cameras.values()), settings.cameras)
     positions = {} if cameras else _grid_positions(footage, settings.grid)
     sources = [
@@ -152,6 +151,11 @@ def gather(path: Path, settings: DenoiseSettings) -> Material:
     return Material(
         footage, sources, instants, typical, surveyed, calibrations, black_level, white_level
     )
+
+
+def _stored(footage: Footage, kind: str, wanted: bool) -> Path | None:
+    """Return a session's own calibration, unless an option stands in for it."""
+    return footage.session.calibration(kind) if footage.session and wanted else None
 
 
 def _chosen_instants(
