@@ -7,7 +7,7 @@ import numpy as np
 import tifffile
 
 from stenope.formats.images import TIFF_SUFFIXES, read_header, read_image
-from stenope.formats.images import _reading as reading
+from stenope.formats.images import reading
 from stenope.model.errors import InputError
 
 SUFFIXES = (".npy", ".png", *TIFF_SUFFIXES)
