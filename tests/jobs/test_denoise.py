@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -109,6 +110,36 @@ def test_a_folder_per_camera_with_a_dropped_frame(stenope, tmp_path, out):
     assert len(results(out)) == len(results(out, "depth")) == 7
     assert "view_00_01/t1" in results(out)
     assert error_db(results(out), clean_views()) < -8
+
+
+def test_a_session_needs_no_option_and_its_checksums_are_kept(stenope, tmp_path, out):
+    rig = {"kind": "array", "driver": "simulated", "cameras": ["a", "b", "c"]}
+    rig["settings"] = {"exposure_us": 2000, "gain_db": 30, "pixel_format": "Mono12"}
+    rig["settings"]["region"] = {"width": 96, "height": 72}
+    rig["simulation"] = {"electrons_per_ms": 20}
+    (tmp_path / "rig.yaml").write_text(json.dumps(rig))
+    session = tmp_path / "session"
+    for take, frames in (("first", 1), ("still", 30)):
+        stenope("capture", tmp_path / "rig.yaml", "-o", session, "--take", take, "--frames", frames)
+    assert (
+        stenope("average", session, "-o", tmp_path / "mean", "--json").json["views"][0]["frames"]
+        == 30
+    )
+    record = stenope("denoise", session, "-o", session / "clean", "--fast", "--json").json
+    assert (record["inputs"]["take"], next(iter(results(session / "clean")))) == (
+        "first",
+        "a/000000",
+    )
+    before, after = (
+        stenope("evaluate", path, tmp_path / "mean", "--json").json["psnr_db"]
+        for path in (session / "takes/first", session / "clean")
+    )
+    assert after > before + 4
+
+    frame = session / "takes/still/b/000001.tiff"
+    frame.write_bytes(frame.read_bytes()[:-2] + b"\xff\xff")
+    options = ("--take", "still", "--instants", 1, "--tile-size", 48, "--fast")
+    assert "000001.tiff has changed" in stenope("denoise", session, "-o", out, *options).err
 
 
 def test_raw_files_bring_their_pattern_and_levels(stenope, tmp_path, out):
@@ -295,6 +326,18 @@ def test_a_test_shot_is_as_clean_as_the_whole():
     clean = {"a": clean_views(2, 2, (240, 180))["view_01_00"][part]}
     expected_db = error_db({"a": whole.image[part]}, clean)
     assert error_db({"a": shot.after.image}, clean) == pytest.approx(expected_db, abs=0.2)
+
+
+def test_the_examples_of_the_api_page_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_flat(tmp_path / "clean", clean_views())
+    page = (Path(__file__).parents[2] / "docs/python-api.md").read_text(encoding="utf-8")
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        exec(example, names)
+    assert np.nanmedian(names["results"][2].depth) == pytest.approx(2, abs=0.1)
+    assert api.evaluate_files("out", "clean")["psnr_db"] > 25
+    assert [name for name in api.__all__ if name not in page] == []
 
 
 def test_the_api_is_documented_and_loads_lazily():

@@ -33,12 +33,13 @@ _PLACEHOLDER = re.compile(r"(cam)?\d{1,2}|l|r", re.IGNORECASE)
 logger = logging.getLogger(__name__)
 
 
-def read_cameras(path: Path, views: Sequence[str] = ()) -> dict[str, Camera]:
+def read_cameras(path: Path | str, views: Sequence[str] = ()) -> dict[str, Camera]:
     """Read a camera file of any known format, or a folder that holds a COLMAP model.
 
     Kalibr and OpenCV's stereo files only number their cameras. Where there is one for each of the
     ``views`` and no name matches, the cameras take the views' names in order.
     """
+    path = Path(path)
     if not path.exists():
         raise InputError(f"{path}: there is no such camera file. Check the path.")
     if model := colmap.find_model(path):

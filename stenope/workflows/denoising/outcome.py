@@ -79,7 +79,7 @@ def _shown(out: OutputFolder, plan: Plan, material: Material) -> ShownView:
         noisy=noisy[sample],
         result=result,
         close_up=(noisy[close_up], read_image(result_path, close_up)),
-        bayer=sensor.bayer,
+        bayer=sensor.bayer if result.shape[2] == 3 else None,
         level=residual.clean,
         removed=residual.removed,
         variance=residual.variance,

@@ -31,7 +31,7 @@ class Residual:
     ) -> "Residual":
         """Compare the same part of an input and its result; ``bayer`` is that part's pattern."""
         variance = np.broadcast_to(sensor.variance(result), result.shape)
-        if bayer is not None:
+        if bayer is not None and result.shape[2] == 3:
             result, variance = _mosaic(result, bayer), _mosaic(variance, bayer)
         # Near a limit the noise is cut off, and says nothing of the model.
         reach, noise = 2 * np.sqrt(variance), sensor.noise
