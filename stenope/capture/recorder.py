@@ -3,7 +3,7 @@
 import errno
 import queue
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -54,21 +54,17 @@ def record(
     name: str,
     about: TakeRecord,
     watch: Watch,
-    amend: Callable[[FrameRecord], FrameRecord] = lambda frame: frame,
 ) -> Recording:
     """Record a new take. Every frame is on disk when this returns or raises, so before teardown.
 
-    Ctrl-C counts as a stop. A take that fails before its first frame leaves nothing behind, so that
-    its name is free for the next try. ``amend`` may change each frame's line before it is written.
+    A take that fails before its first frame leaves nothing, so its name is free for the next try.
     """
     writer = TakeWriter(session, name, replace(about, ending=None))
     backlog = _Backlog(writer)
-    run = TakeRun(rig, plan, lambda frame, parts: backlog.add(amend(frame), parts), watch)
+    run = TakeRun(rig, plan, backlog.add, watch)
     try:
         try:
             run.run()
-        except KeyboardInterrupt:
-            run.stopped = True
         finally:
             backlog.finish()
     except BaseException as error:

@@ -3,6 +3,7 @@
 import queue
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 from stenope.capture.devices import CameraDevice, CameraState, Frame, Hookup
 from stenope.capture.rail import Rail
@@ -13,31 +14,34 @@ from stenope.capture.settings import CameraEntry, CameraSettings, RailConfig, Re
 from stenope.capture.takes import Plan, Watch
 from stenope.formats.session import FrameRecord, Session, Status, Take
 
-# A frame is handed over while it is being asked for, so this is only how long a gap takes.
-_GAP_S = 0.02
+# Every request is answered at once, so only a stalled computer could wait this long.
+_TIMEOUT_S = 600.0
+
+_Frames = Mapping[tuple[str, int], FrameRecord]
 
 
 def replay_take(take: Take, session: Session, recorded_speed: bool, watch: Watch) -> Recording:
     """Record a take again, through replaying devices, as a take of the same name in ``session``."""
     frames = {(frame.device, frame.trigger): frame for frame in take.log.frames}
-    by_trigger = {frame.trigger: frame for frame in take.log.frames}
-    triggers = max(by_trigger, default=-1) + 1
-    times_s = [by_trigger[n].time_s if n in by_trigger else 0.0 for n in range(triggers)]
+    sent_s = {frame.trigger: frame.time_s for frame in take.log.frames}
+    triggers = max(sent_s, default=-1) + 1
+    times_s = [sent_s.get(trigger, 0.0) for trigger in range(triggers)] if recorded_speed else []
     stops_mm = _stops_mm(take)
-    plan = Plan(take.record.repeats, stops_mm, triggers, times_s if recorded_speed else (), True)
-
-    def as_recorded(frame: FrameRecord) -> FrameRecord:
-        """When a frame came, and why one did not, is the recording's to say."""
-        first = frames.get((frame.device, frame.trigger))
-        if first is None or (first.checksums and frame.status not in (Status.OK, Status.LATE)):
-            return frame
-        return (
-            replace(frame, time_s=first.time_s, status=first.status) if first.checksums else first
-        )
-
+    plan = Plan(take.record.repeats, stops_mm, triggers, times_s, partial(_as_recorded, frames))
     about = replace(take.record, number=session.next_take_number())
     with _rig(take, frames, stops_mm) as rig:
-        return record(rig, plan, session, take.name, about, watch, as_recorded)
+        return record(rig, plan, session, take.name, about, watch)
+
+
+def _as_recorded(frames: _Frames, frame: FrameRecord) -> FrameRecord:
+    """When a frame came, and why one did not, is the recording's to say."""
+    first = frames.get((frame.device, frame.trigger))
+    if first is None:
+        return replace(frame, status=Status.MISSING)
+    if not first.checksums:
+        return first
+    kept = frame.status in (Status.OK, Status.LATE)
+    return replace(frame, time_s=first.time_s, status=first.status) if kept else frame
 
 
 def _stops_mm(take: Take) -> list[float]:
@@ -47,9 +51,9 @@ def _stops_mm(take: Take) -> list[float]:
     return [1000 * (stop_m or 0.0) for stop_m in stops_m]
 
 
-def _rig(take: Take, frames: Mapping[tuple[str, int], FrameRecord], stops_mm: list[float]) -> Rig:
+def _rig(take: Take, frames: _Frames, stops_mm: list[float]) -> Rig:
     entries = tuple(CameraEntry(serial=one.serial, name=one.name) for one in take.devices.values())
-    trigger = TriggerConfig(mode="free", timeout_s=_GAP_S)
+    trigger = TriggerConfig(mode="free", timeout_s=_TIMEOUT_S)
     config = RigConfig(kind="array", driver="simulated", cameras=entries, trigger=trigger)
     rail = _ReplayRail(RailConfig(driver="simulated", settle_s=0, backlash_mm=0))
     cameras = [_ReplayCamera(entry, take, frames) for entry in entries]
@@ -57,9 +61,9 @@ def _rig(take: Take, frames: Mapping[tuple[str, int], FrameRecord], stops_mm: li
 
 
 class _ReplayCamera(CameraDevice):
-    def __init__(
-        self, entry: CameraEntry, take: Take, frames: Mapping[tuple[str, int], FrameRecord]
-    ) -> None:
+    """Answers a gap with an empty frame, so that no outcome hangs on how long anyone waits."""
+
+    def __init__(self, entry: CameraEntry, take: Take, frames: _Frames) -> None:
         super().__init__(entry)
         self._take, self._frames = take, frames
         self._triggers = 0
@@ -85,19 +89,18 @@ class _ReplayCamera(CameraDevice):
     def fire(self) -> None:
         frame = self._frames.get((self.name, self._triggers))
         self._triggers += 1
-        if frame is not None and (frame.checksums or frame.status is Status.INCOMPLETE):
-            parts = {part: self._take.read(frame, part) for part in frame.checksums}
-            self._buffer.put(
-                Frame(
-                    parts,
-                    frame.frame_id,
-                    frame.timestamp_ns,
-                    frame.exposure_us,
-                    frame.gain_db,
-                    frame.temperature_c,
-                    frame.metadata_from_frame,
-                )
-            )
+        self._buffer.put(self._delivered(frame) if frame and frame.checksums else Frame({}))
+
+    def _delivered(self, frame: FrameRecord) -> Frame:
+        return Frame(
+            {part: self._take.read(frame, part) for part in frame.checksums},
+            frame.frame_id,
+            frame.timestamp_ns,
+            frame.exposure_us,
+            frame.gain_db,
+            frame.temperature_c,
+            frame.metadata_from_frame,
+        )
 
     def grab(self, timeout_s: float) -> Frame | None:
         try:

@@ -5,9 +5,11 @@ So no camera is triggered faster than it can go, and a slow disk slows the take 
 """
 
 import math
+import signal
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -26,6 +28,7 @@ Store = Callable[[FrameRecord, Mapping[str, np.ndarray]], None]
 """Takes each camera's answer to each trigger, with the parts of its frame if that was kept."""
 
 _SILENT_TRIGGERS = 10
+_MOST_FRAMES_UNPAIRED = 100
 _GRACE_S = 0.5
 _TICK_S = 0.05
 _PROGRESS_EVERY_S = 0.05
@@ -42,14 +45,14 @@ class Plan:
         stops_mm: where the rail goes; with none it stays where it is.
         triggers: where given, the take ends after this many in all.
         times_s: where given, no trigger is sent before its time from the first.
-        gaps_expected: whether to go on when a camera has fallen silent.
+        amend: may change each frame's record before it is counted and stored.
     """
 
     repeats: int | None
     stops_mm: Sequence[float] = ()
     triggers: int | None = None
     times_s: Sequence[float] = ()
-    gaps_expected: bool = False
+    amend: Callable[[FrameRecord], FrameRecord] | None = None
 
     @property
     def total(self) -> float:
@@ -105,13 +108,13 @@ class TakeRun:
         self._reported_s = -math.inf
 
     def run(self) -> None:
-        """Take the frames. Ctrl-C halts the rail and is raised again once they are handed over."""
+        """Take the frames. Ctrl-C counts as a stop."""
         try:
             if self._plan.stops_mm:
                 self._visit_stops()
             else:
                 self._burst(self._plan.total)
-        except CancelledError:
+        except (CancelledError, KeyboardInterrupt):
             self.stopped = True
             return
         self._check_heard(self._earlier_triggers, self._earlier_triggers)
@@ -135,19 +138,19 @@ class TakeRun:
 
     def _burst(self, triggers: float) -> None:
         """Stream for some triggers. Between bursts the cameras rest, whatever their line does."""
-        with self._rig.streaming():
+        with _ctrl_c_sets(self._watch.stop), self._rig.streaming():
             pairer, inbox = self._pairer(triggers), Inbox(self._rig.cameras)
             try:
                 self._take_frames(pairer, inbox, triggers)
-            except (CancelledError, DeviceError, KeyboardInterrupt):
+            except (CancelledError, DeviceError):
                 self._let_last_set_arrive(pairer, inbox)
                 raise
             finally:
                 self._wind_up(pairer, inbox)
         if self._trigger.mode == "external" and pairer.triggers < triggers:
             raise DeviceError(
-                f"Only {pairer.triggers} of {triggers:g} trigger pulses came. Check the source and "
-                f"its cable, or raise trigger.timeout_s from {self._trigger.timeout_s:g} s."
+                f"Only {pairer.triggers} of {triggers:g} trigger pulses were seen. Check the "
+                f"source, or raise trigger.timeout_s from {self._trigger.timeout_s:g} s."
             )
 
     def _take_frames(self, pairer: Pairer, inbox: Inbox, triggers: float) -> None:
@@ -188,10 +191,13 @@ class TakeRun:
 
     def _await_pulses(self, pairer: Pairer, inbox: Inbox, triggers: float) -> None:
         quiet_s = self._patience_s + 1 / (self._trigger.rate_hz or math.inf)
+        # Frames that arrive so unevenly that no pulse can be told must not be awaited for ever.
+        frames_left = _MOST_FRAMES_UNPAIRED * len(self._rig.cameras)
         self._heard.set()
-        while self._heard.is_set() and pairer.triggers < triggers:
+        while self._heard.is_set() and pairer.triggers < triggers and frames_left:
             self._heard.clear()
             self._listen(pairer, inbox, quiet_s, self._heard.is_set)
+            frames_left -= not pairer.triggers
 
     def _until_due_s(self, pairer: Pairer) -> float:
         if self._first_sent_ns is None or self._last_sent_ns is None:
@@ -253,6 +259,8 @@ class TakeRun:
             rail_position_m=self._position_m,
             temperature_c=frame.temperature_c,
         )
+        if self._plan.amend is not None:
+            record = self._plan.amend(record)
         self._store(record, frame.parts)
         self.tally.count(record.device, record.trigger, record.status, record.timestamp_ns)
 
@@ -260,7 +268,7 @@ class TakeRun:
         """Raise for the cameras that have sent nothing at all for the last of the triggers."""
         cameras = self._rig.cameras
         mute = [str(cameras[name]) for name, at in self._heard_at.items() if at <= triggers - last]
-        if mute and not self._plan.gaps_expected:
+        if mute and triggers:
             which = "the trigger" if last == 1 else f"any of the last {last} triggers"
             raise DeviceError(
                 f"{', '.join(mute)} sent no frame within {self._trigger.timeout_s:g} s of {which}. "
@@ -290,6 +298,26 @@ class TakeRun:
     @property
     def _patience_s(self) -> float:
         return self._exposure_s + self._trigger.timeout_s
+
+
+@contextmanager
+def _ctrl_c_sets(stop: threading.Event) -> Iterator[None]:
+    """Turn a first Ctrl-C into a stop, so that it cannot strike while a frame is in hand."""
+    usual = signal.default_int_handler
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if not in_main_thread or signal.getsignal(signal.SIGINT) is not usual:
+        yield
+        return
+
+    def ask_to_stop(number: int, frame: object) -> None:
+        signal.signal(signal.SIGINT, usual)
+        stop.set()
+
+    signal.signal(signal.SIGINT, ask_to_stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
 
 
 def _answered(pairer: Pairer, owing: list[str]) -> bool:

@@ -1,6 +1,8 @@
 """Whatever ends a take, the finished frames stay and the session can be added to."""
 
 import errno
+import itertools
+import signal
 import subprocess
 import sys
 import threading
@@ -8,6 +10,7 @@ import time
 
 import pytest
 
+from stenope.capture.rig import Rig
 from stenope.capture.takes import Watch, collect
 from stenope.formats.session import Session, writer
 from stenope.model.errors import DeviceError, InputError
@@ -181,6 +184,29 @@ def test_ctrl_c_halts_the_carriage_and_keeps_the_finished_views(stenope, tmp_pat
     assert last_take(tmp_path / "t").record.ending == "stopped"
 
 
+def test_ctrl_c_among_the_triggers_lets_the_last_set_finish(stenope, tmp_path, monkeypatch):
+    fire, triggers = Rig.fire, itertools.count(1)
+
+    def fire_and_interrupt(rig):
+        fire(rig)
+        if next(triggers) == 3:
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(Rig, "fire", fire_and_interrupt)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    outcome = stenope("capture", rig_file(tmp_path), "-o", tmp_path / "s", "--frames", 50)
+    assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+    assert outcome.status == 130
+    assert "3 of 3 sets complete" in outcome.out
+
+
+def test_an_external_source_that_sends_nothing_is_named(tmp_path):
+    external = {"mode": "external", "timeout_s": 0.1}
+    path = rig_file(tmp_path, kind="tof", faults={"ignored": 1}, trigger=external)
+    with pytest.raises(DeviceError, match="Only 0 of 20 trigger pulses"):
+        capture(path, tmp_path / "s")
+
+
 def test_a_preview_runs_until_stopped_and_a_take_can_follow_on_the_same_rig(tmp_path):
     watch = Watch()
     with opened(rig_file(tmp_path)) as rig:
@@ -203,3 +229,14 @@ def test_a_take_that_fails_before_its_first_frame_leaves_its_name_free(tmp_path)
     assert Session(tmp_path / "s").takes() == []
     capture(rig_file(tmp_path, kind="rail"), tmp_path / "s", take="dark")
     assert statuses(last_take(tmp_path / "s"), "cam") == ["ok"] * 4
+
+
+def test_a_session_survives_a_checkout_on_windows(tmp_path):
+    session = tmp_path / "s"
+    capture(rig_file(tmp_path), session, frames=2)
+    before = inspect_session(session).summary()
+    for path in [*session.rglob("*.yaml"), *session.rglob("*.jsonl")]:
+        path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+    for stray in ("takes/.DS_Store", "takes/Thumbs.db", "takes/scene-1/left/._000000.tiff"):
+        (session / stray).write_bytes(b"\0")
+    assert inspect_session(session).summary() == before

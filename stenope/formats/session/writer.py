@@ -38,6 +38,8 @@ from stenope.formats.session.session import Session, is_session
 from stenope.formats.yaml_files import VERSION_KEY, write_yaml
 from stenope.model.errors import InputError
 
+_ENCODER = json.JSONEncoder(default=plain)
+
 
 def now() -> str:
     """Return the local time in ISO 8601, with its zone."""
@@ -111,17 +113,17 @@ class TakeWriter:
             part: _write_frame(self.folder / frame.file_name(part), counts)
             for part, counts in parts.items()
         }
-        line = json.dumps(vars(frame) | {"checksums": checksums}, default=plain).encode() + b"\n"
-        with self._log_guard, _naming(self.folder / LOG_FILE):
+        line = f"{_ENCODER.encode(vars(frame) | {'checksums': checksums})}\n".encode()
+        with self._log_guard:
             try:
                 _write_all(self._log, line)
-                self._log_bytes += len(line)
-                self.frames_written += bool(parts)
-            except OSError:
+            except OSError as error:
                 # Half a line would swallow the next, should room be found for that.
                 self._log.truncate(self._log_bytes)
                 self._log.seek(self._log_bytes)
-                raise
+                raise _named(error, self.folder / LOG_FILE) from error
+            self._log_bytes += len(line)
+            self.frames_written += bool(parts)
 
     def close(self, ending: str) -> None:
         """Note how the take ended. On a full disk it is left looking as if it had been killed."""
@@ -145,16 +147,16 @@ def _write_frame(path: Path, counts: np.ndarray) -> str:
     header, pixels = _tiff_header(counts.shape, counts.dtype), counts.data.cast("B")
     checksum = xxhash.xxh3_64(header)
     checksum.update(pixels)
+    # At thousands of frames a second, formats.files.atomic_path would cost as much as the write.
     partial = path.with_name(f".{path.name}{PARTIAL_SUFFIX}")
-    with _naming(path):
-        try:
-            with partial.open("wb", buffering=0) as file:
-                _write_all(file, header)
-                _write_all(file, pixels)
-            partial.replace(path)
-        except OSError:
-            partial.unlink(missing_ok=True)
-            raise
+    try:
+        with partial.open("wb", buffering=0) as file:
+            _write_all(file, header)
+            _write_all(file, pixels)
+        partial.replace(path)
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise _named(error, path) from error
     return checksum.hexdigest()
 
 
@@ -174,10 +176,6 @@ def _write_all(file: io.RawIOBase, content: bytes | memoryview) -> None:
         rest = rest[file.write(rest) :]
 
 
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _named(error: OSError, path: Path) -> OSError:
     """A full disk names no file."""
-    try:
-        yield
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error
+    return OSError(error.errno, error.strerror, str(path))
