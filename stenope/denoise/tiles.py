@@ -122,7 +122,7 @@ class Tiler:
     def _reference(self) -> int:
         return (self._together or [0])[len(self._together) // 2]
 
-    def _cores(self, view: int, rows: int, columns: int) -> list[tuple[int, ...]]:
+    def _cores(self, view: int, rows: int, columns: int) -> list[tuple[int, int, int, int]]:
         """Cut a view where the reference view's cuts fall in it, at middling disparity."""
         across, down = self._cuts(view, 0, columns), self._cuts(view, 1, rows)
         if across is None or down is None or across[0] == down[0]:
@@ -155,14 +155,14 @@ class Tiler:
     def _with_windows(self, cores: np.ndarray) -> list[Tile]:
         """Return the tiles of (view, tile, 4) cores."""
         low, high = cores[..., :2], cores[..., 2:]
-        owned = (high > low).all(axis=-1)
+        owned = (high - low).min(axis=-1) > 0
         least = np.where(owned[..., None], low, np.inf)
         most = np.where(owned[..., None], high, -np.inf)
         for source in self._together:
             if owned[source].any():
                 self._widen(source, low[source], high[source], owned[source], least, most)
         sizes = np.array(self.sizes_px)[:, None]
-        needed = ((most > 0) & (least < sizes)).all(axis=-1)
+        needed = np.minimum(most, sizes - least).min(axis=-1) > 0
         least = np.floor((least - CONTEXT_PX) / _LATTICE_PX) * _LATTICE_PX
         most = np.ceil((most + CONTEXT_PX) / _LATTICE_PX) * _LATTICE_PX
         windows = np.concatenate([least.clip(0, sizes), most.clip(0, sizes)], axis=-1).astype(int)

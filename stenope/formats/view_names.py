@@ -74,7 +74,8 @@ def grid_shape(positions: Sequence[Position]) -> tuple[int, int]:
 def _spelled_positions(names: Sequence[str]) -> list[Position]:
     """Return the positions of names that share one pattern."""
     if all(hci := [_HCI.fullmatch(name) for name in names]):
-        rows, columns = zip(*(divmod(int(m[1]), _HCI_SIDE) for m in hci if m), strict=True)
+        numbers = [int(match[1]) for match in hci if match]
+        rows, columns = [n // _HCI_SIDE for n in numbers], [n % _HCI_SIDE for n in numbers]
         return _in_steps(rows, columns, _WIDEST_GRID_STEPS)
     indices = (_INDEX.findall(_STANFORD_COORDINATES.sub("", name)) for name in names)
     fields = [[int(text) for text in field] for field in zip(*indices, strict=True)]

@@ -167,7 +167,7 @@ def read_yaml(path: Path) -> YamlFile:
         ) from error
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{path} is not valid YAML: {error}. Save it as UTF-8 text.") from error
-    if not isinstance(data, dict):
+    if root is None or not isinstance(data, dict):
         raise InputError(f"{path} holds no 'key: value' lines. Check that it is the right file.")
     return YamlFile(path, data, root)
 

@@ -114,7 +114,7 @@ def _facts(record: Mapping[str, Any]) -> list[tuple[str, Any]]:
     views, noise = record["views"], record["noise"]
     sizes = {"{}×{}".format(*view["size_px"]) for view in views}
     instants = len(record["inputs"]["instants"])
-    fast = ", fast" if record["settings"].options.fast else ""
+    fast = ", fast" if record["settings"]["options"]["fast"] else ""
     return [
         ("Views", f"{len(views)} of {sizes.pop() if len(sizes) == 1 else 'several sizes'}"),
         *([("Instants", instants)] if instants > 1 else []),
@@ -190,7 +190,8 @@ def _binned(level: np.ndarray, removed: np.ndarray, variance: np.ndarray) -> np.
     level = level[usable].astype(np.float64)
     if not level.size:
         return np.zeros((3, 0))
-    edges = np.linspace(*np.percentile(level, [0.5, 99.5]), _CURVE_BINS + 1)[1:-1]
+    darkest, brightest = np.percentile(level, [0.5, 99.5])
+    edges = np.linspace(darkest, brightest, _CURVE_BINS + 1)[1:-1]
     bins = np.searchsorted(edges, level)
     counts = np.bincount(bins)
     values = (level, np.square(removed[usable], dtype=np.float64), variance[usable])

@@ -6,7 +6,7 @@ import threading
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,10 @@ from stenope.workflows.tasks import BaseTask, Receipt
 CONNECT_TIMEOUT_S = 10
 WORKER_TIMEOUT_S = 120
 _LOOPBACK = "127.0.0.1"
+_GONE = (
+    "The Dask cluster has no worker, or its scheduler has gone. "
+    "Start them, and run the same command to go on."
+)
 
 _one_task_at_a_time = threading.Lock()
 
@@ -48,15 +52,8 @@ class ClusterRunner:
         def settle(remote: distributed.Future) -> None:
             try:
                 outcome.set_result(remote.result())
-            except distributed.KilledWorker:
-                outcome.set_exception(
-                    StenopeError(
-                        f"Several workers died on the task '{task.name}', most likely for want of "
-                        "memory. Give them more, and run the same command to go on."
-                    )
-                )
             except BaseException as error:
-                outcome.set_exception(error)
+                outcome.set_exception(_explained(error, task))
 
         key = f"stenope-{uuid.uuid4().hex}"
         remote = self._client.submit(_run, task, store, deciding_versions(), key=key)
@@ -85,6 +82,18 @@ def open_cluster(
             memory_bytes = PROCESS_BYTES + count * worker_bytes
         _check_workers(client, worker_bytes, out, inputs)
         yield ClusterRunner(client, memory_bytes)
+
+
+def _explained(error: BaseException, task: BaseTask) -> BaseException:
+    """Return the cluster's own failures as ones that a user can mend, and others as they are."""
+    if isinstance(error, distributed.KilledWorker):
+        return StenopeError(
+            f"Several workers died on the task '{task.name}', most likely for want of memory. "
+            "Give them more, and run the same command to go on."
+        )
+    if isinstance(error, ImportError):
+        return InputError(f"A worker cannot import Stenope ({error}). Install it there.")
+    return StenopeError(_GONE) if isinstance(error, CancelledError) else error
 
 
 def _connect(address: str) -> distributed.Client:
@@ -117,10 +126,7 @@ def _workers(client: distributed.Client) -> list[str]:
             client.wait_for_workers(1, timeout=WORKER_TIMEOUT_S)
             workers = client.nthreads()
     except (OSError, TimeoutError, distributed.TimeoutError) as error:
-        raise StenopeError(
-            "The Dask cluster has no worker, or its scheduler has gone. "
-            "Start them, and run the same command to go on."
-        ) from error
+        raise StenopeError(_GONE) from error
     return list(workers)
 
 

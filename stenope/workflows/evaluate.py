@@ -67,7 +67,7 @@ def evaluate_files(
         peak = max(_full_scale(frame.read()) for frame in {pair.reference for pair in pairs})
         peak *= reference_scale or 1
     wrap_m = record_above(Path(reference)).get("wrap_m") or record_above(Path(result)).get("wrap_m")
-    views = []
+    views: list[dict[str, Any]] = []
     for done, pair in enumerate(pairs):
         progress("Scoring", done / len(pairs))
         if depth:

@@ -150,7 +150,7 @@ def _depth_samples(depth: str | None, samples: int | None) -> int | None:
 
 
 def _options(
-    method: str, fast: bool, subspace: dict[str, Any], seed: int | None
+    method: Any, fast: bool, subspace: dict[str, Any], seed: int | None
 ) -> "DenoiseOptions":
     from stenope.denoise.pipeline import DenoiseOptions
     from stenope.denoise.thesis.options import SubspaceOptions

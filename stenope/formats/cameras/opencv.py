@@ -132,7 +132,7 @@ def _entries(tree: Any, name: str) -> Iterator[tuple[str, Entry]]:
 
 def _side_by_side(tree: Entry, matrices: Entry) -> Iterator[tuple[str, Entry]]:
     shared = _values(tree, "")
-    pose = {kind: shared.pop(kind) for kind in ("rotation", "translation") if kind in shared}
+    pose: Entry = {kind: shared.pop(kind) for kind in ("rotation", "translation") if kind in shared}
     for index, owner in enumerate(sorted(matrices, key=natural_key)):
         entry = {**shared, **_values(tree, owner), "intrinsics": matrices[owner]}
         if len(matrices) == 2 and len(pose) == 2:

@@ -9,6 +9,7 @@ from typing import Any
 
 from stenope.denoise.survey import Survey, survey_views
 from stenope.denoise.tiles import Tile
+from stenope.formats.files import plain
 from stenope.formats.outputs import fingerprint, output_folder
 from stenope.imaging.compiled import thread_count
 from stenope.model.progress import Progress, silent, span
@@ -110,7 +111,7 @@ def _survey(views: Sequence[View], material: Material, progress: Progress) -> Su
     survey = survey_views(
         views, black_level=material.black_level, white_level=material.white_level, progress=progress
     )
-    for warning in survey.warnings:
+    for warning in (*material.warnings(), *survey.warnings):
         logger.warning("%s", warning)
     return survey
 
@@ -147,13 +148,13 @@ def _record(
             "views": [source.name for source in material.sources],
             "instants": [name for name in material.instants if name],
         },
-        "settings": settings,
+        "settings": plain(settings),
         "method": settings.options.method,
         "calibrations": material.calibrations.note,
         "backend": "cpu",
         "threads": thread_count(),
         **summary,
-        "warnings": plan.survey.warnings,
+        "warnings": [*material.warnings(), *plan.survey.warnings],
         "views": describe_views(summary["views"], material.sources, receipts.values()),
         "tiles": len(plan.tiles),
         "tasks": len(receipts),

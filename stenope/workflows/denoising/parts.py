@@ -101,7 +101,8 @@ class TileTask(Task):
     ) -> tuple[Layers, dict[str, Any]]:
         views, survey = data
         results = denoise_views(views, survey, self.plan.options, progress)
-        tile, layers, figures = self.tile, {}, {}
+        layers: Layers = {}
+        tile, figures = self.tile, {}
         for position, (index, window) in enumerate(tile.windows.items()):
             if index in tile.cores:
                 core, result = tile.cores[index].within(window), results[position]

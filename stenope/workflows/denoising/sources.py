@@ -1,8 +1,7 @@
 """From footage, options and calibrations to views that the denoiser can take."""
 
-import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -26,8 +25,6 @@ from stenope.workflows.selection import select
 
 MAX_VIEWS = 1024
 
-logger = logging.getLogger(__name__)
-
 
 @dataclass(frozen=True, eq=False)
 class Source:
@@ -50,7 +47,7 @@ class Source:
         if window == Box(0, 0, *self.size_px):
             window = None
         origin_px = (window.left, window.top) if window else (0, 0)
-        image, weights = frame.read(window and window.slices, verify), None
+        image, weights = frame.read(window.slices if window else None, verify), None
         if window is None and image.shape != self.header.shape:
             raise _changed_shape(frame, image.shape, self)
         if self.correction is not None:
@@ -79,6 +76,20 @@ class Material:
     calibrations: Calibrations
     black_level: float | None
     white_level: float | None
+
+    def warnings(self) -> Iterator[str]:
+        """Yield what is amiss with the files, though they can be used."""
+        paths = [frame.path for frame in self.typical]
+        if lossy := [path.name for path in paths if path.suffix.lower() in JPEG_SUFFIXES]:
+            yield (
+                f"JPEG compression has altered the noise of {len(lossy)} views, such as "
+                f"{lossy[0]}. Raw, TIFF or PNG files give cleaner results."
+            )
+        if partial := [name for name, frames in self.instants.items() if len(frames) < len(paths)]:
+            yield (
+                f"{len(partial)} of {len(self.instants)} instants lack some views (the first is "
+                f"{partial[0]}). Each is denoised from those that it has."
+            )
 
     def placing(self) -> list[Any]:
         """Return what the result depends on beside the files and the settings."""
@@ -170,13 +181,6 @@ def _chosen_instants(
         raise InputError(
             f"{footage.folder} has no frame of those views at those instants. Choose others."
         )
-    if partial := [name for name, frames in instants.items() if len(frames) < len(names)]:
-        logger.warning(
-            "%d of %d instants lack some views (the first is %s). Each uses those it has.",
-            len(partial),
-            len(instants),
-            partial[0],
-        )
     return instants
 
 
@@ -214,13 +218,6 @@ def _check_channels(frames: Sequence[Frame], headers: Sequence[ImageHeader]) -> 
                 f"{frame.path} is {kind}, with {header.shape[2]} channel(s), and {count} of the "
                 f"{len(kinds)} views are {usual}. Convert it, or move it out of the folder."
             )
-    if lossy := [frame.path.name for frame in frames if frame.path.suffix.lower() in JPEG_SUFFIXES]:
-        logger.warning(
-            "JPEG compression has altered the noise of %d views, such as %s. "
-            "Raw, TIFF or PNG files give cleaner results.",
-            len(lossy),
-            lossy[0],
-        )
 
 
 def _check_frames(
