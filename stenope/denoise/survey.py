@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from stenope.denoise.geometry import GeometrySurvey, find_geometry
-from stenope.denoise.sensors import bad_views
-from stenope.denoise.sensors.brightness import fit_brightness
+from stenope.denoise.sensors.comparison import compare_views
 from stenope.denoise.sensors.findings import (
     commonest_noise,
     noise_figures,
@@ -16,13 +15,9 @@ from stenope.denoise.sensors.findings import (
     write_notes,
     write_warnings,
 )
-from stenope.denoise.sensors.glance import Glance, glance_at, thumbnail_factor
-from stenope.denoise.sensors.hot_pixels import find_hot_pixels
-from stenope.denoise.sensors.neighbours import view_distances
+from stenope.denoise.sensors.glance import glance_at, spikes_hidden, thumbnail_factor
 from stenope.denoise.sensors.noise import survey_noise
-from stenope.denoise.sensors.patches import Patches, match_patches
 from stenope.denoise.sensors.row_offsets import measure_row_offsets
-from stenope.denoise.sensors.rows import row_deviations
 from stenope.denoise.sensors.samples import checked_views
 from stenope.denoise.sensors.scale import SharedScale, shared_scale
 from stenope.denoise.sensors.sensor import Sensor
@@ -139,91 +134,26 @@ def survey_views(
     views = checked_views(views)
     progress("Measuring noise", 0.0)
     noise = survey_noise(views, black_level, white_level)
-    sensors = list(noise.sensors)
-    factor, distances = thumbnail_factor(views), view_distances(views)
-    coarse_noise = 1.0 if noise.spectrum is None else float(noise.spectrum[0, :4, :4].mean()) ** 0.5
+    factor = thumbnail_factor(views)
     glances = thread_map(
-        lambda pair: glance_at(*pair, factor, coarse_noise), zip(views, sensors, strict=True)
+        lambda pair: glance_at(*pair, factor, noise.coarse_deviation),
+        zip(views, noise.sensors, strict=True),
     )
 
     progress("Finding the geometry", 0.25)
-    found = find_geometry(views, [glance.grey for glance in glances])
+    with spikes_hidden(glances):
+        found = find_geometry(views, [glance.grey for glance in glances])
 
     progress("Comparing the cameras", 0.85)
-    sensors = _with_row_noise(sensors, glances, distances)
-    faults = _plain_faults(glances, found)
-    sound, patches = _match_sound_views(sensors, glances, found.geometry, distances, factor, faults)
-    moved = {}
-    if patches is not None:
-        among = distances[np.ix_(sound, sound)]
-        hot_pixels = find_hot_pixels(
-            [glances[view].spikes for view in sound],
-            [glances[view].grey for view in sound],
-            found.geometry.select(sound),
-            among,
-            scene_moves=found.grid is None or found.grid.parallax,
-        )
-        fitted = fit_brightness(patches, [sensors[view] for view in sound])
-        for view, sensor, hot in zip(sound, fitted, hot_pixels, strict=True):
-            sensors[view] = replace(sensor, hot_pixels=hot)
-        moved = {sound[i]: at for i, at in bad_views.moved_places(patches, fitted, among).items()}
-    sensors = [replace(sensor, fault=faults.get(view)) for view, sensor in enumerate(sensors)]
-
-    names = tuple(view.name for view in views)
+    compared = compare_views(views, noise, glances, found)
+    names, sensors = tuple(view.name for view in views), tuple(compared.sensors)
     return Survey(
         names,
-        tuple(sensors),
+        sensors,
         found.geometry,
         shared_scale(sensors, [glance.thumbnail for glance in glances], noise.spectrum),
         found,
         any(noise.measured),
-        tuple(write_warnings(names, sensors, noise, moved)),
+        tuple(write_warnings(names, sensors, noise, compared.moved)),
         tuple(write_notes(names, sensors, noise, found)),
     ).at_instant(views)
-
-
-def _plain_faults(glances: Sequence[Glance], found: GeometrySurvey) -> dict[int, str]:
-    """Why each bad view is bad; the more telling reason comes last, and stands."""
-    disagreeing = [index for index, view in enumerate(found.views) if view.verdict == "disagrees"]
-    return {
-        **dict.fromkeys(bad_views.defocused_views(glances, found.ties_px), bad_views.DEFOCUSED),
-        **dict.fromkeys(disagreeing, bad_views.FOREIGN),
-        **dict.fromkeys(bad_views.covered_views(glances), bad_views.COVERED),
-    }
-
-
-def _match_sound_views(
-    sensors: Sequence[Sensor],
-    glances: Sequence[Glance],
-    geometry: Geometry,
-    distances: np.ndarray,
-    factor: int,
-    faults: dict[int, str],
-) -> tuple[list[int], Patches | None]:
-    """Return the sound views and their patches. Views that these show up are added to ``faults``."""
-    while len(sound := [view for view in range(len(sensors)) if view not in faults]) > 1:
-        patches = match_patches(
-            [glances[view] for view in sound],
-            [sensors[view].shared_noise() for view in sound],
-            geometry.select(sound),
-            distances[np.ix_(sound, sound)],
-            factor,
-        )
-        if not (foreign := bad_views.foreign_views(patches)):
-            return sound, patches
-        faults.update({sound[index]: bad_views.FOREIGN for index in foreign})
-    return sound, None
-
-
-def _with_row_noise(
-    sensors: Sequence[Sensor], glances: Sequence[Glance], distances: np.ndarray
-) -> list[Sensor]:
-    noise = [
-        np.sqrt(np.mean(sensor.shared_noise().variance(glance.thumbnail.mean(dtype=float))))
-        for sensor, glance in zip(sensors, glances, strict=True)
-    ]
-    deviations = row_deviations([glance.strips for glance in glances], np.array(noise), distances)
-    return [
-        replace(sensor, row_noise=0.0 if sensor.noiseless else float(deviation))
-        for sensor, deviation in zip(sensors, deviations, strict=True)
-    ]

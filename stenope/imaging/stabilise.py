@@ -33,14 +33,16 @@ def even_samples(noise: NoiseModel, levels: np.ndarray, count: int = 1597) -> np
     read = np.sqrt(tau2) * normal[np.arange(count) * round(count * _GOLDEN_SHARE) % count]
     if kappa == 0:
         return levels[:, None] + read
-    photons = np.maximum(levels - black_level, 0) / kappa
-    shot = np.sqrt(photons)[:, None] * normal + (normal**2 - 1) / 6
-    few = np.flatnonzero(photons < _COUNTED_PHOTONS)
-    ratios = photons[few, None] / np.arange(1, 3 * _COUNTED_PHOTONS)
-    chances = np.cumprod(np.hstack([np.exp(-photons[few, None]), ratios]), axis=1)
+    signal = np.maximum(levels - black_level, 0)
+    shot = np.sqrt(kappa * signal)[:, None] * normal + kappa * (normal**2 - 1) / 6
+    few = np.flatnonzero(signal < _COUNTED_PHOTONS * kappa)
+    photons = signal[few, None] / kappa
+    chances = np.cumprod(
+        np.hstack([np.exp(-photons), photons / np.arange(1, 3 * _COUNTED_PHOTONS)]), axis=1
+    )
     for index, below in zip(few, np.cumsum(chances, axis=1), strict=True):
-        shot[index] = np.searchsorted(below, shares)
-    return levels[:, None] + kappa * (shot - shot.mean(axis=1, keepdims=True)) + read
+        shot[index] = kappa * np.searchsorted(below, shares)
+    return levels[:, None] + shot - shot.mean(axis=1, keepdims=True) + read
 
 
 def clipped_stand_ins(noise: NoiseModel) -> tuple[float, float]:

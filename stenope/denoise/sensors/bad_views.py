@@ -1,4 +1,4 @@
-"""Views that are unlike the others: covered, out of focus, of another scene, or caught in motion."""
+"""Views unlike the others: covered, out of focus, of another scene, or caught in motion."""
 
 from collections.abc import Sequence
 

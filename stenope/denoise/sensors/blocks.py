@@ -1,7 +1,7 @@
 """Sample 8×8 blocks from views, and measure their noise at each brightness.
 
-Texture is told from noise twice over. A block's coarse DCT coefficients show whether it is flat, and
-its fine ones, independent of those in white noise, give the variance. Better still, a block is
+Texture is told from noise twice over. A block's coarse DCT coefficients show whether it is flat,
+and its fine ones, independent of those in white noise, give the variance. Better still, a block is
 paired with its counterpart in a neighbouring view, and the texture cancels in their difference.
 """
 
@@ -29,11 +29,12 @@ VARYING = _FREQUENCY > 0
 
 _FLOW_SIDE_PX = 640
 _LEAST_BLOCKS = 6
+_ROUNDING = 2e-7  # Share of a float32 value that is no noise of the sensor's.
 
 
 @dataclass(frozen=True)
 class Blocks:
-    """(block, colour, 8, 8) float64 samples of one view, and of its neighbour where there is one."""
+    """(block, colour, 8, 8) float64 samples of one view, and perhaps of its neighbour."""
 
     own: np.ndarray
     other: np.ndarray | None = None
@@ -127,17 +128,18 @@ def measure_curve(blocks: Blocks, points: int, *, white: bool = True) -> NoiseCu
     difference is measured.
     """
     means, (difference, total) = blocks.means(), blocks.spectra()
-    coarse, fine = energy(difference, COARSE), energy(difference, FINE)
-    shared = energy(total, VARYING & (_FREQUENCY <= 4))
+    bands = [energy(difference, COARSE), energy(difference, FINE if white else VARYING)]
+    bands.append(energy(total, VARYING & (_FREQUENCY <= 4)))
     rows = []
     for colour in range(means.shape[1]):
         # Clipped and masked areas are constant, and say nothing of the noise.
         usable = np.flatnonzero(np.ptp(blocks.own[:, colour], axis=(1, 2)) > 0)
         for members in by_level(usable, means[usable, colour], points):
-            bands = (band[members, colour] for band in (coarse, fine, shared))
-            flat, variance, error = (_white_variance if white else _coloured_variance)(*bands)
-            if variance > 0:
-                rows.append((colour, means[members[flat], colour].mean(), variance, error))
+            measure = _white_variance if white else _coloured_variance
+            flat, variance, error = measure(*(band[members, colour] for band in bands))
+            level = means[members[flat], colour].mean()
+            if variance > (_ROUNDING * level) ** 2:
+                rows.append((colour, level, variance, error))
     colours, levels, variances, errors = np.reshape(rows, (-1, 4)).T
     return NoiseCurve(colours.astype(int), levels, variances, errors)
 
@@ -158,10 +160,10 @@ def _white_variance(
 
 
 def _coloured_variance(
-    coarse: np.ndarray, fine: np.ndarray, shared: np.ndarray
+    coarse: np.ndarray, whole: np.ndarray, shared: np.ndarray
 ) -> tuple[np.ndarray, float, float]:
     flat = np.argsort(shared, kind="stable")[: max(len(shared) // 2, _LEAST_BLOCKS)]
-    whole = (coarse[flat] * COARSE.sum() + fine[flat] * FINE.sum()) / _INNER.sum()
+    whole = whole[flat]
     # A block that was paired with the wrong place differs by its neighbour's texture.
     paired = whole <= 3 * np.median(whole)
     # The sum is richer in coarse frequencies even with no texture, hence the 3.

@@ -47,11 +47,14 @@ def fit_brightness(patches: Patches, sensors: Sequence[Sensor]) -> list[Sensor]:
             for pixels, each in zip(patches.pixels, sensors, strict=True)
         ]
     )
-    grey = _Samples(light.mean(axis=2), variance.mean(axis=2) / colours**0.5, seen, terms)
-    shared = _fit_grey(grey)
-    log_gains = np.repeat(shared[:, _GAIN], colours, axis=1)
-    if colours == 3:
-        log_gains = _fit_colours(light, variance, grey, shared)
+    each = [_Samples(light[..., c], variance[..., c], seen, terms) for c in range(colours)]
+    # Unequal colour balances would pass for shading or offsets, so they are taken out first.
+    tints = np.stack([_rough_log_gains(samples) for samples in each], axis=1)
+    tints = np.exp(tints - tints.mean(axis=1, keepdims=True))[:, None]
+    shared = _fit_grey(
+        _Samples((light / tints).mean(axis=2), variance.mean(axis=2) / colours**0.5, seen, terms)
+    )
+    log_gains = _fit_colours(each, shared, np.log(tints[:, 0]))
     log_gains -= np.median(log_gains, axis=0)
     return [
         replace(
@@ -87,18 +90,18 @@ def _fit_grey(samples: _Samples) -> np.ndarray:
     return fitted
 
 
-def _fit_colours(
-    light: np.ndarray, variance: np.ndarray, grey: _Samples, shared: np.ndarray
-) -> np.ndarray:
+def _fit_colours(each: Sequence[_Samples], shared: np.ndarray, log_tints: np.ndarray) -> np.ndarray:
     """(view, colour) log gains: the grey ones, unless the cameras' colour balances differ."""
-    free = np.zeros(shared.shape, bool)
-    free[:, 0] = grey.seen.sum(axis=1) >= _LEAST_POINTS
-    each = [replace(grey, light=light[..., c], variance=variance[..., c]) for c in range(3)]
-    fits = [_solve(samples, shared, free, 2) for samples in each]
-    if any(_helps(each[c], shared, fits[c], _WORTH_A_GAIN) for c in range(3)):
-        fits = [_solve(samples, fit, free, 2) for samples, fit in zip(each, fits, strict=True)]
-        return np.hstack([fit[:, _GAIN] for fit in fits])
-    return np.repeat(shared[:, _GAIN], 3, axis=1)
+    if len(each) > 1:
+        free = np.zeros(shared.shape, bool)
+        free[:, 0] = each[0].seen.sum(axis=1) >= _LEAST_POINTS
+        starts = [shared + free * log_tint[:, None] for log_tint in log_tints.T]
+        fits = [
+            _solve(samples, start, free, 2) for samples, start in zip(each, starts, strict=True)
+        ]
+        if any(_helps(each[c], shared, fits[c], _WORTH_A_GAIN) for c in range(3)):
+            return np.hstack([_solve(each[c], fits[c], free, 2)[:, _GAIN] for c in range(3)])
+    return np.repeat(shared[:, _GAIN], len(each), axis=1)
 
 
 def _rough_log_gains(samples: _Samples) -> np.ndarray:

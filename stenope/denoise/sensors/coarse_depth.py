@@ -16,7 +16,7 @@ _MOST_DEPTHS, _SWEPT_VIEWS = 40, 6
 
 
 def detail_band(thumbnail: np.ndarray) -> np.ndarray:
-    """Return a (row, column) band of a thumbnail that gain, vignetting and row noise leave alone."""
+    """Return a thumbnail's (row, column) band that gain, vignetting and row noise leave alone."""
     grey = thumbnail.sum(axis=2, dtype=np.float64)
     band = cv2.GaussianBlur(grey, (0, 0), 0.7) - cv2.blur(grey, (9, 9))
     band -= np.median(band, axis=1, keepdims=True)

@@ -1,12 +1,14 @@
 """One pass over a view's pixels, for all that the survey needs of them."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from stenope.denoise.sensors.hot_pixels import find_spikes
-from stenope.denoise.sensors.samples import colour_image, colour_planes, row_samples
+from stenope.denoise.sensors.hot_pixels import around, find_spikes
+from stenope.denoise.sensors.samples import colour_image, row_samples
 from stenope.denoise.sensors.sensor import Sensor
 from stenope.imaging.stabilise import Stabiliser
 from stenope.model.views import View, ViewSet
@@ -42,19 +44,36 @@ def thumbnail_factor(views: ViewSet) -> int:
     return 2 * int(np.clip(wanted, 1, sides.min() // 4))
 
 
-def glance_at(view: View, sensor: Sensor, factor: int, coarse_noise: float) -> Glance:
-    """Summarise a checked view; ``coarse_noise`` is 1 unless its noise is correlated."""
+def glance_at(view: View, sensor: Sensor, factor: int, coarse_deviation: float) -> Glance:
+    """Summarise a checked view; ``coarse_deviation`` is 1 unless its noise is correlated."""
     light = sensor.light(view).image
-    stabiliser = Stabiliser(sensor.shared_noise().averaged())
     rows = row_samples(light, sensor.bayer)
-    grey = stabiliser.forward(light[..., 0] if sensor.bayer else rows)
-    grey *= light.shape[2] ** 0.5 / coarse_noise
-    spikes = _spikes(grey, sensor.bayer)
+    grey = _levels(light, rows, sensor, coarse_deviation)
+    spikes = _spikes(grey, sensor.bayer, in_pairs=False)
     if sensor.bayer:
         grey = cv2.GaussianBlur(grey, (3, 3), 0)  # [1, 2, 1] both ways cancels the pattern.
     thumbnail = reduced(colour_image(light, sensor.bayer), factor // 2 if sensor.bayer else factor)
     usable = _usable(view, sensor, factor)
     return Glance(grey, np.atleast_3d(thumbnail), usable, _strips(rows), spikes)
+
+
+def every_spike(view: View, sensor: Sensor, coarse_deviation: float) -> np.ndarray:
+    """``Glance.spikes`` and those that touch another, for a camera known to have hot pixels."""
+    light = sensor.light(view).image
+    levels = _levels(light, row_samples(light, sensor.bayer), sensor, coarse_deviation)
+    return _spikes(levels, sensor.bayer, in_pairs=True)
+
+
+@contextmanager
+def spikes_hidden(glances: Sequence[Glance]) -> Iterator[None]:
+    """Level the greys' spikes for a while: hot pixels would pass for points that do not move."""
+    places = [(glance.spikes[:, 1], glance.spikes[:, 0]) for glance in glances]
+    values = [glance.grey[place] for glance, place in zip(glances, places, strict=True)]
+    for glance, place in zip(glances, places, strict=True):
+        glance.grey[place] = np.median(around(glance.grey, glance.spikes, 1), axis=-1)
+    yield
+    for glance, place, own in zip(glances, places, values, strict=True):
+        glance.grey[place] = own
 
 
 def _strips(mean: np.ndarray) -> np.ndarray:
@@ -63,14 +82,23 @@ def _strips(mean: np.ndarray) -> np.ndarray:
     return cv2.resize(mean[:, : count * width_px], (count, len(mean)), interpolation=cv2.INTER_AREA)
 
 
-def _spikes(grey: np.ndarray, bayer: str | None) -> np.ndarray:
+def _levels(
+    light: np.ndarray, rows: np.ndarray, sensor: Sensor, coarse_deviation: float
+) -> np.ndarray:
+    """(row, column) brightness, or a mosaic's samples, with noise of deviation 1."""
+    stabiliser = Stabiliser(sensor.shared_noise().averaged())
+    levels = stabiliser.forward(light[..., 0] if sensor.bayer else rows)
+    levels *= light.shape[2] ** 0.5 / coarse_deviation
+    return levels
+
+
+def _spikes(levels: np.ndarray, bayer: str | None, *, in_pairs: bool) -> np.ndarray:
     if bayer is None:
-        return find_spikes(grey)
-    planes = colour_planes(grey[..., None], bayer)
+        return find_spikes(levels, in_pairs=in_pairs)
     return np.vstack(
         [
-            2 * find_spikes(plane) + (place % 2, place // 2)
-            for place, (_, plane) in enumerate(planes)
+            2 * find_spikes(levels[y::2, x::2], in_pairs=in_pairs) + (x, y)
+            for y, x in np.ndindex(2, 2)
         ]
     )
 

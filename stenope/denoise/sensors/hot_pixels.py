@@ -1,6 +1,7 @@
 """Find hot pixels: lone spikes that the neighbouring cameras do not see, as they would a star."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -19,56 +20,65 @@ _RING = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 _AROUND = np.argwhere(_RING) - 1
 
 
-def find_spikes(levels: np.ndarray) -> np.ndarray:
-    """Return the (spike, 2) pixels (x, y) of a stabilised picture that tower over the next ones."""
-    levels = np.ascontiguousarray(levels)
-    heights = cv2.subtract(levels, cv2.dilate(levels, _RING))
-    y, x = np.divmod(np.flatnonzero(heights > _LEAST_HEIGHT), levels.shape[1])
-    spikes = np.stack([x, y], axis=1)
-    # The tip of a larger highlight stands on uneven ground.
-    return spikes[heights[y, x] > 0.7 * np.ptp(_around(levels, spikes, 1), axis=-1)]
+def find_spikes(levels: np.ndarray, *, in_pairs: bool = False) -> np.ndarray:
+    """Return the (spike, 2) pixels (x, y) of a stabilised picture that tower over the next ones.
 
-
-def find_hot_pixels(
-    spikes: Sequence[np.ndarray],
-    greys: Sequence[np.ndarray],
-    geometry: Geometry,
-    distances: np.ndarray,
-    *,
-    scene_moves: bool,
-) -> list[np.ndarray]:
-    """Return each view's hot pixels: none unless there are more than chance and texture explain.
-
-    ``scene_moves`` says that the scene shifts from view to view, so that a spike which stays on one
-    pixel belongs to the sensor, as on a rail.
+    With ``in_pairs``, which is slower, one neighbour may be as bright.
     """
-    none = [found[:0] for found in spikes]
-    counts_for = [
-        np.where(_prominence(grey, found) > _TOWERING, 10, 1)
-        for grey, found in zip(greys, spikes, strict=True)
-    ]
-    chance = _CHANCE_SHARE * np.array([grey.size for grey in greys])
-    if len(greys) < 2 or all(
-        each.sum() <= least for each, least in zip(counts_for, chance, strict=True)
-    ):
-        return none
-    hot = []
-    for view, found in enumerate(spikes):
-        witnesses = nearest_views(distances, view)[:_WITNESSES]
-        seen = np.mean(
-            [_seen_by(other, view, found, greys, geometry) for other in witnesses], axis=0
+    levels = np.ascontiguousarray(levels)
+    ground = cv2.medianBlur(levels, 3) if in_pairs else cv2.dilate(levels, _RING)
+    y, x = np.divmod(np.flatnonzero(cv2.subtract(levels, ground) > _LEAST_HEIGHT), levels.shape[1])
+    spikes = np.stack([x, y], axis=1)
+    ring = np.sort(around(levels, spikes, 1), axis=1)
+    top = ring[:, -2 if in_pairs else -1]
+    # The tip of a larger highlight stands on uneven ground.
+    least = np.maximum((0.3 if in_pairs else 0.7) * (top - ring[:, 0]), _LEAST_HEIGHT)
+    return spikes[levels[y, x] - top > least]
+
+
+@dataclass(frozen=True, eq=False)
+class Witnesses:
+    """The views that can vouch for each other's bright points.
+
+    Attributes:
+        greys: stabilised, at full size.
+        geometry: of those views.
+        distances: (view, view).
+        scene_moves: whether the scene shifts from view to view. If so, a spike that stays on one
+            pixel belongs to the sensor, as on a rail.
+    """
+
+    greys: Sequence[np.ndarray]
+    geometry: Geometry
+    distances: np.ndarray
+    scene_moves: bool
+
+    def faulty_views(self, spikes: Sequence[np.ndarray]) -> list[int]:
+        """Return the views with more unseen spikes than chance and texture explain."""
+        counts_for = [
+            np.where(_prominence(grey, found) > _TOWERING, 10, 1)
+            for grey, found in zip(self.greys, spikes, strict=True)
+        ]
+        chance = _CHANCE_SHARE * np.array([grey.size for grey in self.greys])
+        if np.all([each.sum() for each in counts_for] <= chance):
+            return []
+        hot = [self.unseen(view, spikes) for view in range(len(spikes))]
+        evidence = np.array(
+            [counts[each].sum() for counts, each in zip(counts_for, hot, strict=True)]
         )
-        hot.append((seen < 0.5) | (scene_moves & _stay_put(found, spikes)))
-    evidence = np.array([counts[each].sum() for counts, each in zip(counts_for, hot, strict=True)])
-    counts, totals = (np.array([count(each) for each in hot]) for count in (np.sum, len))
-    # Where most spikes are real points, the rest are real points too, hidden from the others.
-    faulty = (counts > np.maximum(0.6 * totals, _LEAST_SPIKES)) & (evidence > 5 * chance)
-    if counts.sum() > max(0.5 * totals.sum(), _LEAST_SPIKES) and evidence.sum() > chance.sum():
-        faulty[:] = True
-    return [
-        found[each & is_faulty].astype(np.int32)
-        for found, each, is_faulty in zip(spikes, hot, faulty, strict=True)
-    ]
+        unseen, totals = np.array([(each.sum(), len(each)) for each in hot]).T
+        # Where most spikes are real points, the rest are real points too, hidden from the others.
+        if unseen.sum() > max(0.5 * totals.sum(), _LEAST_SPIKES) and evidence.sum() > chance.sum():
+            return list(range(len(spikes)))
+        faulty = (unseen > np.maximum(0.6 * totals, _LEAST_SPIKES)) & (evidence > 5 * chance)
+        return np.flatnonzero(faulty).tolist()
+
+    def unseen(self, view: int, spikes: Sequence[np.ndarray]) -> np.ndarray:
+        """Return which of a view's spikes are no part of the scene."""
+        found, others = spikes[view], nearest_views(self.distances, view)[:_WITNESSES]
+        votes = np.array([_vote(other, view, found, self.greys, self.geometry) for other in others])
+        is_real = (votes.sum(axis=0) >= 0) & votes.any(axis=0)
+        return ~is_real | (self.scene_moves & _stay_put(found, spikes))
 
 
 def _stay_put(found: np.ndarray, spikes: Sequence[np.ndarray]) -> np.ndarray:
@@ -78,12 +88,12 @@ def _stay_put(found: np.ndarray, spikes: Sequence[np.ndarray]) -> np.ndarray:
     return np.asarray(views >= max(0.5 * min(len(spikes), 9), 3))
 
 
-def _seen_by(
+def _vote(
     other: int, view: int, found: np.ndarray, greys: Sequence[np.ndarray], geometry: Geometry
 ) -> np.ndarray:
-    """Whether another view has a bright point wherever, at any depth, each spike could lie."""
+    """1 if another view has a bright point where a spike could lie, -1 if not, 0 if outside it."""
     if len(found) == 0:
-        return np.zeros(0, bool)
+        return np.zeros(0, int)
     ends = _path(geometry, other, view, found, 2)
     length_px = np.median(np.linalg.norm(ends[:, 1] - ends[:, 0], axis=1))
     path = _path(geometry, other, view, found, int(np.clip(length_px + 2, 2, _MOST_STEPS)))
@@ -93,7 +103,7 @@ def _seen_by(
     height = _prominence(greys[view], found)
     # A point that falls between pixels shares its light among them.
     bright = _prominence(greys[other], pixels) > np.maximum(0.3 * height, 3.0)[:, None]
-    return (bright & inside).any(axis=1) | ~inside.any(axis=1)
+    return np.where((bright & inside).any(axis=1), 1, -1) * inside.any(axis=1)
 
 
 def _path(geometry: Geometry, other: int, view: int, pixels: np.ndarray, steps: int) -> np.ndarray:
@@ -105,11 +115,11 @@ def _path(geometry: Geometry, other: int, view: int, pixels: np.ndarray, steps: 
 
 def _prominence(levels: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     """How far (..., 2) pixels stand over the brighter side of their surroundings."""
-    ground = np.partition(_around(levels, pixels, 2), 5, axis=-1)[..., 5]
+    ground = np.partition(around(levels, pixels, 2), 5, axis=-1)[..., 5]
     return levels[pixels[..., 1], pixels[..., 0]] - ground
 
 
-def _around(levels: np.ndarray, pixels: np.ndarray, radius_px: int) -> np.ndarray:
+def around(levels: np.ndarray, pixels: np.ndarray, radius_px: int) -> np.ndarray:
     """(..., 8) values on a square ring round (..., 2) pixels, mirrored at the borders."""
     last = np.subtract(levels.shape[::-1], 1)
     ring = last - np.abs(last - np.abs(pixels[..., None, :] + radius_px * _AROUND))

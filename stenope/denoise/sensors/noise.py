@@ -17,7 +17,7 @@ from stenope.model.errors import InputError
 from stenope.model.noise import NoiseModel
 from stenope.model.views import View, ViewSet
 
-_NEGLIGIBLE_SHARE = 1e-6  # Noise under this share of a view's span is float32's rounding.
+_NEGLIGIBLE_SHARE = 1e-7  # Noise under this share of a view's span is float32's rounding.
 _TOKEN_SHARE = 2e-3  # What a noiseless view is said to have, so that depth can still be found.
 _FAR_OFF = 1.7  # A told variance that is out by this factor gets a second look.
 
@@ -39,6 +39,11 @@ class NoiseSurvey:
     bits: int | None
     spectrum: np.ndarray | None
     found_over_told: float | None
+
+    @property
+    def coarse_deviation(self) -> float:
+        """How much stronger than white noise the noise is, in brightness, over a few pixels."""
+        return 1.0 if self.spectrum is None else float(self.spectrum[0, :4, :4].mean()) ** 0.5
 
 
 def survey_noise(
@@ -92,7 +97,7 @@ def _sensor(view: View, noise: NoiseModel | None, tone: ToneCurve | None, limits
     size_px = (view.image.shape[1], view.image.shape[0])
     span = limits.highest - limits.lowest
     greatest = 0.0 if noise is None else np.max(noise.variance(np.array(limits.highest)))
-    least = 0.0 if view.noise else (_NEGLIGIBLE_SHARE * max(span, abs(limits.highest))) ** 2
+    least = 0.0 if view.noise else (_NEGLIGIBLE_SHARE * span) ** 2
     if noise is None or np.min(np.add(noise.tau2, noise.kappa)) <= 0 or greatest <= least:
         token = NoiseModel((_TOKEN_SHARE * span or 1.0) ** 2)
         return Sensor(token, size_px, noiseless=True, bayer=view.bayer)
@@ -110,11 +115,12 @@ def _check_told(views: ViewSet, sensors: Sequence[Sensor]) -> tuple[Blocks | Non
     middle = len(views) // 2
 
     def over_told(curve: NoiseCurve) -> float:
-        trusted = curve.where(curve.error < 0.15)
-        if len(trusted) == 0 or sensors[middle].noiseless:
+        if len(curve) == 0 or sensors[middle].noiseless:
             return 1.0
-        told = sensors[middle].noise.variance(trusted.level[:, None] * np.ones(3))
-        return float(np.median(trusted.variance / told[np.arange(len(trusted)), trusted.colour]))
+        told = sensors[middle].noise.variance(curve.level[:, None] * np.ones(3))
+        ratios = curve.variance / np.maximum(told[np.arange(len(curve)), curve.colour], 1e-300)
+        # Where texture drowns the noise, a point only says that the noise is no greater.
+        return float(np.median(np.where(curve.error < 0.15, ratios, np.minimum(ratios, 1))))
 
     blocks = lone_blocks(views[middle], 400)
     alike_colours = blocks.own.shape[1] == 3 and np.array_equal(blocks.own[:, 0], blocks.own[:, 1])

@@ -185,6 +185,6 @@ def _badness(curve: NoiseCurve, fit: _Fit) -> tuple[float, float]:
 def _smoothed(curve: NoiseCurve) -> tuple[np.ndarray, np.ndarray]:
     """Rising levels, and the variance at each averaged over its neighbours and the colours."""
     levels = np.linspace(curve.level.min(), curve.level.max(), 32)
-    distance = (levels[:, None] - curve.level) / (np.ptp(levels) / 20)
+    distance = (levels[:, None] - curve.level) / (np.ptp(levels) / 30)
     weights = 1 / (curve.error**2 + _MODEL_ERROR**2) / (1 + distance**2) ** 3
     return levels, np.exp(weights @ np.log(curve.variance) / weights.sum(axis=1))

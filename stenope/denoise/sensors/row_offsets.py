@@ -1,8 +1,8 @@
 """Measure what row noise added to each row of each view in one instant.
 
 A row is compared with what the other views show along it. That leaves the average of all the
-cameras' offsets, which is several times smaller, and is found from the steps between rows where the
-scene is flat.
+cameras' offsets, which is several times smaller, and is found from the steps between rows where
+the scene is flat.
 """
 
 from collections.abc import Sequence
@@ -140,7 +140,7 @@ def _along_rows(
 
 
 def _from_rises(rises: np.ndarray) -> np.ndarray:
-    """The likeliest offsets of unit deviation, given (row, strip) rises from each row to the next."""
+    """The likeliest offsets of unit deviation, given (row, strip) rises from row to row."""
     from scipy.linalg import solveh_banded
 
     common, variances = _along_rows(rises)

@@ -1,4 +1,4 @@
-"""Detect row noise: an offset that a sensor's readout adds to each whole row, anew in every frame."""
+"""Detect row noise: an offset that readout adds to each whole row, anew in every frame."""
 
 from collections.abc import Sequence
 
@@ -31,7 +31,7 @@ def row_deviations(
             scores[view] = np.sign(left * right).sum() / np.sqrt(2 * len(left))
             common = _spread(left + right) ** 2 - _spread(left - right) ** 2
             deviations[view] = np.sqrt(max(common, 0) / 24)
-    rig_has_it = np.median(scores) * np.sqrt(len(scores)) > 2 * _LEAST_SCORE
+    rig_has_it = np.median(scores) * np.sqrt(len(scores)) > _LEAST_SCORE
     suspect = (rig_has_it | (scores > _LEAST_SCORE)) & (deviations > _LEAST_SHARE * noise)
     repeats = np.array(
         [

@@ -52,7 +52,7 @@ def colour_image(image: np.ndarray, bayer: str | None) -> np.ndarray:
 
 
 def row_samples(image: np.ndarray, bayer: str | None) -> np.ndarray:
-    """Return float32 grey with alike rows: the channels' mean, or a mosaic's green at half width."""
+    """Return grey with alike rows: the channels' mean, or a mosaic's green at half width."""
     if image.shape[2] == 3:
         return cv2.transform(image, np.full((1, 3), 1 / 3, np.float32))
     if bayer is None:

@@ -54,7 +54,7 @@ def measure_spectrum(stabilised_pairs: Blocks) -> np.ndarray:
 
 
 def _flatter_half(pairs: Blocks, texture: np.ndarray) -> np.ndarray:
-    """The indices of the flatter blocks at each brightness, but for the ends, where noise is cut."""
+    """Indices of the flatter blocks at each brightness but the ends, where noise is cut off."""
     varied = np.flatnonzero(np.ptp(pairs.own, axis=(2, 3)).all(axis=1))
     groups = by_level(varied, pairs.means()[varied].mean(axis=1), 10)
     groups = groups[1:-1] if len(groups) > 4 else groups

@@ -1,0 +1,143 @@
+"""What comparing the views finds: gains, vignetting, bad views, hot pixels and row noise."""
+
+import json
+import pickle
+
+import cv2
+import numpy as np
+import pytest
+
+from stenope.denoise.sensors import bad_views
+from stenope.denoise.survey import survey_views
+from stenope.model.noise import NoiseModel
+from tests.sensors.rig import as_views, clean_stack, mosaic, noisy
+
+TAU = 12
+NOISE = NoiseModel(TAU**2)
+
+
+def surveyed(clean, **fields):
+    return survey_views(as_views(noisy(clean, TAU), NOISE, **fields))
+
+
+def test_a_sound_rig_needs_no_correction():
+    survey = surveyed(clean_stack())
+    assert survey.warnings == () and not survey.varies_by_instant
+    for sensor in survey.sensors:
+        assert (sensor.gain, sensor.offset, sensor.shading, sensor.fault) == (1, 0, None, None)
+        assert len(sensor.hot_pixels) == 0
+
+
+@pytest.mark.parametrize("bayer", [None, "GRBG"])
+def test_gains_are_found_for_each_colour(bayer):
+    gains = np.random.default_rng(0).uniform(0.8, 1.25, (6, 3))
+    gains[1] *= 2
+    exposed = clean_stack() * gains[:, None, None]
+    survey = surveyed(
+        np.stack([mosaic(e, bayer) for e in exposed]) if bayer else exposed, bayer=bayer
+    )
+    ratios = np.array([sensor.gain for sensor in survey.sensors]) / gains
+    np.testing.assert_allclose(ratios / ratios.mean(axis=0), 1, atol=0.015)
+    assert "v1" in " ".join(survey.notes)
+
+
+def test_unequal_black_levels_are_found():
+    offsets = np.array([0, 12, -8, 0, 5, 0])
+    survey = surveyed(clean_stack() + offsets[:, None, None, None])
+    errors = np.array([sensor.offset for sensor in survey.sensors]) - offsets
+    assert np.ptp(errors) < 1.5
+
+
+def test_vignetting_is_evened_out():
+    y, x = np.mgrid[-59.5:60, -79.5:80] / 100
+    falloffs = np.stack([1 - share * (x**2 + y**2) for share in (0.1, 0.5, 0.3, 0.2, 0.45, 0.3)])
+    survey = surveyed(clean_stack() * falloffs[..., None])
+    found = [np.mean(sensor.gain) * sensor.shading_map(x.shape) for sensor in survey.sensors]
+    left = found / falloffs
+    assert (left / left.mean(axis=0)).std() < 0.3 * (falloffs / falloffs.mean(axis=0)).std()
+
+
+@pytest.mark.parametrize(
+    ("spoil", "fault"),
+    [
+        (lambda image: 0 * image, bad_views.COVERED),
+        (lambda image: cv2.GaussianBlur(image, (0, 0), 2.5), bad_views.DEFOCUSED),
+        (lambda image: image[::-1, ::-1], bad_views.FOREIGN),
+    ],
+)
+def test_a_bad_view_is_named(spoil, fault):
+    clean = clean_stack().copy()
+    clean[4] = spoil(clean[4])
+    survey = surveyed(clean)
+    assert [sensor.fault for sensor in survey.sensors] == [None] * 4 + [fault, None]
+    assert survey.groups() == [[0, 1, 2, 3, 5], [4]]
+    assert "v4" in survey.warnings[0]
+
+
+def test_a_dim_view_is_not_a_bad_one():
+    clean = clean_stack().copy()
+    clean[4] /= 8
+    sensor = surveyed(clean).sensors[4]
+    assert sensor.fault is None
+    assert np.mean(sensor.gain) == pytest.approx(1 / 8, rel=0.05)
+
+
+def test_something_that_moved_is_named_and_its_view_kept():
+    clean = clean_stack().copy()
+    clean[1, 40:70, 20:50] = (220, 220, 20)
+    survey = surveyed(clean)
+    (warning,) = survey.warnings
+    assert "v1" in warning and "moved" in warning
+    assert survey.groups() == [list(range(6))]
+
+
+@pytest.mark.parametrize("one_camera", [False, True])
+def test_hot_pixels_are_found_in_an_array_and_on_a_rail(one_camera):
+    hot = np.random.default_rng(0).random((1 if one_camera else 6, 120, 160)) < 0.002
+    hot = np.broadcast_to(hot, (6, 120, 160))
+    survey = surveyed(clean_stack() + 300 * hot[..., None])
+    found = [own[tuple(s.hot_pixels.T[::-1])] for own, s in zip(hot, survey.sensors, strict=True)]
+    assert np.hstack(found).mean() > 0.97
+    assert np.hstack(found).sum() > 0.9 * hot.sum()
+
+
+def test_stars_are_not_hot_pixels():
+    rng = np.random.default_rng(0)
+    sky = cv2.GaussianBlur(rng.uniform(0, 255, (130, 180)), (0, 0), 2) * 2
+    sky += 400 * (rng.random(sky.shape) < 0.003)
+    views = [sky[2 * r : 2 * r + 120, 2 * c : 2 * c + 160] for r in range(2) for c in range(3)]
+    assert all(len(sensor.hot_pixels) == 0 for sensor in surveyed(np.stack(views)).sensors)
+
+
+@pytest.mark.parametrize("bayer", [None, "BGGR"])
+def test_row_offsets_are_measured_anew_for_each_instant(bayer):
+    def instant(seed):
+        offsets = noisy(np.zeros((6, 120)), tau=8, seed=seed)
+        images = noisy(clean_stack(), TAU, seed=seed + 1) + offsets[..., None, None]
+        images = [mosaic(image, bayer) for image in images] if bayer else images
+        return as_views(images, NOISE, bayer=bayer), offsets
+
+    (first, first_offsets), (second, second_offsets) = instant(1), instant(3)
+    survey = survey_views(first)
+    for each, offsets in ((survey, first_offsets), (survey.at_instant(second), second_offsets)):
+        assert np.std([sensor.row_offsets for sensor in each.sensors] - offsets) < 0.45 * 8
+
+
+def test_stripes_in_the_scene_are_not_row_noise():
+    rng = np.random.default_rng(0)
+    wall = cv2.GaussianBlur(rng.uniform(0, 255, (130, 180)), (0, 0), 2) + rng.normal(
+        0, 20, (130, 1)
+    )
+    views = [wall[2 * r : 2 * r + 120, 2 * c : 2 * c + 160] for r in range(2) for c in range(3)]
+    assert not surveyed(np.stack(views)).varies_by_instant
+
+
+def test_a_survey_is_small_and_its_summary_is_json():
+    survey = survey_views(
+        as_views(noisy(clean_stack() * np.linspace(1, 2, 6)[:, None, None, None], TAU))
+    )
+    summary = json.loads(json.dumps(survey.summary(), allow_nan=False))
+    assert summary["noise"]["source"] == "measured"
+    assert summary["noise"]["tau2"] == pytest.approx(TAU**2, rel=0.1)
+    assert [view["name"] for view in summary["views"]] == list(survey.names)
+    assert len(pickle.dumps(survey)) < 100_000
