@@ -9,7 +9,6 @@ from stenope.denoise.sensors.highlights import restored_counts
 from stenope.denoise.sensors.samples import colour_planes
 from stenope.denoise.sensors.scale import SharedScale
 from stenope.denoise.sensors.sensor import Sensor
-from stenope.denoise.stabilised import Estimate
 from stenope.denoise.survey import Survey
 from stenope.denoise.thesis.options import SubspaceOptions
 from stenope.imaging.compiled import thread_map
@@ -51,16 +50,15 @@ def _by_default_method(
         lambda pair: scale.stabilise(pair[1].light(pair[0]), pair[1]),
         zip(views, survey.sensors, strict=True),
     )
-    estimates = refine_views(stabilised, survey.geometry, fast=fast, progress=progress)
+    estimates = dict(
+        enumerate(refine_views(stabilised, survey.geometry, fast=fast, progress=progress))
+    )
     del stabilised
 
     def in_light(index: int) -> DenoisedView:
-        estimate: Estimate = estimates[index]
-        estimates[index] = None  # type: ignore[call-overload]  # Frees it as the views go by.
-        depth = survey.geometry.depth(estimate.disparity)
-        return DenoisedView(
-            views[index].name, scale.light(estimate.image), depth, estimate.helping_views
-        )
+        estimate = estimates.pop(index)  # So that only one copy of all the views is held.
+        image, depth = scale.light(estimate.image), survey.geometry.depth(estimate.disparity)
+        return DenoisedView(views[index].name, image, depth, estimate.helping_views)
 
     return thread_map(in_light, range(len(views)))
 

@@ -85,6 +85,17 @@ def test_a_sensor_that_saturates_early_shows_its_white_and_unclipped_floats_have
     assert (limits.floor_level, limits.white_level) == (None, None)
 
 
+def test_a_dim_picture_whose_brightest_sample_is_255_has_no_white():
+    counts = clipped(noisy(clean_stack()[:1] / 2, tau=5), 254, np.uint16)
+    counts[0, 9, 9, 0] = 255
+    assert find_limits(as_views(counts))[0].white_level is None
+
+
+def test_a_view_that_stays_under_white_gets_the_others():
+    counts = clipped(noisy(clean_stack()[:2], tau=5) * [[[[8]]], [[[2]]]], 1023, np.uint16)
+    assert [limits.white_level for limits in find_limits(as_views(counts))] == [1023, 1023]
+
+
 def test_a_told_white_level_is_kept():
     found = surveyed(noisy(clean_stack(), tau=5), white_level=1000)
     assert found.sensors[0].noise.white_level == 1000

@@ -1,11 +1,14 @@
 """From raw views to results, on sensors and rigs with faults."""
 
+import json
 from dataclasses import replace
 from functools import cache
 
 import cv2
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from stenope.denoise.pipeline import DenoiseOptions, denoise_views
 from stenope.denoise.survey import survey_views
@@ -132,9 +135,9 @@ def test_a_mosaic_passed_as_grey_comes_back_as_a_clean_mosaic():
 def test_samples_that_are_not_finite_are_filled_in(noise):
     images = noisy(clean_stack(), TAU)
     images[0, 50:56, 70:76], images[2, 5, 5, 1], images[3, ::17, ::13] = np.nan, np.inf, -np.inf
-    given = images.copy()
+    before = images.copy()
     assert loss_db(denoised(images, noise)) < 0.2
-    np.testing.assert_array_equal(images, given)
+    np.testing.assert_array_equal(images, before)
 
 
 @pytest.mark.parametrize("unit", [1e-25, 1e25])
@@ -184,6 +187,35 @@ def test_a_crop_is_conditioned_exactly_as_the_whole(bayer):
     assert found.bayer == crop.bayer == (bayer and "BGGR")
     np.testing.assert_allclose(found.image[2:-2, 2:-2], expected.image[19:75, 33:109], atol=1e-4)
     np.testing.assert_allclose(found.precision, expected.precision[17:77, 31:111], rtol=1e-5)
+
+
+@given(
+    sizes=st.lists(st.tuples(st.integers(8, 45), st.integers(8, 45)), min_size=1, max_size=4),
+    layout=st.sampled_from(["grey", "rgb", "GRBG"]),
+    dtype=st.sampled_from([np.uint8, np.uint16, np.int32, np.float16, np.float64]),
+    noise=st.sampled_from([None, NOISE, NoiseModel(0, 30), NoiseModel(4, 1, 16, 0, 200)]),
+    exposure=st.sampled_from([0, 0.02, 1, 30]),
+    missing_share=st.sampled_from([0, 0, 0.3, 1]),
+)
+def test_any_small_rig_gives_finite_results(sizes, layout, dtype, noise, exposure, missing_share):
+    rng, views = np.random.default_rng(0), []
+    for index, (height, width) in enumerate(sizes):
+        image = clipped(
+            noisy(exposure * clean_stack()[index, :height, :width], kappa=5), 255, dtype
+        )
+        weights = (
+            np.float32(rng.random((height, width)) >= missing_share) if missing_share else None
+        )
+        image, bayer = (
+            image if layout == "rgb" else image[..., 1],
+            layout if layout == "GRBG" else None,
+        )
+        views.append(View(f"v{index}", image, noise, weights=weights, bayer=bayer))
+    survey = survey_views(views)
+    json.dumps(survey.summary(), allow_nan=False)
+    for result, size in zip(denoise_views(views, survey, FAST), sizes, strict=True):
+        assert result.image.shape == (*size, 1 if layout == "grey" else 3)
+        assert result.image.dtype == np.float32 and np.isfinite(result.image).all()
 
 
 GREY = np.zeros((16, 16), np.float32)

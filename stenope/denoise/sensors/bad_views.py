@@ -28,7 +28,9 @@ def covered_views(glances: Sequence[Glance]) -> list[int]:
     typical = np.quantile(contrasts, 0.75, method="higher")
     # In deviations of one sample. What is left under a cap is row noise and fixed pattern.
     limit = min(0.08 * typical, 0.25)
-    return np.flatnonzero(contrasts < limit).tolist() if typical > 0.3 else []
+    constant = np.array([np.ptp(glance.strips) == 0 for glance in glances])
+    covered = (contrasts < limit) & (typical > 0.3) | constant & ~constant.all()
+    return np.flatnonzero(covered).tolist()
 
 
 def defocused_views(glances: Sequence[Glance], ties_px: np.ndarray) -> list[int]:

@@ -13,7 +13,7 @@ from stenope.denoise.sensors.blocks import (
     measure_curve,
     paired_blocks,
 )
-from stenope.denoise.sensors.limits import Limits
+from stenope.denoise.sensors.limits import Limits, rig_limits
 from stenope.denoise.sensors.neighbours import nearest_views, view_distances
 from stenope.denoise.sensors.noise_fit import choose_tone, fit_noise, with_limits
 from stenope.denoise.sensors.spectrum import is_correlated
@@ -53,7 +53,7 @@ def measure_noise(
     pairs = sample_pairs(views, chosen) or joined(lone)
     correlated = is_correlated(pairs)
     curve = measure_curve(pairs, _POINTS, white=not correlated)
-    shared_limits = _commonest(limits)
+    shared_limits = rig_limits(limits)
     if len(curve) == 0 or _is_noiseless(pairs, shared_limits):
         return MeasuredNoise([None] * len(views))
 
@@ -116,21 +116,6 @@ def _pairable(view: View, other: View) -> bool:
         view.image.shape == other.image.shape
         and (view.bayer is None) == (other.bayer is None)
         and not np.array_equal(view.image[::5, ::5], other.image[::5, ::5])
-    )
-
-
-def _commonest(limits: Sequence[Limits]) -> Limits:
-    """The limits of the rig as a whole: those that most of the views that reach one have."""
-
-    def commonest(levels: list[float | None]) -> float | None:
-        known = [level for level in levels if level is not None]
-        return max(sorted(set(known)), key=known.count) if 3 * len(known) >= len(levels) else None
-
-    return Limits(
-        min(each.lowest for each in limits),
-        max(each.highest for each in limits),
-        commonest([each.floor_level for each in limits]),
-        commonest([each.white_level for each in limits]),
     )
 
 

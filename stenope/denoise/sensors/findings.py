@@ -54,9 +54,7 @@ def write_notes(
     if geometry.grid:
         lines.append(geometry.grid.describe())
     if corrected := geometry.named("corrected"):
-        lines.append(
-            f"The pose of {_listed(corrected)} was off, and was corrected on the pictures."
-        )
+        lines.append(f"The pose of {_listed(corrected)} was off, and was corrected.")
     return lines
 
 
@@ -155,7 +153,7 @@ def _on_cameras(names: Sequence[str], sensors: Sequence[Sensor]) -> list[str]:
             f"({names[brightest]}). Each result keeps its own camera's brightness."
         )
     if (greatest := max(_vignetting(sensor) for sensor in sensors)) > 0:
-        lines.append(f"The cameras' vignetting differs, by up to {greatest:.0%} over a frame.")
+        lines.append(f"Vignetting differs, by up to {greatest:.0%} over a frame.")
     if which := _which(names, sensors, lambda sensor: len(sensor.hot_pixels) > 0):
         count = sum(len(sensor.hot_pixels) for sensor in sensors)
         lines.append(f"{count} hot pixels in {which} were left out and filled in.")

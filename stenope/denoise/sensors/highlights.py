@@ -55,11 +55,8 @@ def restored_counts(
 def _donors(view: int, sensors: Sequence[Sensor]) -> list[int]:
     """The few views with the most room above this one's white."""
     rooms = np.array([sensor.shared_noise().white_level or np.inf for sensor in sensors])
-    # A view that never reached its limit has none on record, and may have no more room.
-    gains = np.array([np.min(sensor.gain) for sensor in sensors])
-    roomier = np.where(np.isfinite(rooms), rooms > _MORE_ROOM * rooms[view], True)
-    roomier &= np.isfinite(rooms) | (gains * _MORE_ROOM < np.max(sensors[view].gain))
-    order = sorted(np.flatnonzero(roomier), key=lambda other: (-rooms[other], abs(other - view)))
+    roomier = np.flatnonzero(rooms > _MORE_ROOM * rooms[view])
+    order = sorted(roomier, key=lambda other: (-rooms[other], abs(other - view)))
     return [int(other) for other in order[:_DONORS]]
 
 

@@ -1,6 +1,7 @@
 """Find the values at which a sensor or its file cut samples off."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from stenope.model.views import ViewSet
 
 _BIT_DEPTHS = (8, 10, 12, 14, 16)
 _SAMPLED_ROWS = 64
-_LEAST_PILE = 12
+_LEAST_PILE, _LEAST_AT_TOP = 12, 5
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,41 @@ class Limits:
 
 
 def find_limits(views: ViewSet) -> list[Limits]:
-    """Return each view's limits: where its samples pile up, or else what its file can hold."""
-    return thread_map(lambda view: _limits(view.image), views)
+    """Return each view's limits: where its samples pile up, or the top of their bit depth.
+
+    A view that stays short of a limit is taken to have the one that the other views show.
+    """
+    found = thread_map(lambda view: _limits(view.image), views)
+    rig = rig_limits(found)
+    return [
+        replace(
+            own,
+            floor_level=rig.floor_level if own.floor_level is None else own.floor_level,
+            white_level=rig.white_level if own.white_level is None else own.white_level,
+        )
+        for own in found
+    ]
+
+
+def rig_limits(limits: Sequence[Limits]) -> Limits:
+    """Return the span of all the views, with the commonest limits that no free view goes past."""
+
+    def commonest(levels: list[float | None], ends: list[float]) -> float | None:
+        known = sorted(level for level in levels if level is not None)
+        free = [end for level, end in zip(levels, ends, strict=True) if level is None]
+        level = max(known, key=known.count, default=None)
+        return level if level is not None and all(end <= level for end in free) else None
+
+    floor = commonest(
+        [None if each.floor_level is None else -each.floor_level for each in limits],
+        [-each.lowest for each in limits],
+    )
+    return Limits(
+        min(each.lowest for each in limits),
+        max(each.highest for each in limits),
+        None if floor is None else 0.0 - floor,
+        commonest([each.white_level for each in limits], [each.highest for each in limits]),
+    )
 
 
 def _limits(image: np.ndarray) -> Limits:
@@ -49,6 +83,9 @@ def _limits(image: np.ndarray) -> Limits:
         # Left-aligned data never sets its low bits.
         top = int(highest) // max(used & -used, 1)
         bits = next((depth for depth in _BIT_DEPTHS if top == 2**depth - 1), None)
+        # The brightest sample of a dim picture can be 255 or 1023 by chance, but not several.
+        if bits and np.count_nonzero(image == highest) < _LEAST_AT_TOP:
+            bits = None
         if bits or highest == np.iinfo(image.dtype).max:
             white = float(highest)
     if lowest == highest:

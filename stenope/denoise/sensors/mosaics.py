@@ -37,15 +37,12 @@ def recognise_mosaics(views: ViewSet) -> list[str | None]:
         for index, view in enumerate(views)
         if view.bayer is None and view.image.shape[2] == 1
     }
-    scores = np.array([carriers.score for carriers in grey.values()])
-    # A dark or covered camera shows no colour, but its rig's other cameras speak for it.
-    rig_has_colour = len(grey) > 0 and np.median(scores) * np.sqrt(len(grey)) > _LEAST_SCORE
-    rig_has_colour = rig_has_colour and np.median(scores) > _LEAST_SCORE / 2
+    scores = np.array([carriers.score for carriers in grey.values()] or [0])
+    # One camera speaks for its rig: a dark one shows no colour, and grey is safe as a mosaic.
+    found = scores.max() > 2 * _LEAST_SCORE or any(view.bayer for view in views)
+    found |= np.median(scores) > _LEAST_SCORE * max(len(scores) ** -0.5, 0.5)
     return [
-        _pattern(grey[index])
-        if index in grey and (rig_has_colour or grey[index].score > 2 * _LEAST_SCORE)
-        else None
-        for index in range(len(views))
+        _pattern(grey[index]) if found and index in grey else None for index in range(len(views))
     ]
 
 

@@ -135,13 +135,12 @@ def _check_told(views: ViewSet, sensors: Sequence[Sensor]) -> tuple[Blocks | Non
 
 def _spectrum(pairs: Blocks, sensor: Sensor) -> np.ndarray:
     def stabilised(blocks: np.ndarray) -> np.ndarray:
-        linear = np.moveaxis(
-            sensor.linear(np.moveaxis(blocks, 1, -1).reshape(-1, 8, blocks.shape[1])), -1, 0
+        colours = np.moveaxis(blocks, 1, -1)
+        linear = sensor.linear(colours.reshape(-1, *colours.shape[2:])).reshape(colours.shape)
+        stabilisers = (Stabiliser(sensor.noise.channel(c)) for c in range(blocks.shape[1]))
+        return np.stack(
+            [each.forward(linear[..., c]) for c, each in enumerate(stabilisers)], axis=1
         )
-        planes = [
-            Stabiliser(sensor.noise.channel(c)).forward(plane) for c, plane in enumerate(linear)
-        ]
-        return np.stack([plane.reshape(-1, 8, 8) for plane in planes], axis=1)
 
     assert pairs.other is not None
     return measure_spectrum(Blocks(stabilised(pairs.own), stabilised(pairs.other)))
