@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
-from stenope.formats.images import TIFF_SUFFIXES, read_header, read_image
-from stenope.formats.images import reading
+from stenope.formats.images import TIFF_SUFFIXES, read_header, read_image, reading
 from stenope.model.errors import InputError
 
 SUFFIXES = (".npy", ".png", *TIFF_SUFFIXES)

@@ -9,7 +9,7 @@ from stenope.tof.wrap import wrapped
 _GAP_SIGMAS = 4.0
 _GAP_SLOPES = 3.0
 _REACH_PX = 3
-_STEP_SIGMAS = 8.5
+_STEP_SIGMAS = 7.0
 _MID_GAP_SHARE = 0.5
 
 
@@ -46,7 +46,7 @@ def _flying(range_m: np.ndarray, least_gap_m: np.ndarray, wrap_m: float) -> np.n
 
 
 def pulled_into_gaps(range_m: np.ndarray, raw_m: np.ndarray, noise_m: np.ndarray) -> np.ndarray:
-    """Return the pixels at a step that a filter has moved from a surface into the gap."""
+    """Return the pixels at a step that a filter has moved, alone, towards mid-gap."""
     near, wide = np.ones((3, 3)), np.ones((7, 7))
     front_m, back_m = cv2.erode(range_m, near), cv2.dilate(range_m, near)
     gap_m, middle_m = back_m - front_m, (back_m + front_m) / 2
@@ -57,7 +57,7 @@ def pulled_into_gaps(range_m: np.ndarray, raw_m: np.ndarray, noise_m: np.ndarray
     inside = step & (np.abs(range_m - middle_m) < half_m)
     # Pixels that truly mix two surfaces line up along the edge.
     company = cv2.boxFilter(inside.view(np.uint8), -1, (3, 3), normalize=False)
-    return inside & (company < 3) & (np.abs(raw_m - middle_m) > half_m)
+    return inside & (company < 3) & (np.abs(raw_m - middle_m) > np.abs(range_m - middle_m))
 
 
 def fill_holes(depth_m: np.ndarray, sound: np.ndarray, reach_px: int) -> np.ndarray:

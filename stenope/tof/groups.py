@@ -31,7 +31,6 @@ _BAND_ROWS = 16
 # What a candidate pays, in noise variances, for differing in signal and for each squared pixel.
 _SIGNAL_COST = 3.0
 _DISTANCE_COST = 0.015 * _AREA
-_NOISE_WEIGHT = 0.8
 _PILOT_SHARE_OF_MEAN = 0.25
 _NEVER = 1e30
 
@@ -180,7 +179,7 @@ def _weigh_members(
         variance = 0.0
         for k in range(_GROUP):
             variance += shares[k] * flat[_VARIANCE, members[k] + offsets[i]]
-        noise[i] = _NOISE_WEIGHT * variance
+        noise[i] = variance
 
 
 @inlined

@@ -70,6 +70,8 @@ def in_tiles(
 def window(radius_px: int, sigma_px: float, step_px: int = 1) -> np.ndarray:
     """Return the float32 (tap, 3) x, y and Gaussian weight of the pixels of a disc."""
     y, x = np.mgrid[-radius_px : radius_px + 1 : step_px, -radius_px : radius_px + 1 : step_px]
+    # Staggered, or the picture would fall apart into lattices that never meet.
+    x, y = x + y // step_px % step_px, y + x // step_px % step_px
     squared = x * x + y * y
     taps = np.dstack([x, y, np.exp(-squared / (2 * sigma_px**2))])
     return taps[squared <= radius_px * (radius_px + 1)].astype(np.float32)

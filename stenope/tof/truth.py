@@ -15,6 +15,7 @@ from stenope.tof.planes import filled_from_nearest
 from stenope.tof.wrap import on_circle, wrap_distance, wrapped
 
 _SURFACE_SIGMAS = 6.0
+_SLID_SIGMAS = 1.3
 _SPLIT_ROUNDS = 2
 _FEW_FRAMES = 8
 _BAND_SAMPLES = 200_000
@@ -53,7 +54,8 @@ def average_depth(frames: Sequence[DepthFrame]) -> DepthTruth:
         )
     motion, smeared = measure_motion(ranges_m, signals, mean, count < seen)
     if not motion.faults:
-        count[smeared] = 0
+        near = cv2.dilate(smeared.view(np.uint8), np.ones((7, 7))).view(bool)
+        count[near & (deviation_m > _SLID_SIGMAS * noise_m)] = 0
 
     def result(values_m: np.ndarray) -> np.ndarray:
         return np.where(count > 0, values_m / stretch, np.nan).astype(np.float32)

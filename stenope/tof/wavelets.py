@@ -14,16 +14,16 @@ from stenope.imaging.compiled import thread_map
 from stenope.tof.noise import Measurement
 from stenope.tof.wrap import wrapped
 
-CONTEXTS = 20
+_CONTEXTS = 20
 _LEVELS = 2
 _RARE_SHARE = 0.02
 _CLUSTERED_VECTORS = 4000
-_STEP_SIGMAS = 4.5
+_STEP_SIGMAS = 3.5
 _CENTRES = [4, 13]
 """Where the band's own depth and amplitude coefficients stand among a vector's 18 values."""
 
 Classifier = Callable[[np.ndarray], np.ndarray]
-"""Gives each of (N, 18) vectors a context, from 0 up to ``CONTEXTS``."""
+"""Gives each of (N, 18) vectors a context, from 0 up to ``_CONTEXTS``."""
 
 
 def filter_bands(
@@ -101,8 +101,7 @@ def _filter_band(
     contexts = classify(vectors).astype(np.uint8)
     vectors = np.ascontiguousarray(vectors)
     centres = vectors[:, _CENTRES]
-    for context in range(CONTEXTS):
-        members = np.flatnonzero(contexts == context)
+    for members in np.split(contexts.argsort(kind="stable"), np.bincount(contexts).cumsum()):
         if len(members) >= _RARE_SHARE * len(vectors):
             centres[members] = _wiener(vectors.take(members, axis=0))
     return centres.T.reshape(band.shape) * deviation, contexts.reshape(band.shape[1:])
@@ -126,7 +125,9 @@ def _by_kmeans(vectors: np.ndarray) -> np.ndarray:
     sample = features[:: len(features) // _CLUSTERED_VECTORS + 1]
     # OpenMP's limit holds only for the thread that sets it.
     with threadpool_limits(1, user_api="openmp"):
-        return KMeans(CONTEXTS, n_init=1, max_iter=30, random_state=0).fit(sample).predict(features)
+        return (
+            KMeans(_CONTEXTS, n_init=1, max_iter=30, random_state=0).fit(sample).predict(features)
+        )
 
 
 def _by_luminance(vectors: np.ndarray) -> np.ndarray:
@@ -134,9 +135,11 @@ def _by_luminance(vectors: np.ndarray) -> np.ndarray:
 
 
 def _by_activity(vectors: np.ndarray) -> np.ndarray:
+    """Classes of equal size: on a linear scale, a few edges would leave all else in the first."""
     activity = np.abs(vectors).sum(axis=1)
     sample = activity[:: len(activity) // _CLUSTERED_VECTORS + 1]
-    return np.searchsorted(np.quantile(sample, np.arange(1, CONTEXTS) / CONTEXTS), activity)
+    bounds = np.sort(sample)[np.arange(1, _CONTEXTS) * len(sample) // _CONTEXTS]
+    return (activity > bounds[:, None]).sum(axis=0, dtype=np.uint8)
 
 
 _CLASSIFIERS = {"kmeans": _by_kmeans, "kmeans-luminance": _by_luminance, "activity": _by_activity}

@@ -1,0 +1,224 @@
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stenope.model.depth import DepthFrame, Pixel
+from stenope.model.errors import InputError
+from stenope.tof.denoise import denoise_depth
+from stenope.tof.options import METHODS, TofOptions
+from tests.tof.planted import COLUMN, DISC, PAINT, ROOM_M, ROW, SHAPE, around, exposure, rms
+
+every_method = pytest.mark.parametrize("method", METHODS)
+WALL_M = np.full(SHAPE, 2.0)
+
+
+def filtered(frame, method="nonlocal", **options):
+    return denoise_depth(frame, TofOptions(method, **options)).frame.depth_m
+
+
+@pytest.mark.parametrize(
+    ("method", "wavelet", "most_m"),
+    [
+        ("nonlocal", "db4", 0.002),
+        ("kmeans", "db4", 0.006),
+        ("kmeans-luminance", "db4", 0.006),
+        ("activity", "db4", 0.005),
+        ("activity", "db8", 0.005),
+    ],
+)
+def test_depth_and_amplitude_come_closer_to_the_truth(method, wavelet, most_m):
+    result = denoise_depth(exposure(), TofOptions(method, wavelet)).frame
+    assert rms(result.depth_m - ROOM_M) < most_m
+    assert rms(result.amplitude - PAINT) < 27
+    assert np.mean(result.amplitude / PAINT) == pytest.approx(1, abs=0.003)
+
+
+@pytest.mark.parametrize("method", ["nonlocal", "kmeans", "activity"])
+def test_works_without_amplitude(method):
+    result = denoise_depth(exposure(paint=None), TofOptions(method)).frame
+    assert result.amplitude is None
+    assert rms(result.depth_m - ROOM_M) < 0.006
+
+
+@pytest.mark.parametrize(
+    "noise_m",
+    [15 / PAINT, PAINT / 1e5, np.where(COLUMN < 40, 0.003, 0.02)],
+    ids=["falls", "rises", "by place"],
+)
+def test_noise_is_learnt_whatever_law_it_follows(noise_m):
+    ratio = denoise_depth(exposure(noise_m=noise_m)).noise_m / noise_m
+    assert np.median(ratio) == pytest.approx(1, abs=0.15)
+    assert np.median(np.abs(np.log(ratio))) < 0.2
+
+
+def test_thin_things_are_not_taken_for_noise():
+    bars = (COLUMN + 0.37 * ROW) % 30 < 2.5
+    true_m = np.where(bars, 1.2, 2.0)
+    frame = exposure(true_m, 0.002, paint=np.where(bars, 4000.0, 1000.0))
+    assert rms((filtered(frame) - true_m)[bars]) < 0.002
+
+
+def test_noise_that_the_camera_has_smoothed_is_filtered_too():
+    noise_m = cv2.GaussianBlur(np.random.default_rng(0).standard_normal(SHAPE), (0, 0), 0.55)
+    noise_m *= 0.01 / noise_m.std()
+    result = denoise_depth(DepthFrame(WALL_M + noise_m))
+    assert rms(result.frame.depth_m - WALL_M) < 0.003
+
+
+def test_amplitude_multiplied_by_squared_range_does_not_keep_the_noise_in():
+    frame = exposure(noise_m=0.03)
+    result = denoise_depth(DepthFrame(frame.depth_m, frame.amplitude * frame.depth_m**2)).frame
+    assert rms(result.depth_m - ROOM_M) < 1.1 * rms(filtered(frame) - ROOM_M)
+    assert rms(result.amplitude / (PAINT * ROOM_M**2) - 1) < 0.025  # from 0.04
+
+
+@every_method
+@pytest.mark.parametrize("sigmas", [10, 30, 1000])
+@pytest.mark.parametrize("side", [DISC, COLUMN + 0.4 * ROW > 50], ids=["disc", "slant"])
+def test_steps_gain_no_points_in_mid_gap(method, sigmas, side):
+    step_m = 0.002 * sigmas
+    frame = exposure(2.5 + step_m * side, 0.002, paint=np.full(SHAPE, 1000.0))
+    result_m = filtered(frame, method)
+    for half in (0.1, 0.25):
+        before, after = (
+            np.sum(np.abs((depth_m - 2.5) / step_m - 0.5) < half)
+            for depth_m in (frame.depth_m, result_m)
+        )
+        assert after <= before
+
+
+@every_method
+@pytest.mark.parametrize("true_m", [WALL_M + 2.98, 4.7 + 0.008 * COLUMN], ids=["wall", "ramp"])
+def test_a_surface_that_flips_across_the_wrap_comes_out_clean(method, true_m):
+    result = denoise_depth(exposure(true_m, 0.05, wrap_m=5.0), TofOptions(method)).frame
+    assert result.wrap_m == pytest.approx(5, abs=0.005)
+    assert result.depth_m.min() > 0 and result.depth_m.max() <= result.wrap_m
+    assert rms(around(result.depth_m - true_m, 5)) < (0.008 if method == "nonlocal" else 0.03)
+    if method == "nonlocal":
+        assert np.mean(np.abs(result.depth_m - true_m % 5) > 1) < 0.015
+
+
+def test_z_wraps_where_its_range_does():
+    rays = np.dstack([(COLUMN - 40) / 60, (ROW - 32) / 60, np.ones(SHAPE)])
+    stretch = np.linalg.norm(rays, axis=2)
+    z_m = exposure(4.5 * stretch, 0.03, wrap_m=5.0).depth_m / stretch
+    result_m = filtered(DepthFrame(z_m, wrap_m=5.0, rays=rays))
+    assert rms(around((result_m - 4.5) * stretch, 5)) < 0.007
+
+
+def test_a_near_thing_before_a_far_wall_is_no_wrap():
+    assert denoise_depth(exposure(np.where(DISC, 0.3, 6.0))).frame.wrap_m is None
+
+
+@every_method
+def test_holes_stay_holes_with_no_halo_whatever_marks_them(method):
+    frame = exposure()
+    holes = np.zeros(SHAPE, bool)
+    holes[8:20, 60:72] = holes[28:31, 38:41] = holes[50, ::7] = True
+    first, *others = (
+        filtered(DepthFrame(np.where(holes, mark, frame.depth_m), frame.amplitude), method)
+        for mark in (0.0, -1.0, np.nan, np.inf)
+    )
+    assert all(np.array_equal(first, other, equal_nan=True) for other in others)
+    assert np.array_equal(np.isnan(first), holes)
+    rim = cv2.dilate(holes.view(np.uint8), np.ones((5, 5))).view(bool) & ~holes
+    assert abs(np.mean((first - ROOM_M)[rim])) < 0.0015
+    assert rms((first - ROOM_M)[rim]) < 0.008
+
+
+def test_small_holes_are_filled_on_a_surface_and_marked():
+    depth_m = exposure().depth_m
+    depth_m[28:32, 23:27] = depth_m[5:20, 60:75] = np.nan
+    result = denoise_depth(DepthFrame(depth_m), TofOptions(fill_holes_px=2))
+    assert np.all(result.mask[28:32, 23:27] == Pixel.FILLED)
+    assert np.all(result.mask[5:20, 60:75] == Pixel.HOLE)
+    filled_m = result.frame.depth_m[28:32, 23:27]
+    assert np.all((np.abs(filled_m - 1.5) < 0.02) | (np.abs(filled_m - 2.09) < 0.03))
+
+
+@every_method
+def test_flying_pixels_and_outliers_are_flagged_but_steep_slopes_are_not(method):
+    true_m = np.where(COLUMN < 30, 1.0, 2.0 + 0.1 * (COLUMN - 50).clip(0))
+    flying = COLUMN == 30
+    true_m[flying] = 1.45
+    flying[10, 10], true_m[10, 10] = True, 1.6
+    result = denoise_depth(exposure(true_m), TofOptions(method))
+    assert np.array_equal(result.mask == Pixel.FLYING, flying)
+    assert np.abs(result.frame.depth_m - true_m)[8:13, 8:13].max() < 0.035
+
+
+def test_neighbouring_frames_help_where_nothing_moved_and_leave_no_ghost():
+    texture_m = ROOM_M + 0.01 * np.random.default_rng(9).standard_normal(SHAPE) * (ROW > 50)
+    scenes = [np.where((abs(COLUMN - 10 * t) < 5) & (ROW < 12), 1.9, texture_m) for t in range(5)]
+    frames = [exposure(scene, seed=seed) for seed, scene in enumerate(scenes)]
+    alone = filtered(frames[2]) - scenes[2]
+    helped = denoise_depth(frames[2], neighbours=frames[:2] + frames[3:]).frame.depth_m - scenes[2]
+    assert rms(helped[ROW > 50]) < 0.75 * rms(alone[ROW > 50])
+    assert rms(helped[ROW < 12]) < 1.1 * rms(alone[ROW < 12])
+
+
+@every_method
+def test_the_thread_count_does_not_change_the_result(method, monkeypatch):
+    frame = exposure()
+    frame = DepthFrame(np.tile(frame.depth_m, (5, 1)), np.tile(frame.amplitude, (5, 1)))
+    results = []
+    for threads in ("1", "3"):
+        monkeypatch.setenv("STENOPE_THREADS", threads)
+        results.append(filtered(frame, method))
+    assert np.array_equal(*results)
+
+
+def test_tiles_leave_no_seam(monkeypatch):
+    whole = filtered(exposure())
+    monkeypatch.setattr("stenope.tof.planes._TILE_PX", 32)
+    assert np.abs(filtered(exposure()) - whole).max() < 1e-4
+
+
+@every_method
+def test_a_frame_without_noise_is_left_alone(method):
+    assert np.abs(filtered(DepthFrame(ROOM_M, PAINT), method) - ROOM_M).max() < 1e-4
+
+
+@given(
+    rows=st.integers(28, 45),
+    columns=st.integers(28, 45),
+    scale=st.sampled_from([1e-3, 1.0, 1e4]),
+    hole_share=st.sampled_from([0.0, 0.3, 0.9, 1.0]),
+    wild=st.booleans(),
+    light=st.sampled_from([0.0, 1e-3, 65535.0, np.nan]),
+    method=st.sampled_from(["nonlocal", "activity"]),
+)
+def test_any_frame_keeps_its_holes_and_stays_positive(
+    rows, columns, scale, hole_share, wild, light, method
+):
+    rng = np.random.default_rng(rows * columns)
+    depth_m = rng.uniform(0, 5, SHAPE) if wild else exposure().depth_m
+    depth_m = np.where(rng.random(SHAPE) < hole_share, 0, scale * depth_m)[:rows, :columns]
+    depth_m[3, 4] = scale
+    frame = DepthFrame(depth_m, light * rng.integers(0, 3, depth_m.shape))
+    result = denoise_depth(frame, TofOptions(method))
+    assert np.array_equal(result.frame.depth_m > 0, depth_m > 0)
+    assert np.array_equal(result.mask > 0, depth_m > 0)
+
+
+@pytest.mark.parametrize(
+    ("frame", "options", "words"),
+    [
+        (DepthFrame(np.zeros(SHAPE)), TofOptions(), "no valid pixel"),
+        (DepthFrame(np.ones((15, 80))), TofOptions(), "too small.*16×16"),
+        (DepthFrame(np.ones((40, 80))), TofOptions("kmeans", "db8"), "too small.*60×60"),
+        (DepthFrame(WALL_M), TofOptions("kmeans-luminance"), "amplitude"),
+        (DepthFrame(WALL_M, wrap_m=1.0), TofOptions(), "past the wrap"),
+    ],
+)
+def test_frames_that_cannot_be_filtered_are_refused(frame, options, words):
+    with pytest.raises(InputError, match=words):
+        denoise_depth(frame, options)
+
+
+@pytest.mark.parametrize(("method", "side"), [("nonlocal", 16), ("kmeans", 28)])
+def test_the_smallest_frame_that_is_accepted_is_filtered(method, side):
+    depth_m = exposure(WALL_M).depth_m[:side, :side]
+    assert rms(filtered(DepthFrame(depth_m), method) - 2) < 0.009

@@ -1,0 +1,109 @@
+import cv2
+import numpy as np
+import pytest
+
+from stenope.model.depth import DepthFrame
+from stenope.model.errors import InputError
+from stenope.tof.truth import average_depth
+from tests.tof.planted import COLUMN, PAINT, ROOM_M, ROW, SHAPE, around, exposure, exposures, rms
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 5, 20])
+def test_the_error_falls_with_the_root_of_the_count_and_is_stated(count):
+    truth = average_depth(exposures(count))
+    expected_m = 0.01 / np.sqrt(count)
+    assert rms(truth.frame.depth_m - ROOM_M) == pytest.approx(expected_m, rel=0.05)
+    assert rms(truth.frame.amplitude - PAINT) == pytest.approx(30 / np.sqrt(count), rel=0.05)
+    assert rms(truth.uncertainty_m) == pytest.approx(expected_m, rel=0.1)
+    assert rms(truth.deviation_m) == pytest.approx(0.01, rel=0.1)
+    assert np.mean(truth.count == count) > 0.999
+    assert truth.motion.faults == ()
+
+
+def test_invalid_samples_are_neither_averaged_nor_counted():
+    frames = exposures(20)
+    for index, frame in enumerate(frames):
+        frame.depth_m[5, 5] = np.nan
+        frame.depth_m[9, : index + 1] = np.nan
+    truth = average_depth(frames)
+    assert truth.count[5, 5] == 0 and np.isnan(truth.frame.depth_m[5, 5])
+    assert truth.count[9, :21].tolist() == list(range(21))
+    assert np.abs(truth.frame.depth_m - ROOM_M)[9, 1:].max() < 0.03
+
+
+@pytest.mark.parametrize("true_m", [np.full(SHAPE, 4.99), 4.8 + 0.005 * COLUMN])
+def test_averages_across_a_wrap_that_it_infers(true_m):
+    truth = average_depth(exposures(20, true_m=true_m, noise_m=0.04, wrap_m=5.0))
+    assert truth.frame.wrap_m == pytest.approx(5, abs=0.001)
+    assert rms(around(truth.frame.depth_m - true_m, 5)) == pytest.approx(0.04 / 20**0.5, rel=0.05)
+    assert rms(truth.deviation_m) == pytest.approx(0.04, rel=0.05)
+    assert truth.motion.faults == ()
+
+
+@pytest.mark.parametrize("near_frames", [3, 10, 14])
+@pytest.mark.parametrize("gap_m", [0.1, 1.0])
+def test_an_edge_that_flickers_keeps_the_surface_that_it_saw_most(near_frames, gap_m):
+    frames = [
+        exposure(2 + gap_m * (39 + (seed < near_frames) < COLUMN), seed=seed, paint=None)
+        for seed in range(20)
+    ]
+    truth = average_depth(frames)
+    expected_m = 2 + gap_m * (near_frames < 10)
+    assert np.abs(truth.frame.depth_m[:, 40] - expected_m).max() < 0.012
+    assert np.all(truth.count[:, 40] == max(near_frames, 20 - near_frames))
+    assert truth.motion.faults == ()
+
+
+def test_rounding_is_not_taken_for_two_surfaces():
+    frames = [DepthFrame(frame.depth_m.round(3)) for frame in exposures(20, noise_m=0.0004)]
+    assert np.mean(average_depth(frames).count == 20) > 0.999
+
+
+def shifted(image, x_px):
+    matrix = np.array([[1, 0, x_px], [0, 1, 0]], float)
+    return cv2.warpAffine(image, matrix, SHAPE[::-1], borderMode=cv2.BORDER_REPLICATE)
+
+
+@pytest.mark.parametrize("drift_px", [0.0, 0.2, 0.8, 3.0])
+def test_drift_across_the_picture_is_measured(drift_px):
+    frames = [
+        exposure(shifted(ROOM_M, x_px), seed=seed, paint=shifted(PAINT, x_px))
+        for seed, x_px in enumerate(np.linspace(0, drift_px, 10))
+    ]
+    motion = average_depth(frames).motion
+    assert motion.shifts_px[-1] == pytest.approx([drift_px, 0], abs=0.05 + 0.1 * drift_px)
+    assert bool(motion.faults) == (drift_px > 0.5)
+
+
+def test_a_wall_that_comes_closer_is_not_still():
+    frames = [exposure(ROOM_M - 0.003 * seed, seed=seed) for seed in range(20)]
+    motion = average_depth(frames).motion
+    assert motion.drift_m == pytest.approx(0.057, abs=0.003)
+    assert "range drifts" in motion.faults[0]
+
+
+def test_something_that_passes_leaves_the_background_and_what_slides_leaves_a_hole():
+    sliding = (ROW > 52) & (COLUMN > 66)
+    frames = []
+    for seed in range(20):
+        passing = (ROW < 10) & (abs(COLUMN - 4 * seed) < 4)
+        frames.append(exposure(np.where(passing, 1, ROOM_M + 0.01 * seed * sliding), seed=seed))
+    truth = average_depth(frames)
+    assert np.abs(truth.frame.depth_m - ROOM_M)[:10].max() < 0.012
+    assert np.isnan(truth.frame.depth_m[sliding]).all()
+    assert 0.12 < truth.motion.moved_share < 0.2
+
+
+@pytest.mark.parametrize(
+    ("shapes", "value", "words"),
+    [([(8, 8), (8, 9)], 1, "shapes"), ([(8, 8)], 0, "valid pixel"), ([(2, 8)], 1, "too small")],
+)
+def test_frames_that_cannot_be_averaged_are_refused(shapes, value, words):
+    with pytest.raises(InputError, match=words):
+        average_depth([DepthFrame(np.full(shape, value)) for shape in shapes])
+
+
+@pytest.mark.parametrize("side", [3, 4, 13])
+def test_tiny_frames_are_averaged(side):
+    frames = [DepthFrame(f.depth_m[:side, :side], f.amplitude[:side, :side]) for f in exposures(20)]
+    assert np.abs(average_depth(frames).frame.depth_m - ROOM_M[:side, :side]).max() < 0.01
