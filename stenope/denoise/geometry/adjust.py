@@ -14,7 +14,8 @@ from stenope.denoise.geometry.sightings import Sightings
 
 _POINT_COLUMNS = [0, 1, 3]
 _OUTLIER_SIGMAS = 2.5
-_LO, _POW, _OVER = 0.7, 2, 1
+_LEAST_EXCESS = 0.7
+_SHARED_ERROR = 2.0
 _MEDIAN_CHI2 = 1.39
 _TREND_VARIANCE = 1e2
 _TAIL_FREEDOM = 3.0
@@ -70,9 +71,12 @@ def adjust(
     variances = np.ones_like(rig.own)
     for _ in range(rounds if sightings else 0):
         parts = [_linearise(rig, each, at) for each, at in zip(sightings, points, strict=True)]
-        normal, pull, eliminated = _normal_equations(rig, sightings, parts)
+        variance = _misfit_variance(sightings, parts)
+        normal, pull, eliminated = _normal_equations(rig, sightings, parts, variance)
         if shrink:
-            normal, pull = normal / _OVER, pull / _OVER
+            # Errors are shared between views and between nearby ties, the more so the worse
+            # patches fit, so the sightings know less than their number suggests.
+            normal, pull = (each / (_SHARED_ERROR * variance) for each in (normal, pull))
             variances = _fault_variances(rig.kinds, normal, pull, len(rig.own))
         precision, sizes = _with_prior(normal, variances)
         own, shared = np.split(sizes * np.linalg.solve(precision, sizes * pull), [rig.own.size])
@@ -135,12 +139,9 @@ def _trust(misfits: np.ndarray, matched: np.ndarray, variance: float) -> np.ndar
     capped = squares / (1 + squares / (2 * _OUTLIER_SIGMAS) ** 2)
     freedom = np.maximum(2 * matched.sum(axis=0) - 3, 0)
     excess = (_TAIL_FREEDOM + capped.sum(axis=0)) / (_TAIL_FREEDOM + freedom)
-    return 1 / np.sqrt(variance * (np.maximum(excess, _LO) ** _POW + squares / _OUTLIER_SIGMAS**2))
-
-
-def _inverse_roots(normals: np.ndarray) -> np.ndarray:
-    """Return the inverses of the Cholesky factors of (3, 3, point) matrices."""
-    return np.linalg.inv(np.linalg.cholesky(normals.T)).transpose(1, 2, 0)
+    return 1 / np.sqrt(
+        variance * (np.maximum(excess, _LEAST_EXCESS) ** 2 + squares / _OUTLIER_SIGMAS**2)
+    )
 
 
 def _eliminate(
@@ -149,10 +150,11 @@ def _eliminate(
     """Return the normal equations of one anchor's views, with its points eliminated."""
     view_count, size = part.motions.shape[:2]
     misfits, slopes = part.misfits * trust, part.slopes * trust[:, None]
-    by_point = np.einsum("vijp,vik->kvjp", slopes, part.maps, optimize=False)
+    by_point = np.einsum("vijp,vik->kvjp", slopes, part.maps)
     # A point that nothing pins in some direction, as in a still burst, stays where it is.
     stiffness = np.diag([1e-6, 1e-6, 1 / span**2])[..., None]
-    roots = _inverse_roots(np.einsum("kvjp,lvjp->klp", by_point, by_point) + stiffness)
+    normals = np.einsum("kvjp,lvjp->klp", by_point, by_point) + stiffness
+    roots = np.linalg.inv(np.linalg.cholesky(normals.T)).transpose(1, 2, 0)
     by_point = np.einsum("klp,lvjp->kvjp", np.ascontiguousarray(roots), by_point)
     point_pull = np.einsum("kvjp,vjp->kp", by_point, misfits)
 
@@ -168,12 +170,11 @@ def _eliminate(
 
 
 def _normal_equations(
-    rig: Rig, sightings: Sequence[Sightings], parts: Sequence[_Linearised]
+    rig: Rig, sightings: Sequence[Sightings], parts: Sequence[_Linearised], variance: float
 ) -> tuple[np.ndarray, np.ndarray, list[_Eliminated]]:
     """Return the equations of the views' own parameters, and then the trends, as they stand."""
     view_count, size = rig.own.shape
     normal, pull = np.zeros((view_count, view_count, size, size)), np.zeros((view_count, size))
-    variance = _misfit_variance(sightings, parts)
     eliminated = []
     for each, part in zip(sightings, parts, strict=True):
         views, trust = each.ties.views, _trust(part.misfits, each.matched, variance)
@@ -187,6 +188,8 @@ def _normal_equations(
     pull = pull.ravel() + normal @ rig.parameters.ravel()
     trends = rig.trends.reshape(rig.own.size, -1)
     along = normal @ trends
+    fixed = rig.fixed.reshape(rig.own.size, -1)
+    normal += np.diag(normal).max() * fixed @ fixed.T
     normal = np.block([[normal, along], [along.T, trends.T @ along]])
     return normal, np.append(pull, pull @ trends), eliminated
 

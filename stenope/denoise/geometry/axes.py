@@ -15,6 +15,7 @@ REACH = 0.3
 
 _POINT_COUNT, _LEAST_POINTS_PER_ANCHOR = 300, 50
 _NEIGHBOUR_RANKS = (0, 1, 2, 3, 4, 5, 6, 8, 10, 12, 17, 24)
+_FLAT_SCENE_VOTE = 0.2
 _LEAST_SCORE = 0.6
 _FINEST_SEARCH_PX = 200
 
@@ -65,8 +66,8 @@ def likeliest_steps(
 ) -> np.ndarray:
     """Return the 2×2 map, up to scale, from (view, 2) positions to the way that most points move.
 
-    Differences between two points are blind to each view's offset. A point's own move counts a
-    little too, since it is all that a flat scene offers.
+    What is left of the moves after each view's best affine map is blind to a crooked mount. The
+    moves themselves count a little too, since they are all that a flat scene offers.
     """
     spreads, axes = np.linalg.eigh(positions.T @ positions / len(positions))
     whiten = axes * (spreads > 1e-9) / np.sqrt(np.maximum(spreads, 1e-9))
@@ -74,12 +75,28 @@ def likeliest_steps(
     for each in matches:
         views, moves, matched = each.found.ties.views, each.moves_px[1:], each.found.matched[1:]
         offsets = (positions[views[1:]] - positions[views[0]]) @ whiten
-        scatter += 0.1 * _slope_scatter(offsets, moves, matched, accuracy_px)
-        for lag in (1, 2, 3):
-            both = matched & np.roll(matched, lag, axis=1)
-            scatter += _slope_scatter(offsets, moves - np.roll(moves, lag, 1), both, accuracy_px)
+        rest = _beyond_affine(each.found.ties.points[:, :2], moves, matched, accuracy_px)
+        scatter += _FLAT_SCENE_VOTE * _slope_scatter(offsets, moves, matched, accuracy_px)
+        scatter += _slope_scatter(offsets, rest, matched, accuracy_px)
     votes, slopes = np.linalg.eigh(scatter)
     return votes[-1] * slopes[:, -1].reshape(2, 2) @ whiten.T
+
+
+def _beyond_affine(
+    pixels_px: np.ndarray, moves: np.ndarray, matched: np.ndarray, accuracy_px: float
+) -> np.ndarray:
+    """Return (view, point, 2) moves less each view's affine trend over the (point, 2) pixels."""
+    design = np.column_stack([pixels_px - pixels_px.mean(axis=0), np.ones(len(pixels_px))])
+    weights = matched.astype(float)
+    for _ in range(4):
+        weighted = design.T * weights[:, None]
+        rest = moves - design @ np.linalg.solve(
+            weighted @ design + 1e-6 * np.eye(3), weighted @ moves
+        )
+        # One wide scale for all views sets false matches aside, and keeps every depth in the fit.
+        squares = (rest**2).sum(axis=-1)
+        weights = matched / (1 + squares / (9 * np.median(squares[matched]) + accuracy_px**2)) ** 2
+    return rest
 
 
 def _slope_scatter(

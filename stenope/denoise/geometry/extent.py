@@ -11,12 +11,14 @@ from stenope.denoise.geometry.ties import Ties, carry
 from stenope.model.geometry import Geometry
 
 _LEAST_TIES = 8
-_CORE_QUANTILES = (0.05, 0.95)
-_LARGEST_GAP_SHARE = 0.1
+_CORE_QUANTILES = (0.02, 0.98)
+_LARGEST_GAP_SHARE = 0.15
 _POINTS_PER_ANCHOR, _NEIGHBOUR_COUNT = 1200, 6
+_MOST_PIXELS, _KEEP = 200_000, 0.8
+_MARGIN_SHARE, _MARGIN_PX = 0.1, 0.15
 _DOUBTED_SHARE = 0.3
 _LEAST_EVIDENCE, _RIVAL_SHARE = 0.15, 0.7
-_SUPPORT_PX, _SUPPORT_STEPS = 8, 1.5
+_SUPPORT_PX, _SUPPORT_STEPS = 8, 1.0
 
 
 def tie_ranges(level: Level, geometry: Geometry, ties: Sequence[Ties]) -> np.ndarray | None:
@@ -68,18 +70,42 @@ def padded(geometry: Geometry, ranges: np.ndarray, share: float, margin_px: floa
     return np.maximum(wider, np.outer(margins, [0, 1])) if geometry.calibrated else wider
 
 
-def with_outlying_things(
+def full_ranges(
+    pyramid: Sequence[Level],
+    geometry: Geometry,
+    spans: Sequence[np.ndarray],
+    allowed: np.ndarray,
+    neighbourhoods: Sequence[np.ndarray],
+) -> np.ndarray:
+    """Return (view, 2) ranges that hold all the ties' ``spans``, and things that the ties missed.
+
+    Those are looked for within the ranges ``allowed``.
+    """
+    ranges = np.column_stack([np.min(spans, axis=(0, 2)), np.max(spans, axis=(0, 2))])
+    known = replace(geometry, disparity_range=padded(geometry, ranges, 0, _MARGIN_PX))
+    neighbourhoods = [views for views in neighbourhoods if len(views) > 1]
+    if neighbourhoods:
+        level = _richest_level(pyramid, neighbourhoods[0][0])
+        ranges = _with_outlying_things(level, known, allowed, neighbourhoods)
+    return padded(geometry, ranges, _MARGIN_SHARE, 0)
+
+
+def _richest_level(pyramid: Sequence[Level], view: int) -> Level:
+    """The finest affordable level on which noise has not drowned many of the corners."""
+    levels = [x for x in pyramid if x.images[view].size <= _MOST_PIXELS] or [pyramid[-1]]
+    counts = np.array([len(x.textured_points(view, _POINTS_PER_ANCHOR, _KEEP)) for x in levels[:3]])
+    return levels[np.argmax(counts >= 0.8 * counts.max())]
+
+
+def _with_outlying_things(
     level: Level, geometry: Geometry, allowed: np.ndarray, neighbourhoods: Sequence[np.ndarray]
 ) -> np.ndarray:
-    """Return the geometry's (view, 2) ranges, widened to hold what two anchors find beyond them.
-
-    Every corner is swept within the range, and those that fit worst over the ranges ``allowed``.
-    """
+    """Sweep every corner within its range, and those that fit worst over all that is allowed."""
     wide = replace(geometry, disparity_range=allowed)
     claims = []
     for neighbourhood in neighbourhoods:
         views = neighbourhood[: _NEIGHBOUR_COUNT + 1]
-        pixels_px = level.textured_points(views[0], _POINTS_PER_ANCHOR, keep=0.8)
+        pixels_px = level.textured_points(views[0], _POINTS_PER_ANCHOR, _KEEP)
         _, within, _ = sweep_pixels(level, geometry, views, pixels_px)
         doubted = np.argsort(within, kind="stable")[: int(_DOUBTED_SHARE * len(within)) + 1]
         ties, evidence, rival = sweep_pixels(level, wide, views, pixels_px[doubted])
@@ -93,16 +119,16 @@ def with_outlying_things(
 
 
 def _confirmed(level: Level, geometry: Geometry, ties: Ties, claims: Sequence[Ties]) -> np.ndarray:
-    """Which ties lie close to one of another anchor, and move with it from view to view."""
-    own = carry(geometry, ties.anchor, ties.views[:3], ties.points)[..., :2] / level.scale
-    confirmed = np.zeros(len(ties.points), bool)
+    """Which ties lie close to two of other anchors, and move with them from view to view."""
+    own = carry(geometry, ties.anchor, ties.views[:4], ties.points)[..., :2] / level.scale
+    support = np.zeros(len(ties.points), int)
     for other in claims:
         if other is not ties:
             theirs = (
-                carry(geometry, other.anchor, ties.views[:3], other.points)[..., :2] / level.scale
+                carry(geometry, other.anchor, ties.views[:4], other.points)[..., :2] / level.scale
             )
             gaps = own[:, :, None] - theirs[:, None]
             near = np.abs(gaps[0]).max(axis=-1) < _SUPPORT_PX
             together = np.abs(gaps[1:] - gaps[0]).max(axis=(0, -1)) < _SUPPORT_STEPS
-            confirmed |= (near & together).any(axis=1)
-    return confirmed
+            support += (near & together).sum(axis=1)
+    return support >= 2

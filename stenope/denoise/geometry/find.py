@@ -2,27 +2,27 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stenope.denoise.geometry.align import Alignment, align
+from stenope.denoise.geometry.alignment import LEAST_AGREEMENT, Alignment
 from stenope.denoise.geometry.cameras import Cameras
-from stenope.denoise.geometry.extent import padded, tie_ranges, with_outlying_things
+from stenope.denoise.geometry.extent import full_ranges
 from stenope.denoise.geometry.findings import GeometrySurvey, Verdict, ViewFinding
 from stenope.denoise.geometry.grid import Grid
 from stenope.denoise.geometry.patches import LEAST_IMAGE_PX
 from stenope.denoise.geometry.pyramid import Level, build_pyramid
+from stenope.denoise.geometry.refine import refine
+from stenope.denoise.geometry.rig import Rig
 from stenope.denoise.geometry.ties import carry
 from stenope.model.errors import InputError
 from stenope.model.geometry import Geometry
 from stenope.model.views import View, ViewSet
 
 _LEAST_ANCHORS = 4
-_LEAST_AGREEMENT = 0.25
+_PAIR_CHANCE = 0.25
 _CONTRADICTION_PX = 2.0
-_RANGE_LEVEL_PIXELS = 200_000
-_MARGIN_SHARE, _MARGIN_PX = 0.05, 0.15
 
 
 def find_geometry(views: ViewSet, greys: Sequence[np.ndarray]) -> GeometrySurvey:
@@ -39,24 +39,60 @@ def find_geometry(views: ViewSet, greys: Sequence[np.ndarray]) -> GeometrySurvey
     Raises:
         InputError: if only some views have a camera, or a camera is for another shape of picture.
     """
-    layout, pyramid = _layout(views), build_pyramid(greys)
-    rig = layout.rig.with_range(np.zeros((len(views), 2)))
-    agreements, ties_px = np.full(len(views), np.nan), np.empty((0, len(views), 2), np.float32)
-    neighbourhoods = _neighbourhoods(layout)
-    if neighbourhoods and min(min(grey.shape) for grey in greys) >= LEAST_IMAGE_PX:
-        alignment = align(pyramid, layout.start(pyramid, neighbourhoods), neighbourhoods)
-        agreements = _agreements(pyramid, alignment)
-        if (ranges := _ranges(pyramid, alignment, layout, neighbourhoods)) is not None and (
-            agreements >= _LEAST_AGREEMENT
-        ).sum() >= 2:
-            rig = alignment.rig.forgetting(~(agreements >= _LEAST_AGREEMENT)).with_range(ranges)
-            ties_px = _tie_table(pyramid[0], replace(alignment, rig=rig), alignment.sure)
-    geometry, regular, grid = layout.finish(rig, agreements >= _LEAST_AGREEMENT)
+    layout = _layout(views)
+    outcome = _measure(layout, build_pyramid(greys))
+    geometry, regular, grid = layout.finish(outcome.rig, outcome.agreements >= LEAST_AGREEMENT)
     findings = tuple(
-        _finding(view, index, agreements[index], ties_px[:, index], regular, geometry)
-        for index, view in enumerate(views)
+        _finding(view, index, outcome, regular, geometry) for index, view in enumerate(views)
     )
-    return GeometrySurvey(geometry, findings, grid, ties_px)
+    return GeometrySurvey(geometry, findings, grid, outcome.ties_px)
+
+
+@dataclass(frozen=True, eq=False)
+class _Outcome:
+    """The refined rig, with each view's agreement and whether it belies its calibration."""
+
+    rig: Rig
+    agreements: np.ndarray
+    contradicted: np.ndarray
+    ties_px: np.ndarray
+
+
+def _measure(layout: Cameras | Grid, pyramid: Sequence[Level]) -> _Outcome:
+    count = len(layout.distances)
+    nothing = _Outcome(
+        layout.rig.with_range(np.zeros((count, 2))),
+        np.full(count, np.nan),
+        np.zeros(count, bool),
+        np.empty((0, count, 2), np.float32),
+    )
+    smallest_px = min(min(image.shape) for image in pyramid[0].images)
+    if smallest_px < LEAST_IMAGE_PX or not (neighbourhoods := _neighbourhoods(layout)):
+        return nothing
+    start = layout.start(pyramid, neighbourhoods)
+    neighbourhoods = _neighbourhoods(layout)
+    coarse, final = refine(pyramid, start, neighbourhoods)
+    agreements = _agreements(pyramid, final)
+    trusted = agreements >= LEAST_AGREEMENT
+    spans = [span for span in (coarse.ranges(), final.ranges()) if span is not None]
+    if not spans or trusted.sum() < 2:
+        return replace(nothing, agreements=agreements)
+
+    rig = final.rig.forgetting(~trusted)
+    sound = [views[trusted[views]] for views in neighbourhoods if trusted[views[0]]]
+    ranges = full_ranges(pyramid, rig.geometry, spans, layout.rig.nominal.disparity_range, sound)
+    contradicted = _contradicted(final) if rig.nominal.calibrated else nothing.contradicted
+    ties_px = _tie_table(pyramid[0], rig.geometry, final)
+    return _Outcome(rig.with_range(ranges), agreements, contradicted, ties_px)
+
+
+def _contradicted(alignment: Alignment) -> np.ndarray:
+    """Which views lose half their fits when the cameras are put back and only the ties may move.
+
+    The size of a correction cannot tell: cameras and scene can drift together, unseen.
+    """
+    stated = replace(alignment, rig=alignment.rig.frozen()).adjusted(rounds=3)
+    return stated.fit_counts() < alignment.fit_counts() / 2
 
 
 def _layout(views: ViewSet) -> Cameras | Grid:
@@ -85,34 +121,25 @@ def _neighbourhoods(layout: Cameras | Grid) -> list[np.ndarray]:
 
 
 def _agreements(pyramid: Sequence[Level], alignment: Alignment) -> np.ndarray:
-    """A view that is only dimmer or softer than the rest agrees with them on a coarser level."""
+    """A view that is only dimmer or softer than the rest agrees with them on a coarser level.
+
+    So do more patches by chance, and that level counts half.
+    """
     agreements = alignment.agreements()
     for level in pyramid[alignment.level.index + 1 :][:2]:
-        if (agreements < _LEAST_AGREEMENT).any():
+        if (agreements < LEAST_AGREEMENT).any():
             coarser = Alignment.measured(alignment.rig, level, alignment.ties)
-            agreements = np.fmax(agreements, coarser.agreements())
+            agreements = np.fmax(agreements, coarser.agreements() / 2)
+    if len(agreements) == 2:
+        # With no third view to object, a search finds something for many of the ties.
+        return np.maximum(agreements - _PAIR_CHANCE, 0) / (1 - _PAIR_CHANCE)
     return agreements
 
 
-def _ranges(
-    pyramid: Sequence[Level],
-    alignment: Alignment,
-    layout: Cameras | Grid,
-    neighbourhoods: Sequence[np.ndarray],
-) -> np.ndarray | None:
-    levels, geometry = pyramid[alignment.level.index :], alignment.rig.geometry
-    level = next((x for x in levels if x.images[0].size <= _RANGE_LEVEL_PIXELS), levels[-1])
-    if (ranges := tie_ranges(level, geometry, alignment.sure_ties)) is None:
-        return None
-    known = replace(geometry, disparity_range=padded(geometry, ranges, 0, _MARGIN_PX))
-    ranges = with_outlying_things(level, known, layout.rig.nominal.disparity_range, neighbourhoods)
-    return padded(geometry, ranges, _MARGIN_SHARE, 0)
-
-
-def _tie_table(full_size: Level, alignment: Alignment, sure: Sequence[np.ndarray]) -> np.ndarray:
+def _tie_table(full_size: Level, geometry: Geometry, alignment: Alignment) -> np.ndarray:
     tables = []
-    for ties, kept in zip(alignment.ties, sure, strict=True):
-        carried = carry(alignment.rig.geometry, ties.anchor, ties.views, ties.points[kept])
+    for ties, kept in zip(alignment.ties, alignment.sure, strict=True):
+        carried = carry(geometry, ties.anchor, ties.views, ties.points[kept])
         carried[~full_size.holds(ties.views, carried)] = np.nan
         tables.append(np.full((kept.sum(), len(full_size.images), 2), np.nan, np.float32))
         tables[-1][:, ties.views] = carried[..., :2].swapaxes(0, 1)
@@ -120,14 +147,10 @@ def _tie_table(full_size: Level, alignment: Alignment, sure: Sequence[np.ndarray
 
 
 def _finding(
-    view: View,
-    index: int,
-    agreement: float,
-    ties_px: np.ndarray,
-    regular: Geometry,
-    geometry: Geometry,
+    view: View, index: int, outcome: _Outcome, regular: Geometry, geometry: Geometry
 ) -> ViewFinding:
-    """Describe the view's correction where its (point, 2) ties are, in the middle of its range."""
+    """Describe the view's correction where its ties are, in the middle of its range."""
+    agreement, ties_px = outcome.agreements[index], outcome.ties_px[:, index]
     seen_px = ties_px[np.isfinite(ties_px[:, 0])]
     centre_px = seen_px.mean(axis=0) if len(seen_px) else np.divide(view.image.shape[1::-1], 2)
     probes_px = np.vstack([centre_px, centre_px + np.eye(2), seen_px])
@@ -140,7 +163,7 @@ def _finding(
     correction_px = math.sqrt((moves_px**2).sum(axis=1).mean())
     return ViewFinding(
         view.name,
-        _verdict(agreement, geometry.calibrated and correction_px > _CONTRADICTION_PX),
+        _verdict(agreement, outcome.contradicted[index] and correction_px > _CONTRADICTION_PX),
         None if math.isnan(agreement) else float(agreement),
         correction_px,
         (float(moves_px[0, 0]), float(moves_px[0, 1])),
@@ -152,6 +175,6 @@ def _finding(
 def _verdict(agreement: float, moved: bool) -> Verdict:
     if math.isnan(agreement):
         return "unknown"
-    if agreement < _LEAST_AGREEMENT:
+    if agreement < LEAST_AGREEMENT:
         return "disagrees"
     return "corrected" if moved else "agrees"

@@ -43,6 +43,9 @@ class ViewFinding:
 class GridFinding:
     """The regular grid that fits best.
 
+    Both steps are None for views that fit no grid. Disparity's unit is then the usual distance
+    between a view and its nearest neighbour.
+
     Attributes:
         column_step: (x, y) pixels that a point of disparity 1 moves per step to the next column;
             (-1, 0) in an upright grid. None in a single column.
@@ -77,6 +80,8 @@ class GridFinding:
         """A sentence or two for a report."""
         if not self.parallax:
             return "The views show no parallax."
+        if not (self.column_step or self.row_step):
+            return "The views form no grid in this order, so each was placed from the pictures."
         steps = {"column": self.column_step, "row": self.row_step}
         moves = [f"{_heading(step)} in the next {axis}" for axis, step in steps.items() if step]
         text = f"A point of positive disparity moves {', and '.join(moves)}."

@@ -12,8 +12,10 @@ from stenope.denoise.geometry.patches import inverse_norms
 
 _COARSEST_LONG_PX, _COARSEST_SHORT_PX = 128, 40
 _BORDER_PX = 7
-# What ``cornerMinEigenVal`` exceeds in one place of a thousand on unit white noise, by level.
-_NOISE_STRENGTH = (1.43, 0.17, 0.037)
+# The median of ``cornerMinEigenVal`` on unit white noise, by level. Noise exceeds the least
+# multiple of it in one place of some hundreds, and the clear multiple almost nowhere.
+_NOISE_STRENGTH = (0.50, 0.053, 0.011)
+_LEAST_STRENGTH, _CLEAR_STRENGTH = 2.5, 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +62,9 @@ class Level:
         cells = cells.reshape(rows, cell, columns, cell).swapaxes(1, 2).reshape(-1, cell * cell)
         peaks = cells.max(axis=1)
         chosen = np.argsort(-peaks, kind="stable")[:count]
-        chosen = chosen[peaks[chosen] > self._noise_strength()]
+        peaks = peaks[chosen] / self._noise_strength()
+        featureless = np.count_nonzero(peaks > _CLEAR_STRENGTH) < 3
+        chosen = chosen[peaks > (np.inf if featureless else _LEAST_STRENGTH)]
         within = cells[chosen].argmax(axis=1)
         x = left + chosen % columns * cell + within % cell
         y = top + chosen // columns * cell + within // cell

@@ -39,6 +39,7 @@ class Rig:
         generators: (view, parameter, 4, 4), scaled so that 1 is a fault's prior size.
         kinds: (parameter,) index of each parameter's fault.
         trends: (view, parameter, trend) faults that all views share, which nothing holds back.
+        fixed: (view, parameter, any) combinations of own parameters that must stay zero.
         own: (view, parameter) each view's own part of its parameters.
         shared: (trend,) the amount of each trend.
     """
@@ -47,6 +48,7 @@ class Rig:
     generators: np.ndarray
     kinds: np.ndarray
     trends: np.ndarray
+    fixed: np.ndarray
     own: np.ndarray
     shared: np.ndarray
 
@@ -61,7 +63,8 @@ class Rig:
         generators = units[:, None] @ basis @ np.linalg.inv(units)[:, None]
         own = np.zeros(generators.shape[:2])
         kinds = np.array([kind for kind, _ in terms])
-        return cls(nominal, generators, kinds, np.zeros((*own.shape, 0)), own, np.zeros(0))
+        none = np.zeros((*own.shape, 0))
+        return cls(nominal, generators, kinds, none, none, own, np.zeros(0))
 
     @property
     def parameters(self) -> np.ndarray:
@@ -80,6 +83,20 @@ class Rig:
 
     def with_range(self, disparity_range: np.ndarray) -> "Rig":
         return replace(self, nominal=replace(self.nominal, disparity_range=disparity_range))
+
+    def loosened(self, kind: int, factor: float) -> "Rig":
+        """The same geometry, with one kind of fault expected to be ``factor`` times as large."""
+        factors = np.where(self.kinds == kind, factor, 1.0)
+        return replace(
+            self,
+            generators=self.generators * factors[:, None, None],
+            trends=self.trends / factors[:, None],
+            own=self.own / factors,
+        )
+
+    def frozen(self) -> "Rig":
+        """The nominal geometry, which no adjustment can move."""
+        return replace(self, generators=0 * self.generators)
 
     def forgetting(self, views: np.ndarray) -> "Rig":
         """The rig with no faults of their own in the views of a (view,) mask."""

@@ -15,7 +15,7 @@ from stenope.denoise.geometry.ties import Places, Ties, ideal, inverse_frames
 from stenope.model.geometry import Geometry
 
 _SIDE_PX = 12
-_LEAST_CORRELATION = 0.5
+_LEAST_CORRELATION = 0.4
 # No patch is a plane that faces the anchor, so none is better than this, in the level's pixels.
 _BEST_ACCURACY_PX = 0.07
 _TINY = 1e-12
@@ -43,6 +43,10 @@ class Sightings:
     def precisions(self) -> np.ndarray:
         """(view, point) sum over both directions, per square pixel."""
         return np.einsum("vpij,vpij->vp", self.weights, self.weights)
+
+    def weighted(self, pixels_px: np.ndarray) -> np.ndarray:
+        """The equations' (view, point, 2) left sides at (view, point, 2) pixels."""
+        return self.weights[..., 0] * pixels_px[..., :1] + self.weights[..., 1] * pixels_px[..., 1:]
 
     def only(self, kept: np.ndarray) -> "Sightings":
         """Forget the matches where ``kept``, which broadcasts to (view, point), is false."""
