@@ -56,11 +56,12 @@ class ChannelNoise:
     bend: float | None = None
 
     def dark_point(self) -> tuple[float, float]:
-        """A black level and a positive variance there, also where only the line is known."""
-        if self.black_level is not None or self.tau2 > 0 or not self.kappa:
+        """A black level and the variance there, also where only the line is known."""
+        if self.black_level is not None or self.tau2 >= 0 or not self.kappa:
             return self.black_level or 0.0, self.tau2
         # Few sensors have a read noise under one electron, whose variance is kappa squared.
-        variance = self.kappa**2
+        darkest = self.tau2 + self.kappa * self.linear_range[0] if self.linear_range else 0.0
+        variance = min(self.kappa**2, max(darkest, 0.0))
         return (variance - self.tau2) / self.kappa, variance
 
 

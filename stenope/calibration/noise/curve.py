@@ -7,12 +7,13 @@ import cv2
 import numpy as np
 from scipy import special
 
-from stenope.calibration.noise.series import PixelStatistics, Plane
+from stenope.calibration.noise.series import Levels, PixelStatistics, Plane
 
 BIN_COUNT = 48
 
 _MOST_CLIPPED_SHARE = 0.002
 _LEAST_BIN_PIXELS = 12
+_FLICKER_ROOM = 0.1
 _RARE = 1e-6
 _NOISIEST_PIXEL = 10.0
 _MOTION_WINDOW = (5, 5)
@@ -66,27 +67,36 @@ def level_bins(levels: np.ndarray, count: int = BIN_COUNT) -> np.ndarray:
     return np.minimum(share**0.7 * count, count - 1).astype(np.intp)
 
 
-def gather(statistics: PixelStatistics, plane: Plane, step: float) -> tuple[Curve, Screening]:
+def gather(
+    statistics: PixelStatistics, plane: Plane, levels: Levels, known_moving: np.ndarray
+) -> tuple[Curve, Screening]:
     """Return one plane's curve, and the pixels that it leaves out."""
     mean, variance = statistics.mean[plane.index], statistics.variance[plane.index]
     clipped_share = statistics.floored[plane.index] + statistics.saturated[plane.index]
     known = np.isfinite(mean) & np.isfinite(variance)
-    usable = known & (clipped_share == 0)
+    moved = known_moving[plane.index[:2]]
+    usable = known & (clipped_share == 0) & ~moved
     if usable.sum() < _LEAST_BIN_PIXELS:
-        return Curve.joined([]), Screening(clipped_share > 0, *np.zeros((2, *mean.shape), bool))
+        return Curve.joined([]), Screening(clipped_share > 0, moved, np.zeros_like(moved))
     freedom = statistics.frame_count - 1
     expected = _expected_variance(mean, variance, usable, freedom)
-    moving, erratic = _misfits(variance, expected, usable, freedom, step)
+    moving, erratic = _misfits(variance, expected, usable, freedom, levels.step)
 
-    level = _level_apart_from_noise(mean, np.sqrt(expected / statistics.frame_count) + step / 4)
+    deviation = np.sqrt(expected) + levels.step / 2
+    level = _level_apart_from_noise(mean, deviation / np.sqrt(statistics.frame_count))
     bins = level_bins(level[known])
     # Near a limit, the pixels that happened not to reach it are the quiet ones.
+    # Far from one, a pixel that did was reached by something that moved.
+    far = np.minimum(
+        mean - (levels.floor or 0), (1 - _FLICKER_ROOM) * (levels.white or np.inf) - mean
+    )
+    tails = np.where(far > 6 * deviation, 0, clipped_share)
     population = np.maximum(np.bincount(bins), 1)
-    clear = np.bincount(bins, clipped_share[known]) / population <= _MOST_CLIPPED_SHARE
+    clear = np.bincount(bins, tails[known]) / population <= _MOST_CLIPPED_SHARE
     kept = (usable & ~moving & ~erratic)[known]
     kept &= (clear & (np.bincount(bins, kept) >= np.maximum(population / 10, 1)))[bins]
     pixels = Curve(mean[known], variance[known], np.full(len(bins), float(freedom)))
-    return pixels[kept].pooled(bins[kept]), Screening(clipped_share > 0, moving, erratic)
+    return pixels[kept].pooled(bins[kept]), Screening(clipped_share > 0, moving | moved, erratic)
 
 
 def _level_apart_from_noise(mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:

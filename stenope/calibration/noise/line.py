@@ -9,7 +9,7 @@ from stenope.calibration.noise.series import Levels
 from stenope.model.errors import InputError
 from stenope.model.profile import ChannelNoise
 
-GROSS_BEND = 0.35
+MILD_BEND, GROSS_BEND = 0.05, 0.35
 
 _CONFIDENCE_95 = 1.96
 _MODEL_ERROR = 0.005
@@ -18,6 +18,7 @@ _LEAST_FREEDOM = 200
 _LEAST_RISE = 1.15
 _MOST_KAPPA_DOUBT = 0.2
 _GROSS_BOW = 0.15
+_GAMMA_FOOT = 0.2
 # Shares of the unsaturated range to try, and the bow that still counts as straight. EMVA 1288
 # fits up to 70% of saturation, so it takes a clearer bow to stop short of that.
 _RANGES = ((1.0, 0.025), (0.9, 0.025), (0.8, 0.025), (0.7, 0.05), (0.55, 0.05), (0.4, _GROSS_BOW))
@@ -72,7 +73,11 @@ def fit_line(
     bend = float(
         np.average(curve.variance[top] / line(curve.mean[top]), weights=curve.freedom[top])
     )
-    _check_line(curve[unsaturated], line, straight and abs(bend - 1) <= GROSS_BEND)
+    errors = _errors(curve, line(curve.mean), anchor, levels.step)
+    # A weak gamma bends little, but also passes for a read noise as great as few sensors have.
+    lifted = line.at(black_level or 0.0)[0] > _GAMMA_FOOT * line.at(high)[0]
+    straight = straight and abs(bend - 1) <= (MILD_BEND if lifted and share < 1 else GROSS_BEND)
+    _check_line(curve[unsaturated], line, straight)
 
     tau2, tau2_doubt = line.at(black_level or 0.0)
     if black_level is not None:
@@ -87,7 +92,7 @@ def fit_line(
         (float(low), float(curve.mean[fitted].max())),
         bend - 1 if len(curve) > 2 else None,
     )
-    return LineFit(noise, curve, fitted, _errors(curve, line(curve.mean), anchor, levels.step))
+    return LineFit(noise, curve, fitted, errors)
 
 
 def _errors(curve: Curve, model: np.ndarray, anchor: np.ndarray, step: float) -> np.ndarray:

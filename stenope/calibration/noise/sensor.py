@@ -8,23 +8,24 @@ import numpy as np
 
 from stenope.calibration.noise import pattern
 from stenope.calibration.noise.curve import Curve, gather
-from stenope.calibration.noise.line import LineFit, fit_line
+from stenope.calibration.noise.line import MILD_BEND, LineFit, fit_line
 from stenope.calibration.noise.series import (
     Levels,
     PixelStatistics,
     Series,
     find_levels,
-    measure_series,
     planes_of,
+    raw_statistics,
+    steadied,
 )
 from stenope.model.errors import InputError
 from stenope.model.profile import COLOUR_CHANNELS, MONO_CHANNEL, FixedPattern
 from stenope.model.progress import Progress, silent
 
-MILD_BEND = 0.05
-
 _LEAST_SIDE_PX = 16
-_MOST_MOVING_SHARE = 0.6
+_MOST_MOVING_SHARE = 0.7
+_NEGLIGIBLE_SHARE = 0.002
+_MOST_CLIPPED_FLAT = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,7 +142,7 @@ def _gather_all(
                 own = [plane for plane in planes if plane.channel == channel]
                 black = pattern.black_level(measured.statistics, own, levels)
                 gathered.black_levels[channel].append((black, len(series.frames)))
-                if measured.statistics.floored.mean() < 0.002:
+                if measured.statistics.floored.mean() < _NEGLIGIBLE_SHARE:
                     gathered.dark_curves[channel] += curves
     return gathered
 
@@ -162,20 +163,25 @@ def _measure(
     series: Series, shape: tuple[int, ...], bayer: str | None, levels: Levels
 ) -> _Measured:
     planes = planes_of(shape[2], bayer)
-    statistics = measure_series(series, planes, levels, shape)
-    curves: dict[str, list[Curve]] = defaultdict(list)
-    left_out = {name: np.zeros(shape[:2], bool) for name in ("clipped", "moving", "erratic")}
-    for plane in planes:
-        curve, screening = gather(statistics, plane, levels.step)
-        curves[plane.channel].append(curve)
-        for name, mask in left_out.items():
-            mask[plane.index[:2]] |= getattr(screening, name)
+    raw, moving = raw_statistics(series, levels, shape), np.zeros(shape[:2], bool)
+    # What moves also sways the flicker fit around it, so that is made again without it.
+    for _ in range(2):
+        statistics = steadied(series, raw, planes, moving)
+        curves: dict[str, list[Curve]] = defaultdict(list)
+        left_out = {name: np.zeros(shape[:2], bool) for name in ("clipped", "moving", "erratic")}
+        for plane in planes:
+            curve, screening = gather(statistics, plane, levels, moving)
+            curves[plane.channel].append(curve)
+            for name, mask in left_out.items():
+                mask[plane.index[:2]] |= getattr(screening, name)
+        if (moving := left_out["moving"]).mean() < _NEGLIGIBLE_SHARE:
+            break
     return _Measured(series, statistics, curves, left_out)
 
 
 def _keep_lit(gathered: _Gathered, measured: _Measured) -> None:
     def merit(one: _Measured) -> tuple[bool, int, float]:
-        unclipped = one.left_out["clipped"].mean() < 0.02
+        unclipped = one.left_out["clipped"].mean() < _MOST_CLIPPED_FLAT
         return bool(unclipped), len(one.series.frames), float(np.nanmean(one.statistics.mean))
 
     def interest(one: _Measured) -> tuple[object, ...]:
@@ -192,14 +198,14 @@ def _check_still(measured: _Measured) -> None:
     """Refuse frames whose changes are mostly the scene's, and so shared between neighbours."""
     series, moving = measured.series, measured.left_out["moving"]
     usable = ~(moving | measured.left_out["clipped"])
-    # Pixels two apart have one colour in a mosaic, and next to no noise in common otherwise.
-    pairs = usable[2:, 2:] & usable[:-2, :-2]
+    # Pixels two rows apart have one colour in a mosaic, and next to no noise in common otherwise.
+    pairs = usable[2:] & usable[:-2]
     shared = False
     if pairs.mean() > 0.05:
         ends = [series.read(series.frames[index])[..., 0].astype(float) for index in (0, -1)]
         change = ends[1] - ends[0]
-        own = np.nanmean((change[2:, 2:] - change[:-2, :-2])[pairs] ** 2) / 4
-        shared = own < 0.5 * np.nanmean(measured.statistics.variance[..., 0][usable])
+        own = np.nanmean((change[2:] - change[:-2])[pairs] ** 2) / 4
+        shared = own < 0.7 * np.nanmean(measured.statistics.variance[..., 0][usable])
     if shared or moving.mean() > _MOST_MOVING_SHARE:
         raise InputError(
             f"most of the picture moves between {series.frames[0]} and {series.frames[-1]}. "
@@ -243,7 +249,7 @@ def _fixed_pattern(gathered: _Gathered, fits: Sequence[LineFit], bayer: str | No
         darks[dark.series.exposure_us] = counts
         defects |= hot | dark.left_out["erratic"]
     flat = gathered.flat
-    if flat is None or flat.left_out["clipped"].mean() >= 0.02:
+    if flat is None or flat.left_out["clipped"].mean() >= _MOST_CLIPPED_FLAT:
         return FixedPattern(darks, None, defects)
     nearest_us = min(darks, key=lambda us: abs((us or 0) - (flat.series.exposure_us or 0)))
     unlit = darks[nearest_us].copy()
@@ -262,7 +268,7 @@ def _warnings(gathered: _Gathered, fits: Sequence[LineFit], bayer: str | None) -
     ]
     if gathered.flat and not gathered.darks:
         found.append("a response map needs dark frames as well as flat ones. Record both.")
-    elif gathered.flat and gathered.flat.left_out["clipped"].mean() >= 0.02:
+    elif gathered.flat and gathered.flat.left_out["clipped"].mean() >= _MOST_CLIPPED_FLAT:
         found.append("the flat frames are clipped, so there is no response map. Expose them less.")
     if gathered.darks and gathered.darks[0].statistics.floored.mean() > 0.01:
         found.append("the dark frames are cut off at 0. Raise the camera's black level.")

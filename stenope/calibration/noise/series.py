@@ -1,7 +1,7 @@
 """Each pixel's mean and variance over a series of frames, free of flicker, drift and shake."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import cv2
@@ -96,26 +96,48 @@ def find_levels(frames: Iterable[np.ndarray], white_level: float | None = None) 
     return Levels(floor, top if piled else white_level, float(max(step, 0)))
 
 
-def measure_series(
-    series: Series, planes: Sequence[Plane], levels: Levels, shape: tuple[int, ...]
+def raw_statistics(series: Series, levels: Levels, shape: tuple[int, ...]) -> PixelStatistics:
+    """Read the frames once. The variance still holds every change of the scene."""
+    mean, squares, floored, saturated = (np.zeros(shape, np.float32) for _ in range(4))
+    brightness = []
+    for count, frame in enumerate(_checked_frames(series, shape), 1):
+        values = np.where(np.isfinite(frame), frame, np.nan).astype(np.float32)
+        change = values - mean
+        mean += change / count
+        squares += change * (values - mean)
+        if levels.floor is not None:
+            floored += frame == levels.floor
+        if levels.white is not None:
+            saturated += frame >= levels.white
+        brightness.append(np.nan_to_num(values).mean(dtype=np.float64))
+    variance = squares / (count - 1) if count > 1 else np.full(shape, np.nan, np.float32)
+    flicker = float(np.std(brightness))
+    return PixelStatistics(count, mean, variance, floored / count, saturated / count, flicker)
+
+
+def steadied(
+    series: Series, raw: PixelStatistics, planes: Sequence[Plane], moving: np.ndarray
 ) -> PixelStatistics:
-    """Read the frames twice: for the mean, then for what is left of each once it is fitted."""
-    count = len(series.frames)
-    first = _first_pass(_checked_frames(series, shape), shape, levels)
-    if count < 2:
-        return first
-    unclipped = (first.floored == 0) & (first.saturated == 0) & np.isfinite(first.mean)
+    """Read the frames again, for the variance that flicker, drift and shake do not explain.
+
+    Args:
+        moving: (row, column) mask of the pixels that must have no say in the explanation.
+    """
+    if raw.frame_count < 2:
+        return raw
+    usable = (raw.floored == 0) & (raw.saturated == 0) & np.isfinite(raw.mean) & ~moving[..., None]
     fits = [
-        _SceneFit(first.mean[plane.index], first.variance[plane.index], unclipped[plane.index])
+        _SceneFit(raw.mean[plane.index], raw.variance[plane.index], usable[plane.index])
         for plane in planes
     ]
     for name in series.frames:
-        deviation = series.read(name) - first.mean
+        deviation = series.read(name) - raw.mean
         for plane, fit in zip(planes, fits, strict=True):
             fit.add(deviation[plane.index])
+    variance = np.empty_like(raw.variance)
     for plane, fit in zip(planes, fits, strict=True):
-        first.variance[plane.index] = fit.squares() / (count - 1)
-    return first
+        variance[plane.index] = fit.squares() / (raw.frame_count - 1)
+    return replace(raw, variance=variance)
 
 
 def _checked_frames(series: Series, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
@@ -135,26 +157,6 @@ def _checked_frames(series: Series, shape: tuple[int, ...]) -> Iterator[np.ndarr
                 "or record again with a tool that saves each exposure once."
             )
         yield frame
-
-
-def _first_pass(
-    frames: Iterable[np.ndarray], shape: tuple[int, ...], levels: Levels
-) -> PixelStatistics:
-    mean, squares, floored, saturated = (np.zeros(shape, np.float32) for _ in range(4))
-    brightness = []
-    for count, frame in enumerate(frames, 1):
-        values = np.where(np.isfinite(frame), frame, np.nan).astype(np.float32)
-        change = values - mean
-        mean += change / count
-        squares += change * (values - mean)
-        if levels.floor is not None:
-            floored += frame == levels.floor
-        if levels.white is not None:
-            saturated += frame >= levels.white
-        brightness.append(np.nan_to_num(values).mean(dtype=np.float64))
-    variance = squares / (count - 1) if count > 1 else np.full(shape, np.nan, np.float32)
-    flicker = float(np.std(brightness))
-    return PixelStatistics(count, mean, variance, floored / count, saturated / count, flicker)
 
 
 class _SceneFit:

@@ -18,13 +18,17 @@ from stenope.calibration.poses import colmap_process, pictures
 from stenope.calibration.poses.placing import pinhole
 from stenope.calibration.poses.solution import Station
 from stenope.imaging.bundle import lens_of
+from stenope.imaging.compiled import thread_count
 from stenope.model.errors import InputError, MissingExtraError
 from stenope.model.progress import Progress
 
 GUESSED_FOCAL_SHARE = 1.2
 
 _LONGEST_SIDE_PX = 1600
-_FEATURE_COUNT = 3000
+_FEATURE_COUNTS = (1200, 6000)
+_PIXELS_PER_FEATURE = 150
+_FEATURES_IN_ALL = 80_000
+_MOST_THREADS = 8
 _POLL_S = 0.25
 _TYPICAL_S_PER_VIEW = 1.0
 
@@ -94,10 +98,13 @@ def _write_job(
         lens = lenses.setdefault(station.device, _colmap_lens(station, factor) | {"images": []})
         lens["images"].append(f"{index:05d}.png")
         factors.append(factor)
+    # Matching takes the square of the features in all, so many views get fewer each.
+    feature_count = min(picture.size // _PIXELS_PER_FEATURE, _FEATURES_IN_ALL // len(stations))
     job = {
+        "feature_count": int(np.clip(feature_count, *_FEATURE_COUNTS)),
         "lenses": list(lenses.values()),
         "fit_lenses": any(station.lens is None for station in stations),
-        "feature_count": _FEATURE_COUNT,
+        "threads": min(thread_count(), _MOST_THREADS),
     }
     (folder / colmap_process.JOB_FILE).write_text(json.dumps(job), encoding="utf-8")
     return np.array(factors, float)

@@ -27,18 +27,18 @@ def reconstruct(folder: Path) -> None:
     count = sum(len(lens["images"]) for lens in job["lenses"])
     pycolmap.set_random_seed(0)
 
-    # Threads would number the images, and draw the samples, in an order of their own.
-    extraction = pycolmap.FeatureExtractionOptions(num_threads=1, use_gpu=False)
-    extraction.sift.max_num_features = job["feature_count"]
-    extraction.sift.peak_threshold = 0.004
+    # Imported first, the images are numbered in order, whichever thread then reads them.
+    pycolmap.Database.open(database).close()
     for lens in job["lenses"]:
         reader = pycolmap.ImageReaderOptions(
             camera_model=lens["model"], camera_params=",".join(map(str, lens["params"]))
         )
-        pycolmap.extract_features(
-            database, images, lens["images"], pycolmap.CameraMode.SINGLE, reader, extraction
-        )
-    matching = pycolmap.FeatureMatchingOptions(num_threads=1, use_gpu=False)
+        pycolmap.import_images(database, images, pycolmap.CameraMode.SINGLE, lens["images"], reader)
+    extraction = pycolmap.FeatureExtractionOptions(num_threads=job["threads"], use_gpu=False)
+    extraction.sift.max_num_features = job["feature_count"]
+    extraction.sift.peak_threshold = 0.004
+    pycolmap.extract_features(database, images, extraction_options=extraction)
+    matching = pycolmap.FeatureMatchingOptions(num_threads=job["threads"], use_gpu=False)
     verification = pycolmap.TwoViewGeometryOptions(detect_watermark=False)
     verification.ransac.random_seed = 0
     match = pycolmap.match_exhaustive if count <= _MOST_EXHAUSTIVE else pycolmap.match_sequential
@@ -49,8 +49,9 @@ def reconstruct(folder: Path) -> None:
         options = _mapping_options(pycolmap, job["fit_lenses"], *angles_deg)
         (output := folder / f"models-{attempt}").mkdir()
         models = pycolmap.incremental_mapping(database, images, output, options).values()
+        before = best.num_reg_images() if best else 0
         best = max(filter(None, [best, *models]), key=lambda m: m.num_reg_images(), default=None)
-        if best and best.num_reg_images() >= 0.9 * count:
+        if best and best.num_reg_images() in (count, before):
             break
     if best and best.num_points3D():
         np.savez(folder / RESULT_FILE, **_arrays(best))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stenope.calibration.poses.placing import Placement, Sightings, first_lens, place
+from stenope.calibration.poses.placing import Placement, Sightings, first_lens, listed, place
 from stenope.calibration.poses.solution import Solution, Station, ViewFit, fit_rail, rides_rail
 from stenope.imaging.bundle import (
     Bundle,
@@ -77,10 +77,19 @@ def solve_board(
     bundle, whole = _start(sighted, placement, lenses, board, on_rail, fisheye)
 
     progress("Adjusting the bundle", 0.2)
-    bundle, problem = _without_outliers(bundle, whole)
-    bundle, problem = _with_plain_lenses(bundle, problem)
-    deviations = lens_deviations(bundle, problem.seen, problem.free)[:, 0]
-    warnings = _judge(bundle, problem, deviations, on_rail)
+    try:
+        bundle, problem = _with_plain_lenses(*_without_outliers(bundle, whole))
+        deviations = lens_deviations(bundle, problem.seen, problem.free)[:, 0]
+        warnings = _judge(bundle, problem, deviations, on_rail)
+    except InputError as error:
+        if not placement.out_of_step:
+            raise
+        others = [one.name for one in sighted if one.name not in placement.out_of_step]
+        raise InputError(
+            f"{listed(placement.out_of_step)} saw the board elsewhere than {listed(others)} did at "
+            "the same instants. Trigger the cameras together or hold the board still, keep the "
+            "cameras fixed, and give the pictures of one instant the same name."
+        ) from error
     progress("Trying pictures held out", 0.7)
     solution = _solution(bundle, problem, stations, on_rail)
     return replace(
@@ -160,8 +169,8 @@ def _start(
 
 def _without_outliers(bundle: Bundle, problem: _Problem) -> tuple[Bundle, _Problem]:
     """Set aside the pictures, and the lone corners, that a robust fit leaves far off."""
-    bundle = adjust(bundle, problem.seen, problem.free, outlier_px=3.0, tolerance=1e-3)
-    bundle = adjust(bundle, problem.seen, problem.free, outlier_px=1.0, tolerance=1e-3)
+    bundle = adjust(bundle, problem.seen, problem.free, outlier_px=3.0, rounds=25, tolerance=1e-3)
+    bundle = adjust(bundle, problem.seen, problem.free, outlier_px=1.0, rounds=25, tolerance=1e-3)
     errors = np.linalg.norm(residuals(bundle, problem.seen), axis=1)
     lens = bundle.lens_of_camera[problem.seen.camera]
     typical = np.array([np.median(errors[lens == index]) for index in range(len(bundle.lenses))])
@@ -170,7 +179,7 @@ def _without_outliers(bundle: Bundle, problem: _Problem) -> tuple[Bundle, _Probl
     good &= (np.bincount(picture, good) >= 0.75 * np.bincount(picture))[picture]
     for index, device in enumerate(problem.devices):
         if good[lens == index].mean() < 0.5:
-            raise _unfitting(device, rms_px(errors[lens == index, None]))
+            raise _unfitting(device, float(np.median(errors[lens == index])))
     problem = problem.keeping(good)
     return adjust(bundle, problem.seen, problem.free), problem
 

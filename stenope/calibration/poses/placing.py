@@ -15,7 +15,7 @@ LEAST_BOARDS = 3
 
 _MOST_START_BOARDS = 15
 _MOST_GUESSES = 12
-_AGREEING_SHARE = 0.15
+_AGREEING_SHARE = 0.06
 
 Sightings = Mapping[tuple[str, str], Corners]
 """A board's corners by (view, instant)."""
@@ -23,11 +23,16 @@ Sightings = Mapping[tuple[str, str], Corners]
 
 @dataclass(frozen=True, eq=False)
 class Placement:
-    """Poses in the first view's axes, and the sightings numbered so that they agree with them."""
+    """Poses in the first view's axes, and the sightings numbered so that they agree with them.
+
+    Attributes:
+        out_of_step: the views that mostly saw the board elsewhere than those before them did.
+    """
 
     cam_from_world: dict[str, np.ndarray]
     world_from_board: dict[str, np.ndarray]
     sightings: dict[tuple[str, str], Corners]
+    out_of_step: list[str]
 
 
 def first_lens(
@@ -80,7 +85,7 @@ def place(sightings: Sightings, lenses: Mapping[str, Camera], board: Board) -> P
     options: dict[str, dict[str, list[np.ndarray]]] = {view: {} for view in lenses}
     for (view, instant), corners in sightings.items():
         options[view][instant] = _possible_poses(corners, lenses[view], board)
-    placement = Placement({}, {}, {})
+    placement = Placement({}, {}, {}, [])
     waiting = list(lenses)
     while waiting:
         shared = {view: options[view].keys() & placement.world_from_board for view in waiting}
@@ -151,7 +156,7 @@ def _agreed_pose(
             for guess in guesses
         ]
     )
-    costs = np.minimum(gaps, 2 * _AGREEING_SHARE).mean(axis=1)
+    costs = np.minimum(gaps, 4 * _AGREEING_SHARE).mean(axis=1)
     # Where the instants cannot tell, trust the squares' colours, then that cameras stand upright.
     tied = np.flatnonzero(costs <= 2 * costs.min() + 0.005)
     if sum(board.corners) % 2 and np.any(tied % len(board.symmetries) == 0):
@@ -159,10 +164,6 @@ def _agreed_pose(
     upright = np.array([guesses[index][1, 1] for index in tied])
     tied = tied[upright > upright.max() - 0.5]
     best = tied[np.argmin(costs[tied])]
-    if np.mean(gaps[best] < 2 * _AGREEING_SHARE) <= 0.5 and len(sample) > 2:
-        raise InputError(
-            f"{view} does not see the board where {listed(list(placement.cam_from_world))} saw it "
-            "at the same instants. Trigger the cameras together or hold the board still, keep "
-            "the cameras fixed, and give pictures of one instant the same name."
-        )
+    if np.mean(gaps[best] < _AGREEING_SHARE) <= 0.5:
+        placement.out_of_step.append(view)
     return guesses[best]

@@ -79,7 +79,7 @@ def _local_maps(places: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, np.
 
 
 def _with_gradients(grey: np.ndarray, half_step_px: float) -> np.ndarray:
-    """(row, column, 3) values and slopes, smooth enough for interpolation and for sparse samples."""
+    """(row, column, 3) values and slopes, smooth enough to be sampled sparsely."""
     smooth = cv2.GaussianBlur(grey, (0, 0), max(1.5 * half_step_px, 0.8))
     slopes = (cv2.Sobel(smooth, -1, *order, ksize=1, scale=0.5) for order in ((1, 0), (0, 1)))
     return np.dstack([smooth, *slopes])

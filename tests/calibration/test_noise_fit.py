@@ -1,0 +1,217 @@
+import tracemalloc
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from stenope.calibration.noise.correction import remove_pattern
+from stenope.calibration.noise.sensor import calibrate_sensor
+from stenope.calibration.noise.series import Series
+from stenope.model.errors import InputError
+from stenope.simulation.sensor import Sensor
+from tests.calibration.stills import SHAPE, darks, ramp, record, series
+
+SENSOR = Sensor(layout="mono", counts_per_electron=0.5, read_noise_e=6)
+
+
+def assert_planted(noise, sensor, kappa_within=0.02, tau_within=0.05):
+    planted = sensor.noise_model()
+    assert noise.kappa == pytest.approx(planted.kappa, rel=kappa_within)
+    assert noise.tau2**0.5 == pytest.approx(planted.tau2**0.5, rel=tau_within)
+
+
+def fit(frames, sensor=SENSOR, **options):
+    found = calibrate_sensor([series(frames)], black_level=sensor.black_level, **options)
+    return found.fits[0].noise
+
+
+@pytest.mark.parametrize("patch_e", [0, 1500, 6000, 20_000])
+@pytest.mark.parametrize("speed_px", [0.3, 2])
+def test_flicker_a_moving_patch_and_clipping_leave_the_fit_alone(patch_e, speed_px):
+    sensor, frames = replace(SENSOR, flicker=0.02), []
+    for frame in range(50):
+        light, left = ramp(10_000), int(frame * speed_px)
+        light[30:55, left : left + 25] = patch_e
+        frames.append(sensor.expose(light, frame=frame))
+    assert_planted(fit(frames), sensor, kappa_within=0.01)
+
+
+def test_drift_shake_and_rolling_flicker_are_taken_out():
+    rng = np.random.default_rng(0)
+    detail = cv2.GaussianBlur(rng.normal(size=SHAPE), (0, 0), 2)
+    scene, frames = (ramp(4000)[..., 0] * (1 + detail)).astype(np.float32), []
+    for frame in range(40):
+        shift = np.column_stack([np.eye(2), rng.normal(0, 0.1, 2)])
+        shaken = cv2.warpAffine(scene, shift, SHAPE[::-1], borderMode=cv2.BORDER_REPLICATE)
+        bands = 1 + 0.02 * np.sin(np.arange(SHAPE[0]) / 25 + rng.uniform(0, 7))[:, None]
+        warming = replace(SENSOR, black_level=125 + 6 * frame / 39)
+        frames.append(warming.expose((shaken * bands * (1 + frame / 800))[..., None], frame=frame))
+    assert_planted(fit(frames), SENSOR)
+
+
+@settings(max_examples=12)
+@given(
+    kappa=st.floats(0.3, 8), read_e=st.floats(3, 15), count=st.integers(6, 20), rough=st.booleans()
+)
+def test_any_linear_sensor_is_recovered(kappa, read_e, count, rough):
+    sensor = Sensor(layout="mono", counts_per_electron=kappa, read_noise_e=read_e, black_level=500)
+    light = ramp(4000 / kappa)
+    if rough:
+        light = np.random.default_rng(1).permutation(light.ravel()).reshape(light.shape)
+    found = calibrate_sensor([series(record(sensor, light, count)), darks(sensor)])
+    assert_planted(found.fits[0].noise, sensor, kappa_within=0.03)
+    assert found.fits[0].noise.black_level == pytest.approx(500, abs=0.1 + 0.02 * kappa * read_e)
+
+
+def test_intervals_hold_the_truth_and_are_no_wider_than_need_be():
+    planted, hits = SENSOR.noise_model(), 0
+    for seed in range(12):
+        noise = fit(record(replace(SENSOR, seed=seed), ramp(6000), 8))
+        hits += noise.kappa_interval[0] < planted.kappa < noise.kappa_interval[1]
+        hits += noise.tau2_interval[0] < planted.tau2 < noise.tau2_interval[1]
+        assert np.ptp(noise.kappa_interval) < 0.04 * planted.kappa
+    assert hits >= 20
+
+
+def test_without_a_black_level_tau2_is_the_intercept():
+    (line,) = calibrate_sensor([series(record(SENSOR, ramp(6000), 30))]).fits
+    planted = SENSOR.noise_model()
+    assert line.noise.black_level is None
+    assert line.noise.tau2 == pytest.approx(planted.tau2 - planted.kappa * 128, abs=1.5)
+    black, variance = line.noise.dark_point()
+    assert variance > 0 and variance + line.noise.kappa * (1128 - black) == pytest.approx(509, 0.02)
+
+
+@pytest.mark.parametrize("layout", ["rgb", "GRBG"])
+def test_each_colour_has_its_own_line(layout):
+    sensor, balance = replace(SENSOR, layout=layout), np.array([2.0, 1.0, 1.5])
+    gains = balance if layout == "rgb" else np.tile([[1, 2], [1.5, 1]], (48, 64))[..., None]
+    frames = [(frame - 128.0) * gains + 128 for frame in record(sensor, ramp(3000), 30)]
+    bayer = None if layout == "rgb" else layout
+    found = calibrate_sensor([series(frames)], bayer=bayer, black_level=128)
+    assert [line.noise.channel for line in found.fits] == ["R", "G", "B"]
+    assert [line.noise.kappa for line in found.fits] == pytest.approx(0.5 * balance, rel=0.025)
+
+
+@pytest.mark.parametrize("black_level", [0, 1, 4.0, 4.5])
+def test_eight_bits_with_noise_under_a_count(black_level):
+    sensor = Sensor(8, "mono", 0.02, read_noise_e=7, black_level=black_level)
+    found = calibrate_sensor([series(record(sensor, ramp(14_000), 30)), darks(sensor)])
+    noise = found.fits[0].noise
+    assert_planted(noise, sensor, kappa_within=0.03, tau_within=0.2)
+    assert noise.black_level == pytest.approx(black_level, abs=0.1)
+
+
+def test_darks_cut_off_at_zero_still_give_the_black_level():
+    sensor = replace(SENSOR, black_level=2)
+    found = calibrate_sensor([series(record(sensor, ramp(6000), 30)), darks(sensor)])
+    assert found.fits[0].noise.black_level == pytest.approx(2, abs=0.15)
+    assert_planted(found.fits[0].noise, sensor, tau_within=0.08)
+    assert "cut off at 0" in found.warnings[0]
+
+
+def test_twelve_bits_in_sixteen_keep_their_own_counts():
+    found = calibrate_sensor([series([16 * one for one in record(SENSOR, ramp(10_000), 20)])])
+    assert found.fits[0].noise.kappa == pytest.approx(8, rel=0.02)
+    assert found.levels.white == 65520
+
+
+def test_wells_that_fill_before_the_converter_are_left_out():
+    wells = np.random.default_rng(0).normal(3000, 30, (*SHAPE, 1)).round()
+    assert_planted(fit([np.minimum(one, wells) for one in record(SENSOR, ramp(8000), 30)]), SENSOR)
+
+
+def test_a_mild_bend_is_fitted_below_its_knee_and_reported():
+    def shoulder(frame):
+        return frame - 3e-5 * np.maximum(frame - 2200.0, 0) ** 2
+
+    frames = [shoulder(one) for one in record(SENSOR, ramp(7500), 40)]
+    found = calibrate_sensor([series(frames)], black_level=128)
+    assert_planted(found.fits[0].noise, SENSOR)
+    assert -0.2 < found.fits[0].noise.bend < -0.1
+    assert "bends by" in found.warnings[0]
+
+
+@pytest.mark.parametrize("gamma", [2.2, 1.8, 0.45])
+@pytest.mark.parametrize("bits", [8, 12])
+@pytest.mark.parametrize("with_darks", [False, True])
+def test_gamma_is_refused(gamma, bits, with_darks):
+    sensor = Sensor(bits, "mono", 2**bits / 3000, black_level=2 ** (bits - 5), gamma=gamma)
+    with pytest.raises(InputError, match="gamma"):
+        calibrate_sensor([series(record(sensor, ramp(2700), 20))] + with_darks * [darks(sensor)])
+
+
+@pytest.mark.parametrize("light", [ramp(3000, 3000), ramp(3000, 2700), ramp(0), ramp(9e4, 9e4)])
+def test_too_little_range_is_refused(light):
+    with pytest.raises(InputError, match="too little range"):
+        calibrate_sensor([series(record(SENSOR, light, 20))])
+
+
+def test_a_flat_field_and_darks_are_range_enough():
+    found = calibrate_sensor([series(record(SENSOR, ramp(3000, 3000), 20)), darks(SENSOR)])
+    assert_planted(found.fits[0].noise, SENSOR)
+
+
+def test_duplicates_are_refused_by_name():
+    frames = record(SENSOR, ramp(3000), 8)
+    with pytest.raises(InputError, match="frame8 is a duplicate of frame3"):
+        fit([*frames, frames[3]])
+
+
+@pytest.mark.parametrize("blur_px", [1.5, 4])
+def test_a_moving_camera_is_refused(blur_px):
+    detail = cv2.GaussianBlur(np.random.default_rng(0).random(SHAPE), (0, 0), blur_px)
+    light = cv2.normalize(detail, None, 0, 6000, cv2.NORM_MINMAX)[..., None]
+    with pytest.raises(InputError, match="moves"):
+        fit([SENSOR.expose(np.roll(light, 3 * frame, 1), frame=frame) for frame in range(9)])
+
+
+def test_darks_with_the_cap_off_are_refused():
+    lit = series(record(SENSOR, ramp(900, 900), 5), "dark")
+    with pytest.raises(InputError, match="lens capped"):
+        calibrate_sensor([series(record(SENSOR, ramp(3000), 10)), lit])
+
+
+def test_maps_take_the_fixed_pattern_out_and_leave_the_vignetting():
+    flaws = {"offset_pattern_e": 8, "response_pattern": 0.02, "hot_pixel_share": 0.005}
+    sensor = replace(SENSOR, vignetting=0.3, **flaws)
+    flats = series(record(sensor, ramp(5000, 5000), 20, first=500), "flat")
+    found = calibrate_sensor([series(record(sensor, ramp(6000), 20)), darks(sensor, 20), flats])
+    assert_planted(found.fits[0].noise, sensor)
+    pattern, hot = found.pattern, sensor.hot_pixels(SHAPE)
+    assert pattern.defects[~hot].sum() <= 2 and pattern.defects[hot].mean() > 0.7
+
+    mean = np.mean(record(sensor, ramp(2000), 200, first=2000), axis=0)
+    maps = pattern.darks[None], pattern.response, pattern.defects
+    corrected = remove_pattern(mean, sensor.noise_model(), *maps)
+    before, after = (np.std(one - sensor.expected(ramp(2000))) for one in (mean, corrected))
+    assert after < 0.25 * before
+
+
+def test_a_flawless_sensor_gets_maps_that_add_no_noise():
+    found = calibrate_sensor([series(record(SENSOR, ramp(6000), 10)), darks(SENSOR, 4)])
+    assert found.pattern.darks[None].std() < 0.1 * SENSOR.noise_model().tau2 ** 0.5
+    assert not found.pattern.defects.any()
+
+
+def test_a_scene_given_as_a_flat_is_refused():
+    light = ramp(5000, 3000) * np.random.default_rng(0).uniform(0.5, 1, (*SHAPE, 1))
+    with pytest.raises(InputError, match="not flat"):
+        calibrate_sensor([series(record(SENSOR, light, 5), "flat"), darks(SENSOR)])
+
+
+def test_memory_does_not_grow_with_the_frames():
+    def peak_bytes(count):
+        def read(name):
+            return SENSOR.expose(ramp(6000), frame=int(name))
+
+        tracemalloc.start()
+        calibrate_sensor([Series("still", [str(frame) for frame in range(count)], read)])
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
+
+    assert peak_bytes(100) < 1.1 * peak_bytes(10)

@@ -1,0 +1,91 @@
+import importlib.util
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from stenope.calibration.poses.from_rail import solve_rail
+from stenope.calibration.poses.pictures import grey_of
+from stenope.calibration.poses.solution import Station
+from stenope.formats.cameras import read_cameras
+from stenope.formats.images import write_tiff
+from stenope.model.errors import InputError
+from stenope.simulation.cameras import pinhole
+from stenope.simulation.render import render
+from stenope.simulation.sensor import Sensor
+from stenope.simulation.still_life import still_life
+
+SIZE_PX = (280, 210)
+needs_colmap = pytest.mark.skipif(not importlib.util.find_spec("pycolmap"), reason="no pycolmap")
+
+
+def shot(camera, electrons, frame):
+    sensor = Sensor(layout="mono", hot_pixel_share=0.002)
+    return sensor.expose(electrons * render(still_life(), camera).image, 24 - electrons / 50, frame)
+
+
+@pytest.mark.parametrize("direction", [(1, 0, 0), (-0.8, 0.48, 0.36)])
+def test_a_dark_rails_readings_and_pictures_give_its_direction(direction):
+    lens, readings_m = pinhole(SIZE_PX), 0.3 + 0.012 * np.arange(9)
+    stations = [Station(str(i), "cam", SIZE_PX, at, lens) for i, at in enumerate(readings_m)]
+    greys = {
+        str(i): grey_of(shot(pinhole(SIZE_PX, (at - 0.35) * np.array(direction)), 40, i))
+        for i, at in enumerate(readings_m)
+    }
+    solution = solve_rail(stations, greys.get)
+    assert np.degrees(np.arccos(solution.rail.direction_world @ direction)) < 1
+    assert solution.metric and solution.baselines()[0][2] == pytest.approx(0.012)
+    assert 1.1 < np.median(solution.points_world[:, 2] - 0.35 * direction[2]) < 2.1
+
+    (warning,) = solve_rail([replace(one, lens=None) for one in stations], greys.get).warnings
+    assert "cannot show the focal length" in warning
+
+
+@pytest.mark.parametrize("electrons", [0, 40])
+def test_a_rail_that_shows_no_motion_is_refused(electrons):
+    stations = [Station(str(stop), "cam", SIZE_PX, 0.01 * stop) for stop in range(5)]
+    with pytest.raises(InputError, match="cam: too little of the scene"):
+        solve_rail(stations, lambda name: grey_of(shot(pinhole(SIZE_PX), electrons, int(name))))
+
+
+@needs_colmap
+def test_a_hand_held_walk_gives_poses_and_a_focal_length(stenope, tmp_path):
+    rng, planted = np.random.default_rng(0), {}
+    for index, x in enumerate(np.linspace(-0.3, 0.3, 5)):
+        centre, target = rng.normal((x, 0, 0), 0.05), rng.normal((0, 0, 1.5), 0.08)
+        planted[f"walk{index}"] = camera = pinhole(SIZE_PX, centre, target, focal_px=270)
+        write_tiff(tmp_path / "in" / f"walk{index}.tiff", shot(camera, 500, index))
+    write_tiff(tmp_path / "in" / "walk9.tiff", shot(camera, 0, 9))
+
+    outcome = stenope("calibrate", "poses", tmp_path / "in", "-o", tmp_path / "c.yaml", "--json")
+    found = outcome.json
+    assert [camera["name"] for camera in found["cameras"]] == list(planted)
+    assert found["unplaced"] == ["walk9"] and "walk9 could not be placed" in outcome.err
+    assert found["scale"] == "arbitrary" and "scale is arbitrary" in outcome.err
+    cameras = read_cameras(tmp_path / "c.yaml")
+    assert cameras["walk0"].intrinsics[0, 0] == pytest.approx(270, rel=0.02)
+    offsets = [
+        Rotation.from_matrix(cameras[name].cam_from_world[:3, :3].T @ one.cam_from_world[:3, :3])
+        for name, one in planted.items()
+    ]
+    assert max(np.degrees((a.inv() * b).magnitude()) for a, b in pairwise(offsets)) < 0.2
+    assert "walk0.tiff" in (tmp_path / "c.colmap" / "images.txt").read_text()
+
+
+@needs_colmap
+def test_views_with_nothing_in_common_are_refused(stenope, tmp_path):
+    for index in range(2):
+        write_tiff(tmp_path / "in" / f"v{index}.tiff", shot(pinhole((64, 64)), 0, index))
+    outcome = stenope("calibrate", "poses", tmp_path / "in", "-o", tmp_path / "c.yaml")
+    assert outcome.status == 2 and "No two of v0, v1" in outcome.err
+    assert [path.name for path in tmp_path.iterdir()] == ["in"]
+
+
+def test_without_pycolmap_the_install_command_is_given(stenope, tmp_path, monkeypatch):
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    for index in range(2):
+        write_tiff(tmp_path / "in" / f"v{index}.tiff", np.zeros((64, 64), np.uint8))
+    outcome = stenope("calibrate", "poses", tmp_path / "in", "-o", tmp_path / "c.yaml")
+    assert outcome.status == 2 and 'pip install ".[colmap]"' in outcome.err
