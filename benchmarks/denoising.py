@@ -47,13 +47,14 @@ def cost(bench: Bench) -> Table:
 
 @benchmark
 def photon_noise(bench: Bench) -> Table:
-    """PSNR with the thesis's Poisson noise, told and not told."""
+    """PSNR with the thesis's Poisson noise, told and not told, beside BM3D."""
+    peers.require(bench, bm3d=True)
     rows = []
     for name, kappa in PHOTON_NOISE.items():
         shot = load_scene(bench, name).noisy(kappa=kappa)
         told, blind = (denoise(bench, shot, blind=blind)[0] for blind in (False, True))
-        rows.append([name, kappa, shot.scene.score(shot.images), told, blind])
-    return Table(["Scene", "κ", "Noisy", "Told the noise", "Not told"], rows)
+        rows.append([name, kappa, told, blind, peers.bm3d_db(bench, shot, len(shot.images) // 2)])
+    return Table(["Scene", "κ", "Told the noise", "Not told", "BM3D, centre"], rows)
 
 
 @benchmark

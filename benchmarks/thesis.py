@@ -51,8 +51,9 @@ def experiments(bench: Bench) -> Table:
 
 @benchmark
 def view_count(bench: Bench) -> Table:
-    """PSNR and time of pca against the number of views, from 1 to 49."""
-    return by_view_count(bench, (256, 192), "--method", "pca")
+    """PSNR of pca against the number of views, from 1 to 49."""
+    table = by_view_count(bench, (256, 192), "--method", "pca")
+    return Table(table.header[:3], [row[:3] for row in table.rows], table.plot)
 
 
 @benchmark
@@ -134,7 +135,11 @@ def _wrong_shares(bench: Bench, name: str) -> dict[str, float]:
         for source, images in pictures.items()
     }
     found["The default method's own depth map"] = by_default[view].depth
-    return {
-        source: 1 - float(np.mean((np.abs(each - truth / _TRUTH_PER_PX) <= 1)[truth > 0]))
-        for source, each in found.items()
-    }
+    return {source: _wrong_share(each, truth) for source, each in found.items()}
+
+
+def _wrong_share(disparities: np.ndarray, truth: np.ndarray) -> float:
+    # Tsukuba's truth is in whole pixels, so an estimate is rounded to the truth's own steps.
+    step = int(np.gcd.reduce(truth.ravel()))
+    rounded = np.round(disparities * _TRUTH_PER_PX / step) * step
+    return 1 - float(np.mean((np.abs(rounded - truth) <= _TRUTH_PER_PX)[truth > 0]))

@@ -27,13 +27,12 @@ def require(bench: Bench, *, bm3d: bool = False, vbm3d: bool = False) -> None:
 
 
 def run_bm3d(bench: Bench, shot: Shot, view: int) -> tuple[float, Run]:
-    """Return the PSNR of BM3D on one view alone, which has Gaussian noise."""
+    """Return the PSNR of BM3D on one view alone, with photon noise stabilised."""
     with bench.passing_folder() as work:
         noisy, result = work / "noisy.tiff", work / "result.tiff"
         write_tiff(noisy, shot.images[view])
-        run = bench.process(
-            sys.executable, _HERE / "run_bm3d.py", _sigma(shot, view), noisy, result
-        )
+        noise = shot.noise.tau2, shot.noise.kappa
+        run = bench.process(sys.executable, _HERE / "run_bm3d.py", *noise, noisy, result)
         return psnr(read_image(result), shot.scene.images[view]), run
 
 
@@ -51,20 +50,16 @@ def bm3d_db(bench: Bench, shot: Shot, view: int) -> float:
 def run_vbm3d(bench: Bench, shot: Shot) -> tuple[Scores, Run]:
     """Score V-BM3D on the views as a film that winds through the grid, row by row."""
     names = shot.scene.names
+    sigma = math.sqrt(np.mean(shot.noise.variance(shot.scene.images), dtype=np.float64))
     if not shot.scene.cameras:
         places = dict(zip(names, grid_positions(names), strict=True))
         names = sorted(names, key=lambda name: _along_the_rows(*places[name]))
     with bench.passing_folder() as work:
         source, script = shot.write(work / "in"), _HERE / "run_vbm3d.py"
         frames = [source / f"{name}.tiff" for name in names]
-        run = bench.process(bench.peer_python, script, _sigma(shot, 0), work, *frames)
+        run = bench.process(bench.peer_python, script, sigma, work, *frames)
         return shot.scene.score_files(work), run
 
 
 def _along_the_rows(row: float, column: float) -> tuple[float, float]:
     return row, -column if row % 2 else column
-
-
-def _sigma(shot: Shot, view: int) -> float:
-    """The peers know one noise level: the root of the view's mean variance."""
-    return math.sqrt(np.mean(shot.noise.variance(shot.scene.images[view]), dtype=np.float64))

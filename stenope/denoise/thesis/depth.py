@@ -116,7 +116,7 @@ def _match_view(
     view = matcher.warp.reference
     result = np.full(matcher.warp.stack.sizes[view], np.nan, np.float32)
 
-    def match_tile(origin: tuple[int, int]) -> None:
+    def match_tile(origin: tuple[int, ...]) -> None:
         top, left = origin
         tile = result[top : top + _TILE_PX, left : left + _TILE_PX]
         rows, columns = range(top, top + tile.shape[0]), range(left, left + tile.shape[1])
@@ -158,7 +158,8 @@ def _likeliest(
     if coarse is None:
         return np.linspace(disparities[0], disparities[-1], MOST_TRIED)
     found = coarse[rows[0] // 2 : rows[-1] // 2 + 1, columns[0] // 2 : columns[-1] // 2 + 1]
-    votes, _ = np.histogram(found[np.isfinite(found)], len(disparities), disparities[[0, -1]])
+    limits = disparities[0], disparities[-1]
+    votes, _ = np.histogram(found[np.isfinite(found)], len(disparities), limits)
     votes = np.convolve(votes, [1, 2, 3, 4, 3, 2, 1], "same")
     return disparities[np.sort(np.argsort(-votes, kind="stable")[:MOST_TRIED])]
 

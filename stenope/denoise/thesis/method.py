@@ -39,7 +39,7 @@ def denoise_by_subspace(
     rounds = max(options.depth_samples, 1)
     start = _DEPTH_SHARE / rounds
     best = match_disparities(stack, geometry, options.patch_px, None, span(progress, 0, start))
-    totals = [np.zeros(view.image.shape, np.float32) for view in views]
+    totals: list[np.ndarray] = [np.zeros(view.image.shape, np.float32) for view in views]
     bounds = np.linspace(start, 1, rounds + 1)
     # Small products gain nothing from BLAS's threads, and their sums would depend on the count.
     with threadpool_limits(1, user_api="blas"):
@@ -74,7 +74,7 @@ def _denoise_groups(
     all, and the others add what it does not see: their borders, and what lies behind its edges.
     """
     aggregator, fitter = Aggregator(stack, options.patch_px), GroupFitter(stack, options)
-    order = _middle_first(stack, geometry)
+    order, step = _middle_first(stack, geometry), _TILES_PER_THREAD * thread_count()
     bounds = [0, *np.linspace(0.5 if len(order) > 1 else 1, 1, len(order))]
     for turn, view in enumerate(order):
         tiles = _reference_tiles(aggregator.cover(view), options)
@@ -84,15 +84,11 @@ def _denoise_groups(
             groups = find_groups(warp, disparities[warp.reference], references, options)
             return FitBatch([fitter.fit(group) for group in groups])
 
-        part, step = span(progress, bounds[turn], bounds[turn + 1]), _tiles_at_once()
+        part = span(progress, bounds[turn], bounds[turn + 1])
         for start in range(0, len(tiles), step):
             part("Denoising groups", start / len(tiles))
             aggregator.add(thread_map(fit_tile, tiles[start : start + step]))
     return aggregator
-
-
-def _tiles_at_once() -> int:
-    return _TILES_PER_THREAD * thread_count()
 
 
 def _middle_first(stack: Stack, geometry: Geometry) -> list[int]:
@@ -119,7 +115,7 @@ def _reference_tiles(cover: np.ndarray, options: SubspaceOptions) -> list[np.nda
     needed = np.argwhere(thinnest[np.ix_(rows, columns)] < ENOUGH_COVER * options.group_size)
     if not len(needed):
         return []
-    tile = np.ravel_multi_index(tuple(needed.T // _TILE_STRIDES), (len(rows), len(columns)))
+    tile = (needed // _TILE_STRIDES) @ [len(columns), 1]
     order = np.argsort(tile, kind="stable")
     corners = np.column_stack([rows[needed[order, 0]], columns[needed[order, 1]]])
     return np.split(corners, np.flatnonzero(np.diff(tile[order])) + 1)

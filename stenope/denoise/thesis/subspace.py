@@ -160,5 +160,5 @@ def _normalise(
                 noise += noisy[i]
                 patches[patch, i] = value
         scales[patch, 0] = 1 / root
-        all_energy, all_noise = all_energy + energy, all_noise + noise
+        all_energy, all_noise = all_energy + float(energy), all_noise + float(noise)
     return mean, sigma, scales, all_energy, all_noise
