@@ -4,7 +4,7 @@ import dataclasses
 import math
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -234,7 +234,9 @@ def _open_take(take: Take, given: DepthInput) -> DepthSeries:
     return DepthSeries(frames, reader, [take.folder], take.name)
 
 
-def _refuse_overrides(path: Path, kind: str, options: dict[str, object], given: DepthInput) -> None:
+def _refuse_overrides(
+    path: Path, kind: str, options: Mapping[str, object], given: DepthInput
+) -> None:
     if given.kind not in (None, kind):
         raise InputError(f"{path} holds {kind} depth, not {given.kind}. Leave out --depth-kind.")
     for option, value in options.items():
@@ -243,7 +245,7 @@ def _refuse_overrides(path: Path, kind: str, options: dict[str, object], given: 
 
 
 def _chosen(names: Sequence[str], wanted: str | None, where: Path) -> str:
-    if wanted in names:
+    if wanted and wanted in names:
         return wanted
     if len(names) == 1 and wanted is None:
         return names[0]

@@ -7,6 +7,10 @@ import numpy as np
 
 from stenope.model.errors import InputError
 
+# Whatever lies outside is some camera's mark for no measurement, such as the largest float.
+_DEPTHS_M = np.float32(1e-9), np.float32(1e6)
+_AMPLITUDES = np.float32(0), np.float32(1e15)
+
 
 @dataclass(frozen=True, eq=False)
 class DepthFrame:
@@ -28,7 +32,7 @@ class DepthFrame:
     def __post_init__(self) -> None:
         if self.depth_m.ndim != 2:
             raise InputError(f"A depth frame has rows and columns, not {self.depth_m.shape}.")
-        object.__setattr__(self, "depth_m", _or_nan(self.depth_m, self.depth_m > 0))
+        object.__setattr__(self, "depth_m", _or_nan(self.depth_m, *_DEPTHS_M))
         if self.amplitude is None:
             return
         if self.amplitude.shape != self.depth_m.shape:
@@ -36,7 +40,7 @@ class DepthFrame:
                 f"The amplitude's shape {self.amplitude.shape} differs from the depth's "
                 f"{self.depth_m.shape}. Give the amplitude that was recorded with this depth."
             )
-        object.__setattr__(self, "amplitude", _or_nan(self.amplitude, self.amplitude >= 0))
+        object.__setattr__(self, "amplitude", _or_nan(self.amplitude, *_AMPLITUDES))
 
     @property
     def range_per_depth(self) -> np.ndarray | float:
@@ -46,8 +50,8 @@ class DepthFrame:
         return np.sqrt(np.einsum("ijk,ijk->ij", self.rays, self.rays)).astype(np.float32)
 
 
-def _or_nan(values: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-    allowed = allowed & (values <= np.finfo(np.float32).max)
+def _or_nan(values: np.ndarray, least: np.float32, most: np.float32) -> np.ndarray:
+    allowed = (values >= least) & (values <= most)
     return np.where(allowed, values, np.float32(np.nan)).astype(np.float32)
 
 

@@ -138,7 +138,7 @@ def _noise_plot(cause: np.ndarray, deviation_mm: np.ndarray, label: str) -> Mark
     shown = shown[:: len(shown) // _DOTS + 1]
     series = [
         Series("Pixels", x[shown], y[shown], "dots", PALETTE[-1]),
-        Series("Median", *medians.T, colour=PALETTE[0]),
+        Series("Median", medians[:, 0], medians[:, 1], colour=PALETTE[0]),
     ]
     return plot(series, label, "Deviation of a frame, mm", y_from_zero=True)
 

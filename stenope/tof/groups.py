@@ -7,6 +7,7 @@ from stenope.imaging.compiled import inlined, kernel, thread_map
 from stenope.imaging.simd import (
     least,
     load16,
+    maximum,
     minimum,
     scratch,
     splat16,
@@ -140,10 +141,11 @@ def _find_group(
                 brighter -= planes[_SIGNAL, top + y, left + x]
                 total, squares = total + apart, squares + apart * apart
                 signal_squares += brighter * brighter
-        cost = (squares - total * total / _AREA) * (_AREA / variance) + outside + 1.0
-        cost += (
-            signal_squares * _SIGNAL_COST + (sideways + (first + row - top) ** 2) * _DISTANCE_COST
-        )
+        cost = (squares - total * total / _AREA) * (_AREA / variance)
+        cost += signal_squares * _SIGNAL_COST
+        cost += (sideways + (first + row - top) ** 2) * _DISTANCE_COST
+        # Positive and finite whatever the rounding, so that a whole group is always found.
+        cost = minimum(maximum(cost, 0.0), _NEVER / 2) + outside + 1.0
         store(costs, row * LANES, tagged(cost, lane + row * LANES))
 
     cheapest = np.float32(0)

@@ -29,6 +29,7 @@ _LOCAL_WINDOW = window(_LOCAL_RADIUS_PX, sigma_px=8, step_px=2)
 _PATTERN_SHARE = 0.25
 
 _OUTLIER_SIGMAS = 6.0
+_LEAST_NOISE = 1e-6
 _MOST_PHASE_NOISES = 1.2
 _WILD_SHARE_OF_RANGE = 0.1
 # Detail at two pixels over detail at one, and the factor on the noise: about its square.
@@ -94,7 +95,8 @@ def measure(range_m: np.ndarray, amplitude: np.ndarray | None, wrap_m: float) ->
     # Amplitude and phase are one noisy vector's length and angle, so they share a relative error.
     # Whatever is rougher than that is texture.
     phase_noise = noise_m * np.float32(2 * np.pi / (wrap_m or range_m.max()))
-    signal_noise = np.minimum(signal_noise, _MOST_PHASE_NOISES * phase_noise)
+    signal_noise = np.minimum(signal_noise, _MOST_PHASE_NOISES * phase_noise).clip(_LEAST_NOISE)
+    noise_m = np.maximum(noise_m, _LEAST_NOISE * range_m)
     return Measurement(range_m, valid, wrap_m, signal, power, dark, noise_m, signal_noise)
 
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from stenope.tof.noise import Measurement
-from stenope.tof.wrap import wrapped
+from stenope.tof.wrap import on_circle, wrapped
 
 _PIXEL_SIGMAS = 4.0
 _CHANGE_SIGMAS = 3.5
@@ -50,7 +50,7 @@ def merge_still(
         signal_change += np.where(still, np.nan_to_num(brighter), 0)
     return dataclasses.replace(
         measured,
-        range_m=measured.range_m + change_m / counts,
+        range_m=on_circle(measured.range_m + change_m / counts, measured.wrap_m),
         signal=measured.signal + signal_change / counts,
         noise_m=measured.noise_m / np.sqrt(counts),
         signal_noise=measured.signal_noise / np.sqrt(counts),

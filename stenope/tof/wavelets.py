@@ -74,7 +74,8 @@ def _filter_levels(
 ) -> tuple[np.ndarray, np.ndarray]:
     # Squared filters carry each pixel's variance to the coefficients that it falls in.
     squared = pywt.Wavelet(filter_bank=np.square(wavelet.filter_bank))
-    shapes, bands = [], []
+    shapes = []
+    bands: list[tuple[np.ndarray, np.ndarray]] = []
     for _ in range(_LEVELS):
         shapes.append(pair.shape)
         (pair, details), (variance, variances) = thread_map(

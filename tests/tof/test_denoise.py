@@ -119,7 +119,7 @@ def test_holes_stay_holes_with_no_halo_whatever_marks_them(method):
     holes[8:20, 60:72] = holes[28:31, 38:41] = holes[50, ::7] = True
     first, *others = (
         filtered(DepthFrame(np.where(holes, mark, frame.depth_m), frame.amplitude), method)
-        for mark in (0.0, -1.0, np.nan, np.inf)
+        for mark in (0.0, -1.0, np.nan, np.inf, 3.4e38)
     )
     assert all(np.array_equal(first, other, equal_nan=True) for other in others)
     assert np.array_equal(np.isnan(first), holes)
@@ -177,8 +177,9 @@ def test_tiles_leave_no_seam(monkeypatch):
 
 
 @every_method
-def test_a_frame_without_noise_is_left_alone(method):
-    assert np.abs(filtered(DepthFrame(ROOM_M, PAINT), method) - ROOM_M).max() < 1e-4
+@pytest.mark.parametrize("true_m", [ROOM_M, 1000 * ROOM_M.round(1)], ids=["slope", "terraces"])
+def test_a_frame_without_noise_is_left_alone(method, true_m):
+    assert np.abs(filtered(DepthFrame(true_m, PAINT), method) / true_m - 1).max() < 5e-5
 
 
 @given(

@@ -158,7 +158,7 @@ def _figures(receipts: Mapping[str, Receipt]) -> dict[str, Any]:
     """Return each frame's figures, and their means over the frames that have them."""
     frames = [{"name": name, **receipt.figures} for name, receipt in receipts.items()]
     means: dict[str, Any] = {}
-    for key in list(max(frames, key=len))[1:]:
+    for key in dict.fromkeys(key for receipt in receipts.values() for key in receipt.figures):
         values = [frame[key] for frame in frames if frame.get(key) is not None]
         means[key] = sum(values) / len(values) if values else None
     return means | {"frames": frames}
