@@ -1,1 +1,1 @@
-"""The operator's live page: a thin front end over the workflows."""
+"""The operator's live page: a thin front end over ``workflows.live``."""

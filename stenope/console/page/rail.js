@@ -1,0 +1,40 @@
+// The rail: where its carriage is, jogging, and a manual rail's questions.
+
+import { $, $$, redraw, setText, shape } from "./dom.js";
+import { on, post } from "./server.js";
+
+function track({ stops_mm, limits_mm, position_mm }) {
+  const known = [...stops_mm, ...limits_mm, position_mm].filter((mm) => mm != null);
+  const [low, high] = [Math.min(...known), Math.max(...known)];
+  const at = (mm) => `${(100 * (mm - low)) / (high - low || 1)}%`;
+  return [
+    shape("line", { x1: 0, x2: "100%", y1: 8, y2: 8 }),
+    ...stops_mm.map((mm) => shape("line", { x1: at(mm), x2: at(mm), y1: 4, y2: 12 })),
+    ...(position_mm == null ? [] : [shape("circle", { cx: at(position_mm), cy: 8, r: 6 })]),
+  ];
+}
+
+function showQuestion(question) {
+  const form = $("#rail-question");
+  const isNew = question && (form.hidden || $("label", form).textContent !== question);
+  form.hidden = !question;
+  if (isNew) {
+    form.reset();
+    $("label", form).textContent = question;
+    $("input", form).focus();
+  }
+}
+
+for (const button of $$("[data-jog]")) {
+  button.addEventListener("click", () => post("rail/move", { mm: +button.dataset.jog, relative: true }));
+}
+
+on("state", ({ rail }) => {
+  const position = $("#rail-position");
+  if (!rail || rail.fault) setText(position, "Not connected", "bad");
+  else if (rail.position_mm == null) setText(position, "Not homed", "warn");
+  else setText(position, `${rail.position_mm.toFixed(2)} mm`);
+  if (rail) redraw($("#rail-track"), rail, track);
+  $("#rail-controls").hidden = Boolean(rail?.manual);
+  showQuestion(rail?.question);
+});

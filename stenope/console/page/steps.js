@@ -1,0 +1,60 @@
+// The day's steps: which there are for this kind of rig, which is open, and which are done.
+
+import { $, $$, element } from "./dom.js";
+import { emit, on, post } from "./server.js";
+
+let steps = [];
+let doneInSession = [];
+let subject = null;
+
+const anchor = (step) => `#${step.dataset.step.toLowerCase().replaceAll(" ", "-")}`;
+
+function arrange(kind) {
+  document.body.dataset.rig = kind;
+  for (const node of $$(`[data-rigs]:not([data-rigs~="${kind}"])`)) {
+    node.hidden = true;
+    for (const input of [node, ...$$("input", node)]) input.removeAttribute("name");
+  }
+  steps = $$("[data-step]").filter((step) => !step.hidden);
+  const link = (step) => element("li", {}, element("a", { href: anchor(step) }, step.dataset.step));
+  $("#steps").replaceChildren(...steps.map(link));
+  open();
+}
+
+function open() {
+  const index = Math.max(steps.findIndex((step) => anchor(step) === location.hash), 0);
+  const [step, next] = steps.slice(index);
+  const screen = step.dataset.screen ?? "live";
+  for (const other of steps) other.hidden = other !== step;
+  for (const other of $$(".screen")) other.hidden = other.id !== screen;
+  $$("#steps a").forEach((link, at) => (link.ariaCurrent = at === index ? "step" : null));
+  $("#next").hidden = !next;
+  $("#next").textContent = `Next: ${next?.dataset.step} ›`;
+  $("#next").onclick = () => (location.hash = anchor(next));
+  setUp(step.dataset.subject ?? "scene");
+  emit("step", screen);
+}
+
+/** A simulated rig has the caps, the flat field or the board put before it. */
+function setUp(purpose) {
+  if (purpose !== subject) post("subject", { purpose: (subject = purpose) });
+}
+
+addEventListener("hashchange", () => steps.length && open());
+for (const form of $$("form[data-subject]")) {
+  form.addEventListener("focusin", () => setUp(form.dataset.subject));
+}
+
+on("session", ({ takes, calibrations, reports }) => {
+  const results = reports.map((report) => report.name.split("-")[0]);
+  const purposes = takes.filter((take) => take.instants).map((take) => take.purpose);
+  doneInSession = [...purposes, ...calibrations, ...results];
+});
+
+on("state", ({ kind, jobs }) => {
+  if (!document.body.dataset.rig) arrange(kind);
+  // The rig file has been changed to another kind.
+  if (document.body.dataset.rig !== kind) location.reload();
+  const done = [...doneInSession, ...jobs.filter((job) => job.outcome === "done").map((job) => job.kind)];
+  $$("#steps a").forEach((link, at) => link.classList.toggle("done", done.includes(steps[at].dataset.done)));
+});

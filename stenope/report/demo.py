@@ -1,0 +1,67 @@
+"""The demo's one page: each stage's figures beside the planted truth, and a link to its report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from stenope.report.page import write_page
+from stenope.report.pictures import Display, colour_map, picture_uri
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Something recovered, with the planted value or with the input's own score."""
+
+    name: str
+    recovered: float
+    planted: float | None = None
+    before: float | None = None
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """The ``data:`` addresses of an input, its result and the planted truth, on one scale."""
+
+    before: str
+    after: str
+    planted: str
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One part of the day. ``commands`` do the same from the demo's folder."""
+
+    title: str
+    text: str
+    commands: Sequence[str]
+    report: Path | None = None
+    figures: Sequence[Figure] = ()
+    pictures: Pictures | None = None
+
+
+def pictures_of_view(before: np.ndarray, after: np.ndarray, planted: np.ndarray) -> Pictures:
+    """Return a view's (row, column, channel) images, all brightened as the planted one is."""
+    display = Display.fit(planted)
+    return Pictures(*(picture_uri(display.show(one), True) for one in (before, after, planted)))
+
+
+def pictures_of_depth(before_m: np.ndarray, after_m: np.ndarray, planted_m: np.ndarray) -> Pictures:
+    """Return (row, column) depths, all coloured as the planted one is."""
+    scale = colour_map(planted_m)
+    before, after = (colour_map(one, scale.low, scale.high).uri for one in (before_m, after_m))
+    return Pictures(before, after, scale.uri)
+
+
+def write_report(path: Path, stages: Sequence[Stage], seconds: float) -> None:
+    """Write the page, in a folder that the stages' reports lie under."""
+    links = [one.report and one.report.relative_to(path.parent).as_posix() for one in stages]
+    write_page(
+        path,
+        "demo.html",
+        title="A day at a simulated rig",
+        subtitle=f"Recorded, calibrated and denoised in {seconds:.0f} s. "
+        "The rigs are simulated, so the truth is known.",
+        stages=list(zip(stages, links, strict=True)),
+    )

@@ -1,0 +1,227 @@
+"""The demo's stages, in the order of an operator's day."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stenope.capture.rig_file import read_rig_file
+from stenope.capture.simulated.rig import PlantedView, planted_range, planted_views
+from stenope.capture.takes import Watch
+from stenope.formats.depth_series import DepthInput
+from stenope.formats.files import write_bytes
+from stenope.formats.footage import open_footage
+from stenope.formats.images import read_image
+from stenope.formats.session import Session
+from stenope.model.errors import DeviceError
+from stenope.model.progress import Progress, silent, span
+from stenope.report.demo import Stage, pictures_of_depth, pictures_of_view, write_report
+from stenope.workflows.calibrating.noise import calibrate_noise
+from stenope.workflows.calibrating.poses import calibrate_poses
+from stenope.workflows.capture import capture
+from stenope.workflows.demo import scores
+from stenope.workflows.demo.folder import PAGE, close_demo, demo_folder
+from stenope.workflows.denoising import denoise_files
+from stenope.workflows.rigs import check_rig
+from stenope.workflows.tof.denoise import denoise_depth_files
+from stenope.workflows.tof.truth import average_depth_files
+
+_DARK_FRAMES, _STILL_FRAMES, _BOARD_POSES = 10, 10, 10
+_STILL_EXPOSURE_US = 12_000
+
+
+@dataclass(frozen=True)
+class Demo:
+    """A finished demo: its page, and each stage with its report and its figures."""
+
+    page: Path
+    stages: list[Stage]
+    seconds: float
+
+    def summary(self) -> dict[str, Any]:
+        """Return what ``demo --json`` prints."""
+        stages = [
+            {"title": stage.title, "report": stage.report, "figures": stage.figures}
+            for stage in self.stages
+        ]
+        return {"page": self.page, "seconds": round(self.seconds, 1), "stages": stages}
+
+
+def run_demo(
+    folder: Path,
+    *,
+    rigs: Path = Path(__file__).parent,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Demo:
+    """Run the day in ``folder``, on the simulated ``array.yaml`` and ``tof.yaml`` of ``rigs``."""
+    started_s = time.perf_counter()
+    with demo_folder(folder, overwrite):
+        day = _Day(folder, rigs)
+        shares: dict[Callable[[Progress], Stage], float] = {
+            day.check: 0.04,
+            day.noise: 0.2,
+            day.poses: 0.22,
+            day.denoise: 0.36,
+            day.tof_truth: 0.06,
+            day.tof_denoise: 0.12,
+        }
+        stages, done = [], 0.0
+        for number, (stage, share) in enumerate(shares.items(), 1):
+            label = f"{number}/{len(shares)}"
+            stages.append(stage(_labelled(span(progress, done, done + share), label)))
+            done += share
+        demo = Demo(folder / PAGE, stages, time.perf_counter() - started_s)
+        write_report(demo.page, stages, demo.seconds)
+        close_demo(folder, demo.summary())
+    return demo
+
+
+def _labelled(progress: Progress, label: str) -> Progress:
+    return lambda step, share: progress(f"{label} {step}", share)
+
+
+class _Day:
+    """Each stage calls what the commands that it lists would call, in the demo's folder."""
+
+    def __init__(self, folder: Path, rigs: Path) -> None:
+        self._folder, self._session = folder, folder / "session"
+        self._array, self._tof = folder / "rigs" / "array.yaml", folder / "rigs" / "tof.yaml"
+        for path in (self._array, self._tof):
+            write_bytes(path, (rigs / path.name).read_bytes())
+
+    def check(self, progress: Progress) -> Stage:
+        check = check_rig(self._array, self._folder, progress=progress)
+        if check.faults:
+            raise DeviceError(" ".join(check.faults))
+        return Stage(
+            "Check the rig",
+            " ".join(
+                f"{finding.check.capitalize()}: {finding.message}"
+                for finding in check.findings
+                if finding.status != "skipped"
+            ),
+            ["stenope rig check rigs/array.yaml"],
+        )
+
+    def noise(self, progress: Progress) -> Stage:
+        commands = [
+            self._record(self._array, "dark", _DARK_FRAMES, span(progress, 0, 0.2)),
+            self._record(
+                self._array, "still", _STILL_FRAMES, span(progress, 0.2, 0.4), _STILL_EXPOSURE_US
+            ),
+            "stenope calibrate noise session -o calibrations/noise.yaml",
+        ]
+        output = self._folder / "calibrations" / "noise.yaml"
+        result = calibrate_noise(self._session, output, progress=span(progress, 0.4, 1))
+        return Stage(
+            "Calibrate the noise",
+            "Frames with the caps on and frames of a still scene give each sensor's black level, "
+            "its variance in the dark (τ²) and the variance that each count adds (κ).",
+            commands,
+            result.report,
+            scores.of_noise(result.profiles, self._planted),
+        )
+
+    def poses(self, progress: Progress) -> Stage:
+        commands = [
+            self._record(self._array, "board", _BOARD_POSES, span(progress, 0, 0.3)),
+            "stenope calibrate poses session -o calibrations/cameras.yaml",
+        ]
+        output = self._folder / "calibrations" / "cameras.yaml"
+        result = calibrate_poses(self._session, output, progress=span(progress, 0.3, 1))
+        return Stage(
+            "Calibrate the poses",
+            "With the lights on, a chessboard at several tilts places every camera, in metres.",
+            commands,
+            result.files["report"],
+            scores.of_cameras(result.solution.cameras, self._planted),
+        )
+
+    def denoise(self, progress: Progress) -> Stage:
+        commands = [
+            self._record(self._array, "scene", 1, span(progress, 0, 0.1)),
+            "stenope denoise session -o denoised",
+        ]
+        output = self._folder / "denoised"
+        denoise_files(self._session, output, progress=span(progress, 0.1, 1))
+        noisy, clean, depth_m = map(
+            _first_instant, (self._session / "takes" / "scene", output / "views", output / "depth")
+        )
+        shown = list(clean)[len(clean) // 2]
+        return Stage(
+            "Record in the dark, and denoise",
+            f"One short exposure of each of the {len(clean)} cameras. The session's calibrations "
+            "are picked up unasked, and every view is denoised with the help of the others.",
+            commands,
+            output / "report.html",
+            scores.of_views(noisy, clean, depth_m, self._planted),
+            pictures_of_view(noisy[shown], clean[shown], self._planted[shown].image),
+        )
+
+    def tof_truth(self, progress: Progress) -> Stage:
+        commands = [
+            self._record(self._tof, "still-tof", 20, span(progress, 0, 0.5)),
+            "stenope tof truth session -o tof-truth",
+        ]
+        output = self._folder / "tof-truth"
+        average_depth_files(self._session, output, progress=span(progress, 0.5, 1))
+        return Stage(
+            "Average a ToF truth",
+            "The mean of a still scene is the reference that a real camera can have.",
+            commands,
+            output / "report.html",
+            scores.of_mean_range(read_image(output / "depth.tiff")[..., 0], self._planted_range_m),
+        )
+
+    def tof_denoise(self, progress: Progress) -> Stage:
+        commands = [
+            self._record(self._tof, "scene-tof", 1, span(progress, 0, 0.1)),
+            "stenope tof denoise session -o tof-denoised --truth tof-truth",
+        ]
+        output, truth = self._folder / "tof-denoised", self._folder / "tof-truth"
+        given = DepthInput(take="scene-tof")
+        denoise_depth_files(
+            self._session, output, given, truth=truth, progress=span(progress, 0.1, 1)
+        )
+        take = Session(self._session).take("scene-tof")
+        noisy_m = take.read_tof(take.log.frames[0]).range_m
+        clean_m = read_image(next((output / "depth").rglob("*.tiff")))[..., 0]
+        return Stage(
+            "Denoise one ToF frame",
+            "A single frame, filtered with the help of its amplitude.",
+            commands,
+            output / "report.html",
+            scores.of_range(noisy_m, clean_m, self._planted_range_m),
+            pictures_of_depth(noisy_m, clean_m, self._planted_range_m),
+        )
+
+    def _record(
+        self, rig: Path, take: str, frames: int, progress: Progress, exposure_us: int | None = None
+    ) -> str:
+        """Record a take, and return the command that does the same."""
+        watch = Watch(_labelled(progress, f"{take}:"))
+        recording = capture(
+            rig, self._session, take=take, frames=frames, exposure_us=exposure_us, watch=watch
+        )
+        if recording.stopped:
+            raise KeyboardInterrupt
+        command = f"stenope capture rigs/{rig.name} -o session --take {take} --frames {frames}"
+        return command + (f" --exposure-us {exposure_us}" if exposure_us else "")
+
+    @cached_property
+    def _planted(self) -> dict[str, PlantedView]:
+        return planted_views(read_rig_file(self._array))
+
+    @cached_property
+    def _planted_range_m(self) -> np.ndarray:
+        return planted_range(read_rig_file(self._tof))[0]
+
+
+def _first_instant(folder: Path) -> dict[str, np.ndarray]:
+    frames = next(iter(open_footage(folder).instants.values()))
+    return {view: frame.read() for view, frame in frames.items()}

@@ -1,0 +1,236 @@
+"""All that an operator can do at a rig in a day. Whatever takes time is begun as a job."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from stenope.capture.rail import Rail
+from stenope.capture.rig_check import examine_rig
+from stenope.capture.takes import Watch
+from stenope.formats.depth_series import DepthInput
+from stenope.formats.session import Session
+from stenope.formats.session.writer import check_session_target
+from stenope.model.board import Board
+from stenope.model.errors import CancelledError, InputError
+from stenope.model.progress import span
+from stenope.workflows.calibrating.noise import calibrate_noise
+from stenope.workflows.calibrating.poses import calibrate_poses
+from stenope.workflows.capture import record_take
+from stenope.workflows.denoising import DenoiseSettings, denoise_files
+from stenope.workflows.inspection import inspect_session
+from stenope.workflows.live.board import BoardWatch
+from stenope.workflows.live.jobs import Job, Jobs, Lane
+from stenope.workflows.live.pictures import grid_of
+from stenope.workflows.live.results import free_bytes, result_folder
+from stenope.workflows.live.rig import LiveRig, paced
+from stenope.workflows.live.shots import Shots
+from stenope.workflows.tof.denoise import denoise_depth_files
+from stenope.workflows.tof.truth import average_depth_files
+
+_HALT_AGAIN_S = 0.05
+_HALTING_S = 2.0
+
+
+class Desk:
+    """One rig and one session. Every method may be called from any thread."""
+
+    def __init__(self, rig_file: Path, session: Path) -> None:
+        check_session_target(session)
+        self.session, self.live = session, LiveRig(rig_file)
+        self.jobs, self.board, self.shots = Jobs(), BoardWatch(), Shots(session)
+
+    def summary(self) -> dict[str, Any]:
+        """Return how the rig, the disk and the jobs stand, as plain values."""
+        config = self.live.config
+        return {
+            "name": config.name or f"{config.kind} rig",
+            "kind": config.kind,
+            "simulated": config.driver == "simulated",
+            "grid": grid_of(config),
+            "frames": config.frame_count,
+            "board": config.simulation.board,
+            "session": self.session.absolute(),
+            "free_bytes": free_bytes(self.session),
+            **self.live.summary(),
+            "jobs": [job.summary() for job in self.jobs.all()],
+        }
+
+    def stop(self, lane: Lane = "rig") -> None:
+        """End a lane's job. For the rig that halts the rail, whether a job is moving it or not."""
+        if job := self.jobs.running(lane):
+            job.stop.set()
+        if lane == "rig":
+            self.live.halt()
+            # A move that was only about to begin would not have heard the first halt.
+            deadline_s = time.monotonic() + _HALTING_S
+            while job and not job.ended.wait(_HALT_AGAIN_S) and time.monotonic() < deadline_s:
+                self.live.halt()
+
+    def close(self) -> None:
+        """Stop everything, wait until every frame is on disk, and let go of the devices."""
+        self.stop("computer")
+        try:
+            self.stop("rig")
+        finally:
+            self.live.close()
+
+    def connect(self) -> Job:
+        """Open the rig, or open it again."""
+
+        def work(job: Job) -> str:
+            with self.live.reopening():
+                job.progress("Opening the devices", 0.2)
+            return "Every device is open."
+
+        return self.jobs.start("connect", "Connecting", "rig", work)
+
+    def check(self) -> Job:
+        """Test the rig as ``rig check`` does, but leave the rail where it is."""
+
+        def work(job: Job) -> str:
+            with self.live.reopening() as rig:
+                findings = examine_rig(rig, self.session, False, job.progress)
+                job.result = {"findings": findings}
+            if faults := [one.message for one in findings if one.status == "fault"]:
+                raise InputError("\n".join(faults))
+            return "The rig is ready."
+
+        return self.jobs.start("check", "Checking the rig", "rig", work)
+
+    def home(self) -> Job:
+        """Find the rail's reference position."""
+        return self._drive("Homing", lambda rail: rail.home())
+
+    def move(self, distance_mm: float, relative: bool) -> Job:
+        """Move the rail to a position, or by a distance."""
+        return self._drive(
+            "Moving",
+            lambda rail: rail.move_to(distance_mm + (rail.position_mm() if relative else 0)),
+        )
+
+    def record(
+        self,
+        purpose: str,
+        frames: int,
+        name: str | None = None,
+        board: str | None = None,
+        interval_s: float = 0.0,
+    ) -> Job:
+        """Record a take. With a board, say afterwards where it was seen.
+
+        ``interval_s`` is the least time between triggers, in which to move a board.
+        """
+        shown = Board.parse(board) if board else None
+
+        def work(job: Job) -> str:
+            recording_share = 0.7 if shown else 1
+            watch = Watch(span(job.progress, 0, recording_share), job.stop, self.live.latest)
+            with self.live.exclusive(purpose):
+                rig = paced(self.live.rig, 1 / interval_s) if interval_s else self.live.rig
+                if shown and rig.rail is None:
+                    self.board.forget()  # Only on a rail do several takes make one calibration.
+                recording = record_take(
+                    rig, self.session, take=name, purpose=purpose, frames=frames, watch=watch
+                )
+                self.live.tally = tally = recording.tally
+            sets = f"{tally.complete_sets} of {tally.triggers} sets complete."
+            if recording.stopped:
+                raise CancelledError(f"{recording.folder.name} was stopped, and is kept: {sets}")
+            message = f"{recording.folder.name}: {sets}"
+            if shown:
+                take = Session(self.session).take(recording.folder.name)
+                counting = span(job.progress, recording_share, 1)
+                message += f" {self.board.count(take, shown, counting)}"
+            return message
+
+        return self.jobs.start(purpose, f"Recording a {purpose} take", "rig", work)
+
+    def calibrate_noise(self) -> Job:
+        """Fit the noise of the session's dark, still and flat takes, and put it to use."""
+
+        def work(job: Job) -> str:
+            output = self._result("noise") / "noise.yaml"
+            result = calibrate_noise(self.session, output, overwrite=True, progress=job.progress)
+            models = [profile.noise_model().averaged() for profile in result.profiles]
+            tau2 = sum(float(model.tau2) for model in models) / len(models)
+            kappa = sum(float(model.kappa) for model in models) / len(models)
+            return f"On average τ² is {tau2:.4g} and κ is {kappa:.4g}, in counts."
+
+        return self.jobs.start("noise", "Calibrating the noise", "computer", work)
+
+    def calibrate_poses(self, board: str | None) -> Job:
+        """Place the cameras by the session's board take, and put them to use."""
+
+        def work(job: Job) -> str:
+            output = self._result("poses") / "cameras.yaml"
+            solution = calibrate_poses(
+                self.session, output, board=board, overwrite=True, progress=job.progress
+            ).solution
+            return f"{len(solution.cameras)} views placed, to {solution.rms_px:.2f} px RMS."
+
+        return self.jobs.start("poses", "Calibrating the poses", "computer", work)
+
+    def average_truth(self) -> Job:
+        """Average a ToF rig's latest still take."""
+
+        def work(job: Job) -> str:
+            record = average_depth_files(self.session, self._result("truth"), progress=job.progress)
+            uncertainty_mm = 1000 * record["uncertainty_m"]
+            return f"The mean of {record['frames']} frames is good to {uncertainty_mm:.2g} mm."
+
+        return self.jobs.start("truth", "Averaging a truth", "computer", work)
+
+    def test_shot(self, take: str, view: str, crop_px: tuple[int, int, int, int]) -> Job:
+        """Denoise a crop of one view, or the whole first frame of a ToF take."""
+
+        def work(job: Job) -> str:
+            if Session(self.session).take(take).kind == "tof":
+                job.result = self.shots.of_depth(take, job.progress)
+            else:
+                job.result = self.shots.of_crop(take, view, crop_px, job.progress)
+            job.warnings += job.result.get("warnings", ())
+            return f"Denoised in {job.result['seconds']:.1f} s."
+
+        return self.jobs.start("shot", "Test shot", "computer", work)
+
+    def denoise(self, take: str) -> Job:
+        """Denoise a whole take. A run that was stopped goes on from its finished work."""
+        recorded = Session(self.session).take(take)
+
+        def work(job: Job) -> str:
+            name, output = recorded.name, self._result(f"denoised-{recorded.name}")
+            options: dict[str, Any] = {"progress": job.progress}
+            if recorded.kind == "tof":
+                denoise_depth_files(self.session, output, DepthInput(take=name), **options)
+            else:
+                denoise_files(self.session, output, DenoiseSettings(take=name), **options)
+            return f"The results are in {output.relative_to(self.session).as_posix()}."
+
+        return self.jobs.start("run", f"Denoising {recorded.name}", "computer", work)
+
+    def verify(self) -> Job:
+        """Check every recorded frame against its checksum."""
+
+        def work(job: Job) -> str:
+            if damage := inspect_session(self.session, progress=job.progress).damage:
+                raise InputError(
+                    f"{damage[0].file} {damage[0].cause}; damaged files: {len(damage)}. "
+                    "Record the take again. 'stenope inspect' lists all the damage."
+                )
+            return "Every frame matches its checksum."
+
+        return self.jobs.start("verify", "Verifying the session", "computer", work)
+
+    def _drive(self, title: str, motion: Callable[[Rail], object]) -> Job:
+        rail = self.live.rail
+
+        def work(job: Job) -> str:
+            job.progress(title, 0.0)
+            motion(rail)
+            return f"The carriage is at {rail.position_mm():.2f} mm."
+
+        return self.jobs.start("rail", f"{title} the rail", "rig", work)
+
+    def _result(self, name: str) -> Path:
+        return result_folder(Session(self.session).folder, name)

@@ -1,0 +1,144 @@
+"""Live frames for the eye: brightened and measured, never changed."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+
+from stenope.capture.devices import AMPLITUDE, IMAGE, RANGE, CameraState, Frame
+from stenope.capture.rig_config import RigConfig
+from stenope.report.pictures import Display, colour_map, picture_uri
+
+_SHEET_PX = 1100
+_ENLARGED_PX = 1280
+_BINS = 64
+_MEASURED_PX = 512
+_FOCUS_SIGMAS_PX = (1.0, 2.0, 8.0)
+
+
+def grid_of(config: RigConfig) -> tuple[int, int]:
+    """Return the rows and columns of the rig's layout, or else of a square that holds it."""
+    if config.layout:
+        return config.layout.rows, config.layout.columns
+    columns = math.ceil(math.sqrt(len(config.cameras)))
+    return math.ceil(len(config.cameras) / columns), columns
+
+
+def sheet(
+    frames: Sequence[Frame | None], states: Sequence[CameraState], grid: tuple[int, int]
+) -> dict[str, Any]:
+    """Return every camera's picture in one, on one scale, so that a dark camera looks dark."""
+    (rows, columns), region = grid, states[0].region
+    shrink = min(_SHEET_PX / max(columns * region.width, rows * region.height), 1)
+    size_px = max(round(region.width * shrink), 1), max(round(region.height * shrink), 1)
+    cells = {
+        index: _signal(frame, state, size_px)
+        for index, (frame, state) in enumerate(zip(frames, states, strict=True))
+        if frame is not None
+    }
+    channels = max(cell.shape[2] for cell in cells.values())
+    whole = np.full((rows, size_px[1], columns, size_px[0], channels), np.nan, np.float32)
+    for index, cell in cells.items():
+        whole[index // columns, :, index % columns] = cell
+    whole = whole.reshape(rows * size_px[1], columns * size_px[0], channels)
+    if states[0].range_encoding:
+        return {"picture": colour_map(whole[..., 0]).uri}
+    return _brightened(whole)
+
+
+def enlarged(frame: Frame, state: CameraState) -> dict[str, Any]:
+    """Return one camera's picture and the figures that help to expose and focus it."""
+    if state.range_encoding:
+        return _enlarged_depth(frame, state)
+    counts = frame.parts[IMAGE]
+    shrink = min(_ENLARGED_PX / max(counts.shape[:2]), 1)
+    size_px = max(round(counts.shape[1] * shrink), 1), max(round(counts.shape[0] * shrink), 1)
+    white = _white_level(state)
+    return _brightened(_signal(frame, state, size_px)) | {
+        "histogram": _histogram(counts, white),
+        "white_level": white,
+        "clipped_share": np.count_nonzero(counts >= white) / counts.size,
+        "focus": focus_measure(developed(_middle(counts), state.bayer)),
+    }
+
+
+def focus_measure(image: np.ndarray) -> float:
+    """Return fine contrast as a percentage of coarse contrast, which grows as focus improves.
+
+    The share of each that is white noise is taken off, so that dim frames do not pass for sharp.
+    """
+    grey = np.atleast_3d(image).mean(axis=2, dtype=np.float32)
+    impulse = np.zeros((65, 65), np.float32)
+    impulse[32, 32] = 1
+    (finest, fine, coarse), gains = _band_powers(grey), _band_powers(impulse) * impulse.size
+    noise = finest / gains[0]
+    fine, coarse = max(fine - noise * gains[1], 0), max(coarse - noise * gains[2], 0)
+    return 100 * math.sqrt(fine / coarse) if coarse > noise * gains[2] else 0.0
+
+
+def developed(image: np.ndarray, bayer: str | None) -> np.ndarray:
+    """Return (row, column, channel): a mosaic as RGB at half its size, anything else as it is."""
+    image = np.atleast_3d(image)
+    if bayer is None or min(image.shape[:2]) < 2:
+        return image
+    rows, columns = image.shape[0] & ~1, image.shape[1] & ~1
+    planes = [image[y:rows:2, x:columns:2, 0] for y in (0, 1) for x in (0, 1)]
+    return np.dstack([planes[bayer.index(colour)] for colour in "RGB"])
+
+
+def _band_powers(grey: np.ndarray) -> np.ndarray:
+    """Return the power at the pixel's scale, which is nearly all noise, and in two bands below."""
+    second = np.float32([1, -2, 1])
+    small, middle, large = (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in _FOCUS_SIGMAS_PX)
+    bands = (cv2.sepFilter2D(grey, -1, second, second), small - middle, middle - large)
+    return np.array([np.mean(np.square(band)) for band in bands], np.float64)
+
+
+def _middle(counts: np.ndarray) -> np.ndarray:
+    top, left = (max(side - _MEASURED_PX, 0) // 4 * 2 for side in counts.shape[:2])
+    return counts[top : top + _MEASURED_PX, left : left + _MEASURED_PX]
+
+
+def _white_level(state: CameraState) -> float:
+    return state.white_level or 2.0**state.bit_depth - 1
+
+
+def _signal(frame: Frame, state: CameraState, size_px: tuple[int, int]) -> np.ndarray:
+    """Return (row, column, channel) metres, or light as a share of the sensor's range."""
+    if state.range_encoding:
+        range_m = _range_m(frame.parts, state)
+        return cv2.resize(range_m, size_px, interpolation=cv2.INTER_NEAREST)[..., None]
+    image = developed(frame.parts[IMAGE], state.bayer)
+    small = np.atleast_3d(cv2.resize(image, size_px, interpolation=cv2.INTER_AREA))
+    black = np.float32(state.black_level or 0)
+    return (small - black) / np.float32(_white_level(state) - black)
+
+
+def _brightened(signal: np.ndarray) -> dict[str, Any]:
+    display = Display.fit(signal, black=0.0)
+    return {"picture": picture_uri(display.show(signal)), "brightening": 1 / display.white}
+
+
+def _histogram(counts: np.ndarray, white: float) -> list[list[int]]:
+    """Return each channel's counts from 0 to the white level, from a sample of the pixels."""
+    step = (max(counts.shape[:2]) // _MEASURED_PX) | 1
+    bins = np.minimum(np.atleast_3d(counts)[::step, ::step] * (_BINS / (white + 1)), _BINS - 1)
+    planes = np.moveaxis(bins.astype(np.uint8), 2, 0)
+    return [np.bincount(plane.ravel(), minlength=_BINS).tolist() for plane in planes]
+
+
+def _range_m(parts: Mapping[str, np.ndarray], state: CameraState) -> np.ndarray:
+    code, counts = state.range_encoding, parts[RANGE]
+    assert code is not None
+    range_m = counts * np.float32(code.scale_m) + np.float32(code.offset_m)
+    return np.where((counts != code.invalid) & (range_m > 0), range_m, np.nan).astype(np.float32)
+
+
+def _enlarged_depth(frame: Frame, state: CameraState) -> dict[str, Any]:
+    range_m, amplitude = _range_m(frame.parts, state), frame.parts.get(AMPLITUDE)
+    shown = {"depth": colour_map(range_m), "invalid_share": float(np.isnan(range_m).mean())}
+    if amplitude is None:
+        return shown
+    return shown | {"amplitude": colour_map(amplitude, low=0, palette=cv2.COLORMAP_BONE)}

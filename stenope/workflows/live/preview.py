@@ -1,0 +1,58 @@
+"""The newest frames of a desk's rig, as often as the work in hand can spare."""
+
+import time
+from typing import Any
+
+from stenope.model.board import Board
+from stenope.workflows.live import pictures
+from stenope.workflows.live.desk import Desk
+from stenope.workflows.live.rig import PREVIEW_RATE_HZ
+
+_BUSY_RATE_HZ = 1.0
+_RECORDING_PAUSE_S = 0.4
+_PATIENCE_S = 0.5
+_POLL_S = 0.01
+
+
+def next_preview(desk: Desk, after: str, view: str | None, board: Board | None) -> dict[str, Any]:
+    """Wait a little for frames that are newer than ``after``, and return them as pictures.
+
+    Args:
+        after: the ``serial`` of the preview that the caller has. Only that comes back if there
+            is nothing newer.
+        view: the camera to enlarge; by default all are shown.
+        board: to be looked for.
+    """
+    live, job = desk.live, desk.jobs.running("rig")
+    if job and job.kind != "rail":
+        # A take never waits for its preview, but the two do share the processor.
+        time.sleep(_RECORDING_PAUSE_S)
+    live.keep_previewing(_BUSY_RATE_HZ if desk.jobs.running("computer") else PREVIEW_RATE_HZ)
+    serial = _await_frames(desk, after)
+    frames, states = live.latest.copy(), live.states
+    if serial == after or not frames or not states:
+        return {"serial": after}
+    names = [view] if view in states else list(states)
+    shown: dict[str, Any] = {"serial": serial}
+    if view in states:
+        shown["view"] = view in frames and pictures.enlarged(frames[view], states[view])
+    else:
+        each = [frames.get(name) for name in names]
+        shown["sheet"] = pictures.sheet(each, list(states.values()), pictures.grid_of(live.config))
+    if board and live.config.kind != "tof":
+        searched = {name: frames[name] for name in names if name in frames}
+        desk.board.look(searched, board, recorded=live.recording == "board")
+        shown["board"] = {name: desk.board.summary(name) for name in names}
+    return shown
+
+
+def _await_frames(desk: Desk, after: str) -> str:
+    """Return when a new set has come and no more of it is arriving, or when the time is up."""
+    deadline_s, earlier = time.monotonic() + _PATIENCE_S, None
+    while True:
+        frames = desk.live.latest.copy().values()
+        serial = str(max((frame.arrived_ns for frame in frames), default=after))
+        if after != serial == earlier or time.monotonic() > deadline_s:
+            return serial
+        earlier = serial
+        time.sleep(_POLL_S)

@@ -1,0 +1,55 @@
+"""What a session holds: its takes, and the results that are made from them in ``results/``."""
+
+import shutil
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from stenope.formats.session import Session, Take, is_session
+from stenope.workflows.inspection import CUT_SHORT
+
+_RESULTS = "results"
+
+
+def result_folder(session: Path, name: str) -> Path:
+    """Return a numbered folder with no finished result: a new one, or one to be resumed."""
+    folders = (session / _RESULTS / f"{name}-{number}" for number in count(1))
+    return next(folder for folder in folders if not any(folder.glob("*.html")))
+
+
+def contents(session: Path) -> dict[str, Any]:
+    """Return the takes, the calibrations in use and the reports, each the oldest first."""
+    if not is_session(session):
+        return {"takes": [], "calibrations": [], "reports": []}
+    opened = Session(session)
+    reports = sorted((session / _RESULTS).glob("*/*.html"), key=lambda path: path.stat().st_mtime)
+    return {
+        "takes": [_take(take) for take in opened.takes()],
+        "calibrations": list(opened.calibrations()),
+        "reports": [
+            {"name": path.parent.name, "path": path.relative_to(session).as_posix()}
+            for path in reports
+        ],
+    }
+
+
+def free_bytes(session: Path) -> int:
+    """Return the room on the disk that the session is on, or will be."""
+    folders = (session.absolute(), *session.absolute().parents)
+    return shutil.disk_usage(next(folder for folder in folders if folder.exists())).free
+
+
+def _take(take: Take) -> dict[str, Any]:
+    device, kept = take.record.devices[0], sum(map(len, take.instants.values()))
+    return {
+        "name": take.name,
+        "purpose": take.purpose,
+        "kind": take.kind,
+        "started": take.record.started,
+        "ending": take.record.ending or CUT_SHORT,
+        "exposure_us": device.exposure_us,
+        "gain_db": device.gain_db,
+        "views": len(take.views),
+        "instants": len(take.instants),
+        "dropped": len(take.log.frames) - kept,
+    }
