@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from stenope.formats.cameras import read_camera_extra, read_cameras, write_cameras
+from stenope.formats.cameras.colmap import find_model
 from stenope.formats.yaml_files import YamlFile
 from stenope.model.camera import Camera
 from stenope.model.poses import Device, Rail, RigPoses
@@ -38,7 +39,7 @@ def read_poses(path: Path, views: Sequence[str] = ()) -> RigPoses:
     cameras = read_cameras(path, views)
     document = read_camera_extra(path)
     if document is None:
-        return RigPoses(cameras)
+        return RigPoses(cameras, metric=find_model(path) is None)
     metric = document.data.get("length_unit") != _ARBITRARY
     return RigPoses(cameras, metric, _read_rail(document, cameras), _read_devices(document))
 

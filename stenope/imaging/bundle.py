@@ -10,7 +10,6 @@ from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import splu
 from scipy.spatial.transform import Rotation
 
 from stenope.model.camera import Camera
@@ -82,8 +81,8 @@ class Free:
     lenses: np.ndarray | bool = False
     cameras: np.ndarray | bool = False
     objects: bool = False
-    points: bool = False
     rail: bool = False
+    points: bool = False
 
 
 def lens_of(camera: Camera) -> np.ndarray:
@@ -151,7 +150,7 @@ def adjust(
         normal, gradient = jacobian.T @ jacobian, jacobian.T @ (errors * roots).ravel()
         while damping < 1e8:
             step = np.zeros(len(mask))
-            step[mask] = _solve(normal, -gradient, damping)
+            step[mask] = _solve(normal, -gradient, damping, free.points * len(bundle.points))
             trial = _stepped(bundle, step)
             trial_errors = residuals(trial, seen)
             trial_cost, trial_weights = _loss(trial_errors, outlier_px)
@@ -176,7 +175,8 @@ def lens_deviations(bundle: Bundle, seen: Observations, free: Free) -> np.ndarra
     units = np.eye(jacobian.shape[1], int(fitted.sum()))
     variance = np.sum(residuals(bundle, seen) ** 2) / max(2 * len(seen) - mask.sum(), 1)
     deviations = np.zeros(bundle.lenses.size)
-    deviations[fitted] = np.abs(np.diag(_solve(jacobian.T @ jacobian, units, 1e-13)) * variance)
+    inverse = _solve(jacobian.T @ jacobian, units, 1e-12, free.points * len(bundle.points))
+    deviations[fitted] = np.abs(np.diag(inverse)) * variance
     return np.sqrt(deviations).reshape(bundle.lenses.shape)
 
 
@@ -187,19 +187,28 @@ def _loss(errors: np.ndarray, outlier_px: float | None) -> tuple[float, np.ndarr
     return float(np.log1p(squares / outlier_px**2).sum()), 1 / (1 + squares / outlier_px**2)
 
 
-def _solve(normal: sparse.csr_matrix, right: np.ndarray, damping: float) -> np.ndarray:
-    scale = 1 / np.sqrt(np.maximum(normal.diagonal(), 1e-30))
-    scaled = sparse.diags(scale) @ normal @ sparse.diags(scale)
-    damped = (scaled + damping * sparse.identity(len(scale))).tocsc()
-    # Minimum degree eliminates the points first, which is the Schur complement.
-    factors = splu(damped, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-    return (factors.solve((right.T * scale).T).T * scale).T
+def _solve(
+    normal: sparse.csr_matrix, right: np.ndarray, damping: float, point_count: int
+) -> np.ndarray:
+    """Solve damped normal equations whose last unknowns are points, which are eliminated first."""
+    scale = sparse.diags(1 / np.sqrt(np.maximum(normal.diagonal(), 1e-30)))
+    damped = (scale @ normal @ scale + damping * sparse.identity(len(right))).tocsr()
+    right, split = scale @ right, len(right) - 3 * point_count
+    if not point_count:
+        return scale @ np.linalg.solve(damped.toarray(), right)
+    blocks = damped[split:, split:].tobsr((3, 3))
+    blocks.data = np.linalg.inv(blocks.data)
+    coupling = damped[:split, split:]
+    reduced = coupling @ blocks.tocsr()
+    complement = (damped[:split, :split] - reduced @ coupling.T).toarray()
+    others = np.linalg.solve(complement, right[:split] - reduced @ right[split:])
+    return scale @ np.concatenate([others, blocks @ (right[split:] - coupling.T @ others)])
 
 
 def _shapes(bundle: Bundle) -> list[tuple[int, int]]:
     """The parameters' blocks, in the order of ``Free``."""
     poses = [(len(bundle.cam_from_world), 6), (len(bundle.world_from_object), 6)]
-    return [(len(bundle.lenses), len(LENS_TERMS)), *poses, (len(bundle.points), 3), (1, 3)]
+    return [(len(bundle.lenses), len(LENS_TERMS)), *poses, (1, 3), (len(bundle.points), 3)]
 
 
 def _mask(bundle: Bundle, free: Free) -> np.ndarray:
@@ -211,7 +220,7 @@ def _mask(bundle: Bundle, free: Free) -> np.ndarray:
 def _stepped(bundle: Bundle, step: np.ndarray) -> Bundle:
     shapes = _shapes(bundle)
     parts = np.split(step, np.cumsum([rows * columns for rows, columns in shapes])[:-1])
-    lenses, cameras, objects, points, rail = map(np.reshape, parts, shapes)
+    lenses, cameras, objects, rail, points = map(np.reshape, parts, shapes)
     return replace(
         bundle,
         lenses=bundle.lenses + lenses,
@@ -266,8 +275,8 @@ def _jacobian(
         (lens, by_lens),
         (seen.camera, np.concatenate([np.cross(points_cam[:, None], by_cam), by_cam], axis=-1)),
         (seen.object, np.concatenate([np.cross(points[:, None], by_point), by_point], axis=-1)),
-        (seen.point, by_point),
         (np.zeros_like(lens), -seen.reading_m[:, None, None] * by_world),
+        (seen.point, by_point),
     ]
     start, all_columns = 0, []
     for (owner, _), (count, width) in zip(blocks, _shapes(bundle), strict=True):

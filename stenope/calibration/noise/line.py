@@ -9,7 +9,7 @@ from stenope.calibration.noise.series import Levels
 from stenope.model.errors import InputError
 from stenope.model.profile import ChannelNoise
 
-MILD_BEND, GROSS_BEND = 0.05, 0.35
+GROSS_BEND = 0.35
 
 _CONFIDENCE_95 = 1.96
 _MODEL_ERROR = 0.005
@@ -21,7 +21,7 @@ _GROSS_BOW = 0.15
 _GAMMA_FOOT = 0.2
 # Shares of the unsaturated range to try, and the bow that still counts as straight. EMVA 1288
 # fits up to 70% of saturation, so it takes a clearer bow to stop short of that.
-_RANGES = ((1.0, 0.025), (0.9, 0.025), (0.8, 0.025), (0.7, 0.05), (0.55, 0.05), (0.4, _GROSS_BOW))
+_RANGES = ((1.0, 0.025), (0.9, 0.025), (0.8, 0.025), (0.7, 0.1), (0.55, 0.1), (0.4, _GROSS_BOW))
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,9 +74,11 @@ def fit_line(
         np.average(curve.variance[top] / line(curve.mean[top]), weights=curve.freedom[top])
     )
     errors = _errors(curve, line(curve.mean), anchor, levels.step)
-    # A weak gamma bends little, but also passes for a read noise as great as few sensors have.
-    lifted = line.at(black_level or 0.0)[0] > _GAMMA_FOOT * line.at(high)[0]
-    straight = straight and abs(bend - 1) <= (MILD_BEND if lifted and share < 1 else GROSS_BEND)
+    off = (np.abs(curve.variance - line(curve.mean)) - 3 * errors) / line(curve.mean)
+    # A weak gamma passes for a very great read noise, so such a line must be a flawless one.
+    if line.at(black_level or 0.0)[0] > _GAMMA_FOOT * line.at(high)[0]:
+        straight &= off[unsaturated].max() <= _GROSS_BOW
+    straight &= abs(bend - 1) <= GROSS_BEND
     _check_line(curve[unsaturated], line, straight)
 
     tau2, tau2_doubt = line.at(black_level or 0.0)

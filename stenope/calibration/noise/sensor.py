@@ -8,7 +8,7 @@ import numpy as np
 
 from stenope.calibration.noise import pattern
 from stenope.calibration.noise.curve import Curve, gather
-from stenope.calibration.noise.line import MILD_BEND, LineFit, fit_line
+from stenope.calibration.noise.line import LineFit, fit_line
 from stenope.calibration.noise.series import (
     Levels,
     PixelStatistics,
@@ -22,6 +22,7 @@ from stenope.model.errors import InputError
 from stenope.model.profile import COLOUR_CHANNELS, MONO_CHANNEL, FixedPattern
 from stenope.model.progress import Progress, silent
 
+_NOTABLE_BEND = 0.05
 _LEAST_SIDE_PX = 16
 _MOST_MOVING_SHARE = 0.7
 _NEGLIGIBLE_SHARE = 0.002
@@ -264,7 +265,7 @@ def _warnings(gathered: _Gathered, fits: Sequence[LineFit], bayer: str | None) -
         f"the {fit.noise.channel} curve bends by {fit.noise.bend:+.0%} at the top, so it was "
         f"fitted up to {fit.curve.mean[fit.fitted].max():.4g}."
         for fit in fits
-        if abs(fit.noise.bend or 0) > MILD_BEND
+        if abs(fit.noise.bend or 0) > _NOTABLE_BEND
     ]
     if gathered.flat and not gathered.darks:
         found.append("a response map needs dark frames as well as flat ones. Record both.")

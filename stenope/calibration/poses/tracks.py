@@ -14,16 +14,16 @@ from stenope.imaging.bundle import Bundle, Observations, project
 
 _LONGEST_SIDE_PX = 1600
 _RADIUS_PX = 7
-_MOST_POINTS = 2500
+_POINTS_PER_VIEW = 600
 _NEAR_VIEWS = 6
-_ROUNDS = 8
+_ROUNDS = 6
 _LEAST_CORRELATION = 0.85
 _MOST_MOVE_PX = 2.5
 _SHAPE_DEVIATION = 0.1
 _LEAST_KEPT_SHARE = 0.3
 
 _OFFSETS = (np.indices((2 * _RADIUS_PX + 1,) * 2).reshape(2, -1)[::-1] - _RADIUS_PX).T
-_GRID = np.column_stack([_OFFSETS, np.ones(len(_OFFSETS))]).astype(np.float32)
+_GRID = np.vstack([_OFFSETS.T, np.ones(len(_OFFSETS))]).astype(np.float32, order="C")
 _WINDOW = np.exp(-np.sum(_OFFSETS**2, axis=1) / (2 * (0.6 * _RADIUS_PX) ** 2)).astype(np.float32)
 
 
@@ -34,12 +34,14 @@ def sharpened(
     view_count = len(bundle.cam_from_world)
     wanted = np.zeros((view_count, len(bundle.points)), bool)
     wanted[seen.camera, seen.point] = True
-    lengths = wanted.sum(axis=0)
-    points = np.argsort(-lengths, kind="stable")[: min(_MOST_POINTS, np.count_nonzero(lengths))]
+    # Each view keeps its own longest tracks, so that none is left with too few.
+    lengths = wanted * wanted.sum(axis=0, dtype=np.uint16)
+    longest = np.argsort(lengths, axis=1, kind="stable")[:, -_POINTS_PER_VIEW:]
+    points = np.unique(longest[np.take_along_axis(wanted, longest, axis=1)])
     wanted = wanted[:, points]
     home = _home_views(bundle, points, wanted)
 
-    templates = np.zeros((len(points), len(_GRID)), np.float32)
+    templates = np.zeros((len(points), len(_OFFSETS)), np.float32)
     for view in np.unique(home):
         picture, factor = _prepared(read_grey(view))
         own = home == view
@@ -99,7 +101,7 @@ def _warps(
 
 def _sampled(picture: np.ndarray, warps: np.ndarray) -> np.ndarray:
     """(point, patch pixel[, channel]) samples."""
-    x, y = (warps[:, axis].astype(np.float32) @ _GRID.T for axis in (0, 1))
+    x, y = (warps[:, axis].astype(np.float32) @ _GRID for axis in (0, 1))
     return cv2.remap(picture, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
@@ -122,14 +124,15 @@ def _aligned(
     for _ in range(_ROUNDS):
         samples = _sampled(layers, warps)
         patches, length = _normalised(samples[..., 0])
-        jacobian = (samples[..., 1:, None] * _GRID[:, None]).reshape(len(warps), -1, 6)
-        jacobian = (jacobian - (_WINDOW @ jacobian / _WINDOW.sum())[:, None]) / length[..., None]
-        jacobian -= patches[..., None] * ((patches * _WINDOW)[:, None] @ jacobian)
-        weighted, errors = jacobian.transpose(0, 2, 1) * _WINDOW, templates - patches
+        slope = np.moveaxis(samples[..., 1:], -1, 1) / length[..., None]
+        jacobian = (slope.copy()[:, :, None] * _GRID).reshape(len(warps), 6, -1)
+        jacobian -= (jacobian @ _WINDOW / _WINDOW.sum())[..., None]
+        jacobian -= (jacobian @ (patches * _WINDOW)[..., None]) * patches[:, None]
+        weighted, errors = jacobian * _WINDOW, templates - patches
         misfit = errors**2 @ _WINDOW
         # Blurred noise leaves a patch a few dozen independent samples to set against the prior.
         prior = (misfit / 20)[:, None] * stiffness + 1e-6
-        normal = weighted @ jacobian + prior[..., None] * np.eye(6)
+        normal = weighted @ jacobian.swapaxes(1, 2) + prior[..., None] * np.eye(6)
         pull = weighted @ errors[..., None] + (prior * (start - warps).reshape(-1, 6))[..., None]
         warps += np.clip(np.linalg.solve(normal, pull), -1, 1).reshape(-1, 2, 3)
     centres, limits = warps[..., 2], np.array(picture.shape[::-1]) - 1 - _RADIUS_PX
