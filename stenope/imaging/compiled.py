@@ -5,10 +5,13 @@ times faster, is safe to call from a server's threads, and leaves the split of t
 result, independent of the thread count.
 """
 
+import math
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
+
+import numpy as np
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -46,6 +49,14 @@ def subroutine(function: Callable[..., Any]) -> Any:
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a small helper into the kernels that call it. Python cannot call it."""
     return _compile(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
+
+
+def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """Float32 zeros that start on a cache line, so that whole vectors do not straddle two."""
+    count = math.prod(shape)
+    flat = np.zeros(count + 16, np.float32)
+    first = -flat.ctypes.data % 64 // 4
+    return flat[first : first + count].reshape(shape)
 
 
 def thread_count() -> int:

@@ -13,9 +13,9 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 Floats = Any
 """In annotations: a pointer to float32 values."""
@@ -24,6 +24,9 @@ Lanes = Any
 
 TAG_COUNT = 1024
 """How many different tags ``tagged`` can hide in a value."""
+
+# An intrinsic is called without its first parameter, which type checkers cannot know.
+intrinsic: Callable[..., Any] = extending.intrinsic
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _FLAGS = ("contract", "nsz", "arcp")
@@ -238,6 +241,19 @@ def halves(typing: Any, vector: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, _halves(builder, arguments[0]))
 
     return types.UniTuple(Vector(vector.lanes // 2), 2)(vector), emit
+
+
+@intrinsic(prefer_literal=True)
+def slide(typing: Any, vector: Any, first: Any) -> Any:
+    """Half of the lanes, from a constant ``first`` one on."""
+    if not isinstance(first, types.IntegerLiteral):
+        return None
+    order = [first.literal_value + lane for lane in range(vector.lanes // 2)]
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _shuffled(builder, arguments[0], arguments[0], order)
+
+    return Vector(len(order))(vector, first), emit
 
 
 def _pairwise(orders: Callable[[int], tuple[list[int], list[int]]]) -> Any:

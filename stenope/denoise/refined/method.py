@@ -1,0 +1,100 @@
+"""The default method's steps, in order."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from stenope.denoise.refined.depth import estimate_disparity
+from stenope.denoise.refined.effort import Effort, choose_effort
+from stenope.denoise.refined.merge import merge_views
+from stenope.denoise.refined.neighbours import Rig, find_neighbours
+from stenope.denoise.refined.planes import enlarged, reduced
+from stenope.denoise.refined.pyramid import regress_at_scales
+from stenope.denoise.refined.samples import Samples, gather_samples, with_raw_samples
+from stenope.denoise.refined.shrinkage import view_bases
+from stenope.denoise.refined.stack_filter import filter_stacks
+from stenope.denoise.refined.stack_plan import plan_stacks
+from stenope.denoise.stabilised import Estimate, StabilisedView
+from stenope.imaging.compiled import thread_map
+from stenope.model.geometry import Geometry
+from stenope.model.progress import Progress, silent
+
+_LEAST_PRECISION = 0.02
+_LEAST_CONTRAST = 0.3  # in noise deviations; a plainer neighbourhood tells nothing of its depth
+
+
+def refine_views(
+    views: Sequence[StabilisedView],
+    geometry: Geometry,
+    *,
+    fast: bool = False,
+    progress: Progress = silent,
+) -> list[Estimate]:
+    """Denoise all views together. They may differ in size, and may be crops of larger ones."""
+    progress("Measuring depth", 0.0)
+    samples = gather_samples(views)
+    sizes = samples.planes.sizes
+    neighbours = find_neighbours(geometry, sizes)
+    rig, bases = Rig.of(geometry, neighbours, sizes), view_bases(neighbours)
+    effort = choose_effort(rig.members.shape[1], fast)
+    measured = estimate_disparity(
+        samples.planes, geometry, neighbours, samples.band_variance(1), effort.label_step_px
+    )
+    disparity = _padded(measured, geometry, sizes)
+
+    plans = thread_map(
+        lambda turn: plan_stacks(rig, disparity, effort.coverages[turn], turn),
+        range(len(effort.coverages)),
+    )
+    progress("Filtering stacks", 0.1)
+    pilot = filter_stacks(samples, None, rig, bases, plans[0])
+    for waves in plans[1:]:
+        progress("Filtering stacks", 0.25)
+        pilot = filter_stacks(samples, pilot, rig, bases, waves)
+
+    progress("Merging views", 0.45)
+    if any(view.bayer for view in views):
+        samples = with_raw_samples(samples, pilot, views)
+    merged = merge_views(samples, pilot, disparity, rig, neighbours)
+
+    def finish(view: int) -> Estimate:
+        progress("Filtering each view", 0.6 + 0.4 * view / len(views))
+        picture = _filter_merged(merged.inner(view), pilot.inner(view), samples, effort)
+        own = np.float32(max(np.mean(views[view].precision), _LEAST_PRECISION))
+        depth = _known_disparity(measured.get(view), picture[0])
+        return Estimate(samples.to_rgb(picture), depth, merged.inner(view)[-1] / own)
+
+    return thread_map(finish, range(len(views)))
+
+
+def _padded(measured: dict[int, np.ndarray], geometry: Geometry, sizes: np.ndarray) -> np.ndarray:
+    """(view, cell row, cell column) disparity; the middle of the range where none was measured."""
+    disparity = np.empty((len(sizes), *(sizes.max(axis=0)[::-1] + 1) // 2), np.float32)
+    disparity[:] = geometry.disparity_range.mean(axis=1)[:, None, None]
+    for view, cells in measured.items():
+        disparity[view, : cells.shape[0], : cells.shape[1]] = cells
+    return disparity
+
+
+def _filter_merged(
+    merged: np.ndarray, pilot: np.ndarray, samples: Samples, effort: Effort
+) -> np.ndarray:
+    if not effort.passes:
+        return pilot
+    # A lone missing sample was filled in from round it, and is not much worse than its neighbours.
+    floor = cv2.blur(merged[-1], (5, 5)) * np.float32(0.1) + np.float32(_LEAST_PRECISION)
+    variance = 1 / np.maximum(merged[-1:], floor)
+    levels = [samples.band_variance(halvings) for halvings in range(effort.coarse_levels + 1)]
+    shares = (np.divide(levels[1:], levels[:-1]) / 4).tolist()
+    return regress_at_scales(merged[:-1], pilot, variance, effort.passes, shares)
+
+
+def _known_disparity(cells: np.ndarray | None, brightness: np.ndarray) -> np.ndarray:
+    """(row, column) disparity, NaN where there was no parallax, or no detail within 24 pixels."""
+    if cells is None:
+        return np.full(brightness.shape, np.nan, np.float32)
+    window = np.ones((25, 25), np.uint8)
+    contrast = cv2.morphologyEx(reduced(brightness[None], 2)[0], cv2.MORPH_GRADIENT, window)
+    known = np.where(contrast > _LEAST_CONTRAST, cells, np.float32(np.nan))
+    return enlarged(known, 2, brightness.shape, cv2.INTER_NEAREST)

@@ -1,0 +1,119 @@
+"""Which views are near enough to help each other."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stenope.model.geometry import Geometry
+
+MOST_MEMBERS = 49
+"""The most views that work on one patch; it keeps the cost linear in the number of views."""
+
+_LEAST_OVERLAP = 0.15
+_MOST_TURN_DEG = 20.0
+_SHARED_SWEEP_OVERLAP = 0.5
+_SHARED_SWEEP_TURN_DEG = 9.0
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    """How the views of a set stand to each other. Tables are indexed [source, target].
+
+    Attributes:
+        matrices: (view, view, 4, 4) the geometry's map from each view to each.
+        parallax_px: (view, view) how far a unit of disparity moves a point in the target.
+        overlap: (view, view) share of the source that the target sees.
+        turn_deg: (view, view) angle between two views' rays at the scene; 0 in a grid.
+        members: for each view, in index order, the views that may help it, itself included.
+    """
+
+    matrices: np.ndarray
+    parallax_px: np.ndarray
+    overlap: np.ndarray
+    turn_deg: np.ndarray
+    members: list[np.ndarray]
+
+    @property
+    def distance(self) -> np.ndarray:
+        """(view, view) symmetric measure of the baseline."""
+        return np.maximum(self.parallax_px, self.parallax_px.T)
+
+
+class Rig(NamedTuple):
+    """The geometry and the neighbours as plain arrays, for kernels.
+
+    Attributes:
+        matrices: as in ``Neighbours``.
+        lenses: as in ``Geometry``.
+        sizes: (view, 2) width and height.
+        members: (view, most members) view indices, padded with -1.
+    """
+
+    matrices: np.ndarray
+    lenses: np.ndarray
+    sizes: np.ndarray
+    members: np.ndarray
+
+    @classmethod
+    def of(cls, geometry: Geometry, neighbours: Neighbours, sizes: np.ndarray) -> "Rig":
+        members = np.full((len(sizes), max(map(len, neighbours.members))), -1, np.int64)
+        for row, group in zip(members, neighbours.members, strict=True):
+            row[: len(group)] = group
+        return cls(neighbours.matrices, np.array(geometry.lenses, np.float64), sizes, members)
+
+
+def find_neighbours(geometry: Geometry, sizes: np.ndarray) -> Neighbours:
+    """Relate views of (view, 2) widths and heights by a few probe points in each."""
+    world_from_pixel = np.linalg.inv(geometry.pixel_from_world)
+    matrices = np.ascontiguousarray(geometry.pixel_from_world[None] @ world_from_pixel[:, None])
+    middle = geometry.disparity_range.mean(axis=1)
+    shares = np.stack(np.meshgrid(*[np.linspace(0.1, 0.9, 5)] * 2), axis=-1).reshape(-1, 2)
+    probes = np.ones((len(sizes), len(shares), 4))
+    probes[..., :2], probes[..., 3] = shares * sizes[:, None], middle[:, None]
+
+    landed = probes[:, None] @ matrices.swapaxes(2, 3)
+    scale = np.maximum(landed[..., 2:3], 1e-9)
+    pixels = landed[..., :2] / scale
+    overlap = ((pixels >= 0) & (pixels <= sizes[None, :, None])).all(axis=-1).mean(axis=-1)
+    epipole = matrices[:, :, None, :3, 3]
+    motion = (epipole[..., :2] - pixels * epipole[..., 2:]) / scale
+    parallax_px = np.median(np.linalg.norm(motion, axis=-1), axis=-1)
+
+    turn_deg = np.zeros_like(overlap)
+    if geometry.calibrated:
+        turn_deg = _turn_deg(world_from_pixel, probes[:, len(shares) // 2])
+    usable = (overlap >= _LEAST_OVERLAP) & (turn_deg <= _MOST_TURN_DEG)
+    members = []
+    for view in range(len(sizes)):
+        others = [o for o in np.argsort(parallax_px[view]) if usable[view, o] and o != view]
+        members.append(np.sort([view, *others[: MOST_MEMBERS - 1]]))
+    return Neighbours(matrices, parallax_px, overlap, turn_deg, members)
+
+
+def _turn_deg(world_from_pixel: np.ndarray, centre_probes: np.ndarray) -> np.ndarray:
+    pinholes = world_from_pixel[:, :3, 3]
+    targets = np.einsum("vij,vj->vi", world_from_pixel, centre_probes)
+    # Homogeneous throughout, so that a scene at infinity needs no special case.
+    rays = targets[:, None, :3] - targets[:, None, 3:] * pinholes[None]
+    rays /= np.maximum(np.linalg.norm(rays, axis=-1, keepdims=True), 1e-30)
+    return np.degrees(np.arccos(np.clip(np.einsum("sti,ssi->st", rays, rays), -1, 1)))
+
+
+def shared_sweeps(neighbours: Neighbours) -> dict[int, list[int]]:
+    """Choose few anchor views, each with the views that can read their depth from its sweep."""
+    serves = (neighbours.overlap.T >= _SHARED_SWEEP_OVERLAP) & (
+        neighbours.turn_deg <= _SHARED_SWEEP_TURN_DEG
+    )
+    for view, members in enumerate(neighbours.members):
+        serves[view] &= np.isin(np.arange(len(serves)), members)
+    np.fill_diagonal(serves, True)
+    waiting = np.array([len(members) > 1 for members in neighbours.members])
+    sweeps = {}
+    while waiting.any():
+        served = serves & waiting & waiting[:, None]
+        spread = (neighbours.distance**2 * served).sum(axis=1)
+        anchor = int(np.lexsort((spread, -served.sum(axis=1)))[0])
+        sweeps[anchor] = np.flatnonzero(served[anchor]).tolist()
+        waiting &= ~served[anchor]
+    return sweeps

@@ -1,0 +1,97 @@
+"""The noisy views as the method works on them: opponent colours of about equal noise."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from stenope.denoise.refined.mosaic import SPREAD_VARIANCE, demosaic, demosaic_spectrum, spread
+from stenope.denoise.refined.placing import PATCH
+from stenope.denoise.refined.planes import Planes, reduced
+from stenope.denoise.refined.stack_plan import BLOCK_PX
+from stenope.denoise.stabilised import OPPONENT, StabilisedView
+from stenope.imaging.compiled import thread_map
+
+_LEAST_PRECISION = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Views whose noise has a variance of about ``1 / precision`` in every channel.
+
+    Attributes:
+        planes: the pictures.
+        precision: one plane a view, zero in the margins.
+        block_precision: (view, block row, block column) its means, above zero.
+        spectrum: (channel, 8, 8) variance of the noise's DCT coefficients at precision 1.
+        from_rgb: (channel, channel) the map that gave the planes.
+    """
+
+    planes: Planes
+    precision: Planes
+    block_precision: np.ndarray
+    spectrum: np.ndarray
+    from_rgb: np.ndarray
+
+    def band_variance(self, halvings: int) -> float:
+        """The noise's spectral level in what a picture keeps when it is halved so often."""
+        kept = max(PATCH >> halvings, 1)
+        return float(_level(self.spectrum[:, :kept, :kept]).mean())
+
+    def to_rgb(self, picture: np.ndarray) -> np.ndarray:
+        """(row, column, channel) in the views' own colours, from (channel, row, column)."""
+        image = cv2.transform(cv2.merge(list(picture)), np.linalg.inv(self.from_rgb))
+        return image.reshape(*picture.shape[1:], -1)
+
+
+def _level(spectrum: np.ndarray) -> np.ndarray:
+    """(channel,) the variance of white noise that does as much harm; 1 for a flat spectrum of 1."""
+    return (spectrum**2).sum(axis=(1, 2)) / spectrum.sum(axis=(1, 2))
+
+
+def gather_samples(views: Sequence[StabilisedView]) -> Samples:
+    """Pack the views. Mosaics are interpolated, with the noise spectrum that this gives them."""
+    channels = 3 if views[0].bayer else views[0].image.shape[2]
+    spectrum = np.mean([_spectrum_of(view, channels) for view in views], axis=0)
+    level = _level(spectrum)
+    from_rgb = (OPPONENT if channels == 3 else np.eye(1)) / np.sqrt(level)[:, None]
+    sizes = np.array([view.image.shape[1::-1] for view in views])
+    planes, precision = Planes.zeros(sizes, channels), Planes.zeros(sizes, 1)
+    blocks = np.ones((len(views), *(sizes.max(axis=0)[::-1] // BLOCK_PX + 1)), np.float32)
+
+    def pack(index: int) -> None:
+        view = views[index]
+        image = demosaic(view.image[..., 0], view.bayer) if view.bayer else view.image
+        planes.put(index, cv2.split(cv2.transform(image, from_rgb)))
+        precision.inner(index)[0] = view.precision
+        means = cv2.blur(reduced(precision.inner(index), BLOCK_PX)[0], (3, 3))
+        blocks[index, : means.shape[0], : means.shape[1]] = np.maximum(means, _LEAST_PRECISION)
+
+    thread_map(pack, range(len(views)))
+    spectrum = np.maximum(spectrum / level[:, None, None], 1e-4).astype(np.float32)
+    return Samples(planes, precision, blocks, spectrum, from_rgb)
+
+
+def _spectrum_of(view: StabilisedView, channels: int) -> np.ndarray:
+    if view.bayer:
+        return demosaic_spectrum()
+    return np.ones((channels, PATCH, PATCH)) if view.noise_spectrum is None else view.noise_spectrum
+
+
+def with_raw_samples(samples: Samples, pilot: Planes, views: Sequence[StabilisedView]) -> Samples:
+    """Put each mosaic's own samples in place of its interpolated ones, in the same arrays.
+
+    The noise is then white, and the colours that a pixel lacks come from the other views. The
+    pilot is rescaled to match.
+    """
+    from_rgb = OPPONENT / np.sqrt(OPPONENT**2 @ SPREAD_VARIANCE)[:, None]
+
+    def repack(index: int) -> None:
+        view, guess = views[index], samples.to_rgb(pilot.inner(index))
+        image = spread(view.image[..., 0], view.bayer, guess) if view.bayer else view.image
+        samples.planes.put(index, cv2.split(cv2.transform(image, from_rgb)))
+        pilot.put(index, cv2.split(cv2.transform(guess, from_rgb)))
+
+    thread_map(repack, range(len(views)))
+    return replace(samples, spectrum=np.ones_like(samples.spectrum), from_rgb=from_rgb)

@@ -1,0 +1,209 @@
+"""A plane sweep: how much the views disagree at each place and disparity of one anchor view."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from stenope.imaging.compiled import inlined, lean_kernel, thread_map
+from stenope.imaging.simd import (
+    Floats,
+    Lanes,
+    halves,
+    load32,
+    maximum,
+    minimum,
+    pointer,
+    splat32,
+    store,
+    unzipped,
+    where_less,
+)
+from stenope.imaging.transfer import project_ideal
+from stenope.model.geometry import Geometry
+
+RUN_PX = 32
+"""Pixels of a row that share one shift. A canvas's width is a multiple of it."""
+
+_BAND_ROWS = 16
+_BLUR_PX = 0.8  # so that noise does not drown the texture
+_TRUNCATION = 2.5  # the most that one view can add to a cost: it may be occluded
+_UNSEEN_WEIGHT, _UNSEEN_COST = 0.25, 1.1  # the vote of a view that misses the place
+_UNSEEN = 1e30  # stands for the samples outside a view
+_SEEN_SQUARED = 1e20
+
+
+@dataclass(frozen=True, eq=False)
+class Canvas:
+    """The part of an anchor's undistorted image plane that is swept, in cells of 2×2 pixels.
+
+    Label ``l`` of a cell stands for the disparity ``base + (l - (labels - 1) / 2) * step``.
+
+    Attributes:
+        anchor: the view.
+        origin_px: (x, y) of the first cell's first pixel.
+        base: (cell row, cell column) float32 disparity.
+        step: disparity between labels.
+        labels: how many there are.
+    """
+
+    anchor: int
+    origin_px: tuple[int, int]
+    base: np.ndarray
+    step: float
+    labels: int
+
+
+def sweep(
+    images: dict[int, np.ndarray], geometry: Geometry, canvas: Canvas, variance: float
+) -> np.ndarray:
+    """Return the (label, cell row, cell column) cost: about 1 where only noise differs.
+
+    Args:
+        images: the (channel, row, column) pictures that vote, by view.
+        variance: of their noise.
+    """
+    rows, columns = canvas.base.shape
+    offsets = (np.arange(canvas.labels) - (canvas.labels - 1) / 2) * canvas.step
+    reach_px = canvas.labels // 2 + 4
+    channels = len(next(iter(images.values())))
+    shape = (len(images), channels, 2 * (rows + reach_px), 2 * (columns + reach_px))
+    aligned = np.empty(shape, np.float32)
+    corner_px = np.array(canvas.origin_px, np.float64) - reach_px
+    base = cv2.resize(canvas.base, None, fx=2, fy=2, interpolation=cv2.INTER_LINEAR)
+    base = np.pad(base, reach_px, mode="edge")
+    middle = float(np.median(canvas.base[::8, ::8]))
+
+    def align(item: tuple[int, int]) -> np.ndarray:
+        slot, view = item
+        matrix = geometry.pixel_from_pixel(view, canvas.anchor)
+        maps = np.empty((2, *base.shape), np.float32)
+        _project_canvas(matrix, geometry.lenses[view], corner_px, base, maps)
+        for plane, target in zip(images[view], aligned[slot], strict=True):
+            blurred = cv2.GaussianBlur(plane, (5, 5), _BLUR_PX)
+            blurred[[0, -1]] = blurred[:, [0, -1]] = _UNSEEN  # noisier, for want of neighbours
+            cv2.remap(blurred, maps[0], maps[1], cv2.INTER_LINEAR, target, borderValue=_UNSEEN)
+        return _epipole_on_canvas(matrix, middle, corner_px)
+
+    epipoles = np.array(thread_map(align, enumerate(images)))
+    taps = cv2.getGaussianKernel(5, _BLUR_PX).ravel()
+    # The constants allow for the interpolation in ``align``, at a typical phase.
+    blurred_variance = variance * channels * float(taps @ taps) ** 2 * 0.8
+    noise = (blurred_variance, float(taps[1:] @ taps[:-1] / (taps @ taps)) * 1.04)
+    costs = np.empty((canvas.labels, rows, columns), np.float32)
+
+    def sweep_band(first_row: int) -> None:
+        samples = np.empty((len(images), 2, channels, RUN_PX), np.float32)
+        band = (first_row, min(first_row + _BAND_ROWS, rows))
+        _sweep_band(aligned, epipoles, offsets, reach_px, noise, band, samples, costs)
+
+    thread_map(sweep_band, range(0, rows, _BAND_ROWS))
+    for cost in costs:
+        cv2.GaussianBlur(cost, (5, 5), _BLUR_PX, cost)
+    return costs
+
+
+def _epipole_on_canvas(matrix: np.ndarray, disparity: float, corner_px: np.ndarray) -> np.ndarray:
+    """What a unit of disparity adds to (x, y, 1) in a view that is aligned at ``disparity``."""
+    homography = matrix[:3, :3].copy()
+    homography[:, 2] += matrix[:3, 3] * disparity
+    epipole = np.linalg.lstsq(homography, matrix[:3, 3], rcond=None)[0]
+    epipole[:2] -= corner_px * epipole[2]
+    return epipole
+
+
+@lean_kernel
+def _project_canvas(
+    matrix: np.ndarray, lens: np.ndarray, corner_px: np.ndarray, base: np.ndarray, maps: np.ndarray
+) -> None:
+    for row in range(base.shape[0]):
+        y = corner_px[1] + row
+        for column in range(base.shape[1]):
+            x, d = corner_px[0] + column, base[row, column]
+            maps[0, row, column], maps[1, row, column], _ = project_ideal(matrix, lens, x, y, d)
+
+
+@lean_kernel
+def _sweep_band(
+    aligned: np.ndarray,
+    epipoles: np.ndarray,
+    offsets: np.ndarray,
+    reach_px: int,
+    noise: tuple[float, float],
+    band: tuple[int, int],
+    samples: np.ndarray,
+    costs: np.ndarray,
+) -> None:
+    views, channels, height, width = aligned.shape
+    variance, correlation = noise
+    for cell_row in range(band[0], band[1]):
+        for cell_column in range(0, costs.shape[2], RUN_PX // 2):
+            top, left = reach_px + 2 * cell_row, reach_px + 2 * cell_column
+            for label in range(len(offsets)):
+                # Interpolation calms noise by an amount that depends on the label; uncorrected,
+                # plain surfaces would prefer the labels that fall between pixels.
+                calming = 0.0
+                for view in range(views):
+                    scale = 1 / (1 + epipoles[view, 2] * offsets[label])
+                    x = (left + RUN_PX / 2 + epipoles[view, 0] * offsets[label]) * scale
+                    y = (top + epipoles[view, 1] * offsets[label]) * scale
+                    x = min(max(x - RUN_PX / 2, 0.0), width - RUN_PX - 2.0)
+                    y = min(max(y, 0.0), height - 3.0)
+                    fx, fy = x - int(x), y - int(y)
+                    calming += (1 - 2 * fx * (1 - fx) * (1 - correlation)) * (
+                        1 - 2 * fy * (1 - fy) * (1 - correlation)
+                    )
+                    for channel in range(channels):
+                        at = ((view * channels + channel) * height + int(y)) * width + int(x)
+                        slot = (2 * view * channels + channel) * RUN_PX
+                        first = _between(aligned, at, fx)
+                        second = _between(aligned, at + width, fx)
+                        third = _between(aligned, at + 2 * width, fx)
+                        store(samples, slot, first + (second - first) * fy)
+                        store(samples, slot + channels * RUN_PX, second + (third - second) * fy)
+                expected = variance * calming / views
+                cost = _disagreement(pointer(samples, 0), views, channels, expected)
+                lower = pointer(samples, channels * RUN_PX)
+                cost += _disagreement(lower, views, channels, expected)
+                left_half, right_half = halves(cost)
+                even, odd = unzipped(left_half, right_half)
+                store(costs[label, cell_row], cell_column, (even + odd) * 0.25)
+
+
+@inlined
+def _between(data: np.ndarray, at: int, share: float) -> Lanes:
+    here = load32(data, at)
+    return here + (load32(data, at + 1) - here) * share
+
+
+@inlined
+def _disagreement(samples: Floats, views: int, channels: int, expected: float) -> Lanes:
+    """The truncated variance across views of a run of pixels, over what noise alone would give."""
+    stride = 2 * channels * RUN_PX
+    last = (channels - 1) * RUN_PX
+    middle = last // 2
+    count = mean_0 = mean_1 = mean_2 = splat32(0)
+    for view in range(views):
+        at = view * stride
+        first = load32(samples, at)
+        seen = where_less(first * first, _SEEN_SQUARED, 1.0, 0.0)
+        count += seen
+        mean_0 += seen * first
+        mean_1 += seen * load32(samples, at + middle)
+        mean_2 += seen * load32(samples, at + last)
+    share = 1 / maximum(count, 1.0)
+    mean_0, mean_1, mean_2 = mean_0 * share, mean_1 * share, mean_2 * share
+    # A grey view's one plane has just been read three times.
+    scale = channels / (3 * expected) / maximum(1 - share, 0.5)
+    cost = splat32(0)
+    for view in range(views):
+        at = view * stride
+        first = load32(samples, at)
+        error_0, error_1 = first - mean_0, load32(samples, at + middle) - mean_1
+        error_2 = load32(samples, at + last) - mean_2
+        error = (error_0 * error_0 + error_1 * error_1 + error_2 * error_2) * scale
+        cost += where_less(first * first, _SEEN_SQUARED, minimum(error, _TRUNCATION), 0.0)
+    # One view alone agrees with itself, which is no evidence.
+    count = where_less(count, 1.5, 0.0, count)
+    unseen = (views - count) * _UNSEEN_WEIGHT
+    return (cost + unseen * _UNSEEN_COST) / (count + unseen)
