@@ -12,6 +12,7 @@ from stenope.denoise.geometry.pyramid import Level
 from stenope.denoise.geometry.rig import Rig
 from stenope.denoise.geometry.sightings import Sightings, measure
 from stenope.denoise.geometry.ties import Ties, carry, locate
+from stenope.imaging.compiled import thread_map
 
 LEAST_AGREEMENT = 0.25
 """A picture of another scene matches fewer of the ties than this share."""
@@ -34,7 +35,8 @@ class Alignment:
     def measured(cls, rig: Rig, level: Level, ties: Sequence[Ties]) -> "Alignment":
         """Look at the ties where the rig puts them."""
         geometry = rig.geometry
-        return cls(rig, level, [measure(level, geometry, x, locate(geometry, x)) for x in ties])
+        sightings = thread_map(lambda x: measure(level, geometry, x, locate(geometry, x)), ties)
+        return cls(rig, level, sightings)
 
     @property
     def ties(self) -> list[Ties]:
@@ -75,11 +77,16 @@ class Alignment:
 
     @cached_property
     def sure(self) -> list[np.ndarray]:
-        """For each anchor, which ties fit in it and in half of the nearest views that see them."""
-        return [
-            fits[0] & (fits[1:5].sum(axis=0) >= np.maximum(each.seen[1:5].sum(axis=0) / 2, 1))
-            for each, fits in zip(self.sightings, self.fitting, strict=True)
-        ]
+        """For each anchor, which ties are no accident.
+
+        They fit in the anchor and in half of the nearest views that see them, and lie on one
+        surface with a tie near by.
+        """
+        masks = []
+        for each, fits in zip(self.sightings, self.fitting, strict=True):
+            enough = np.maximum(each.seen[1:5].sum(axis=0) / 2, 1)
+            masks.append(fits[0] & (fits[1:5].sum(axis=0) >= enough) & self._accompanied(each.ties))
+        return masks
 
     def ranges(self) -> np.ndarray | None:
         """(view, 2) ranges of the sure ties; None if there are too few.
@@ -106,6 +113,10 @@ class Alignment:
             shares[each.ties.views] = np.fmax(shares[each.ties.views], share)
         return shares
 
+    def trusted(self) -> np.ndarray:
+        """(view,) which views are known to agree."""
+        return self.agreements() >= LEAST_AGREEMENT
+
     def precision(self, least_count: int) -> float:
         """Mean precision of the ties, per square pixel; those short of a count have none."""
         total = sum(float(each.precisions.sum()) for each in self.sightings)
@@ -121,13 +132,24 @@ class Alignment:
 
     def _deviations(self, sightings: Sightings, fits: np.ndarray) -> np.ndarray:
         """(point,) standard deviation of each tie's disparity."""
-        ties = sightings.ties
-        step = 1e-4 * np.ptp(self.rig.nominal.disparity_range[ties.anchor])
-        nearer = replace(ties, points=ties.points + np.array([0, 0, step]))
-        rates = (self._ideal_px(nearer) - self._ideal_px(ties)) / step
+        rates = self._rates(sightings.ties)
         rates -= (rates * fits[..., None]).sum(axis=0) / np.maximum(fits.sum(axis=0), 1)[:, None]
         precisions = ((sightings.weighted(rates) ** 2).sum(axis=-1) * fits).sum(axis=0)
         return 1 / np.sqrt(precisions + 1e-30)
+
+    def _accompanied(self, ties: Ties) -> np.ndarray:
+        """(point,) whether one of the nearest ties has about the same disparity."""
+        nearest, allowed_px = ties.companions(self.level.scale)
+        disparities = ties.points[:, 2]
+        rates = np.hypot(*self._rates(ties)[1].T)
+        gaps_px = np.abs(disparities[nearest] - disparities[:, None]) * rates[:, None]
+        return (gaps_px < allowed_px).any(axis=1)
+
+    def _rates(self, ties: Ties) -> np.ndarray:
+        """(view, point, 2) pixels that each tie moves per unit of its disparity."""
+        step = 1e-6 * np.ptp(self.rig.nominal.disparity_range[ties.anchor])
+        nearer = replace(ties, points=ties.points + np.array([0, 0, step]))
+        return (self._ideal_px(nearer) - self._ideal_px(ties)) / step
 
     def _ideal_px(self, ties: Ties) -> np.ndarray:
         geometry = replace(self.rig.geometry, lenses=0 * self.rig.nominal.lenses)

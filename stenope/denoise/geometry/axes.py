@@ -7,7 +7,8 @@ import numpy as np
 
 from stenope.denoise.geometry.pyramid import Level
 from stenope.denoise.geometry.sightings import Sightings, measure
-from stenope.denoise.geometry.ties import locate, look_around, start_ties
+from stenope.denoise.geometry.ties import Ties, locate, look_around, start_ties
+from stenope.imaging.compiled import thread_map
 from stenope.model.geometry import Geometry
 
 REACH = 0.3
@@ -16,7 +17,7 @@ REACH = 0.3
 _POINT_COUNT, _LEAST_POINTS_PER_ANCHOR = 300, 50
 _NEIGHBOUR_RANKS = (0, 1, 2, 3, 4, 5, 6, 8, 10, 12, 17, 24)
 _FLAT_SCENE_VOTE = 0.2
-_LEAST_SCORE = 0.6
+_LEAST_SCORE, _LEAST_SHARE = 0.6, 0.4
 _FINEST_SEARCH_PX = 200
 
 
@@ -45,20 +46,31 @@ def match_freely(
 ) -> list[Matches]:
     """Follow each anchor's corners from where ``still`` puts them, from coarse to fine."""
     count = max(_POINT_COUNT // len(neighbourhoods), _LEAST_POINTS_PER_ANCHOR)
-    matches = []
-    for neighbourhood in neighbourhoods:
-        views = neighbourhood[[rank for rank in _NEIGHBOUR_RANKS if rank < len(neighbourhood)]]
-        level, others = pyramid[-1], np.arange(1, len(views))
-        ties = start_ties(still, views, level.textured_points(views[0], count, keep=0.7))
-        start = locate(still, ties)
-        places, scores = look_around(level, ties, start, int(REACH * level.size_px), others)
-        while level.index and level.size_px < _FINEST_SEARCH_PX:
-            level = pyramid[level.index - 1]
-            places, _ = look_around(level, ties, places, 2, others)
-        found = measure(level, still, ties, places).only(scores > _LEAST_SCORE)
-        if found.matched[1:].any():
-            matches.append(Matches(found, places.centres_px - start.centres_px))
-    return matches
+    matches = thread_map(lambda views: _follow(pyramid, still, views, count), neighbourhoods)
+    return [each for each in matches if each.found.matched[1:].any()]
+
+
+def _follow(pyramid: Sequence[Level], still: Geometry, views: np.ndarray, count: int) -> Matches:
+    views = views[[rank for rank in _NEIGHBOUR_RANKS if rank < len(views)]]
+    level, others = pyramid[-1], np.arange(1, len(views))
+    ties = start_ties(still, views, level.textured_points(views[0], count, keep=0.7))
+    start = locate(still, ties)
+    places, scores = look_around(level, ties, start, int(REACH * level.size_px), others)
+    while level.index and level.size_px < _FINEST_SEARCH_PX:
+        level = pyramid[level.index - 1]
+        places, _ = look_around(level, ties, places, 2, others)
+    moves_px = places.centres_px - start.centres_px
+    kept = (scores > _LEAST_SCORE) & _accompanied(ties, moves_px, pyramid[-1].scale)
+    # A view beyond reach matches a few patches all the same.
+    kept &= kept.sum(axis=1, keepdims=True) >= _LEAST_SHARE * kept[1:].sum(axis=1).max()
+    return Matches(measure(level, still, ties, places).only(kept), moves_px)
+
+
+def _accompanied(ties: Ties, moves_px: np.ndarray, slack_px: float) -> np.ndarray:
+    """Which (view, point) matches move as two ties near by do."""
+    nearest, allowed_px = ties.companions(slack_px)
+    gaps_px = np.abs(moves_px[:, nearest] - moves_px[:, :, None]).max(axis=-1)
+    return (gaps_px < allowed_px).sum(axis=-1) >= 2
 
 
 def likeliest_steps(

@@ -8,10 +8,11 @@ import numpy as np
 from stenope.denoise.geometry.pyramid import Level
 from stenope.denoise.geometry.seeds import sweep_pixels
 from stenope.denoise.geometry.ties import Ties, carry
+from stenope.imaging.compiled import thread_map
 from stenope.model.geometry import Geometry
 
 _LEAST_TIES = 8
-_CORE_QUANTILES = (0.02, 0.98)
+_STRAY_SHARE = 0.02
 _LARGEST_GAP_SHARE = 0.15
 _POINTS_PER_ANCHOR, _NEIGHBOUR_COUNT = 1200, 6
 _MOST_PIXELS, _KEEP = 200_000, 0.8
@@ -26,12 +27,10 @@ def tie_ranges(level: Level, geometry: Geometry, ties: Sequence[Ties]) -> np.nda
     if sum(len(each.points) for each in ties) < _LEAST_TIES:
         return None
     pooled = np.concatenate([each.points[:, 2] for each in ties])
-    return np.array(
-        [
-            _main_run(disparities if len(disparities) >= _LEAST_TIES else pooled)
-            for disparities in _seen_disparities(level, geometry, ties)
-        ]
-    )
+    held = [
+        x if len(x) >= _LEAST_TIES else pooled for x in _seen_disparities(level, geometry, ties)
+    ]
+    return np.array([_main_run(disparities) for disparities in held])
 
 
 def _seen_disparities(level: Level, geometry: Geometry, ties: Sequence[Ties]) -> list[np.ndarray]:
@@ -53,7 +52,7 @@ def _seen_disparities(level: Level, geometry: Geometry, ties: Sequence[Ties]) ->
 def _main_run(disparities: np.ndarray) -> tuple[float, float]:
     """The bulk of the values, and their tails up to the first wide gap."""
     ranked = np.sort(disparities)
-    low, high = (round(share * (len(ranked) - 1)) for share in _CORE_QUANTILES)
+    low, high = (round(share * (len(ranked) - 1)) for share in (_STRAY_SHARE, 1 - _STRAY_SHARE))
     gaps = np.flatnonzero(np.diff(ranked) > _LARGEST_GAP_SHARE * (ranked[high] - ranked[low]))
     return ranked[gaps[gaps < low].max(initial=-1) + 1], ranked[
         gaps[gaps >= high].min(initial=len(ranked) - 1)
@@ -100,22 +99,23 @@ def _richest_level(pyramid: Sequence[Level], view: int) -> Level:
 def _with_outlying_things(
     level: Level, geometry: Geometry, allowed: np.ndarray, neighbourhoods: Sequence[np.ndarray]
 ) -> np.ndarray:
-    """Sweep every corner within its range, and those that fit worst over all that is allowed."""
-    wide = replace(geometry, disparity_range=allowed)
-    claims = []
-    for neighbourhood in neighbourhoods:
-        views = neighbourhood[: _NEIGHBOUR_COUNT + 1]
-        pixels_px = level.textured_points(views[0], _POINTS_PER_ANCHOR, _KEEP)
-        _, within, _ = sweep_pixels(level, geometry, views, pixels_px)
-        doubted = np.argsort(within, kind="stable")[: int(_DOUBTED_SHARE * len(within)) + 1]
-        ties, evidence, rival = sweep_pixels(level, wide, views, pixels_px[doubted])
-        sure = evidence > _LEAST_EVIDENCE * min(len(views) - 1, 4)
-        sure &= np.maximum(rival, within[doubted]) < _RIVAL_SHARE * evidence
-        claims.append(replace(ties.select(sure), views=neighbourhood))
+    claims = thread_map(lambda views: _claims(level, geometry, allowed, views), neighbourhoods)
     found = [ties.select(_confirmed(level, geometry, ties, claims)) for ties in claims]
     beyond = _seen_disparities(level, geometry, found)
     held = [np.append(*pair) for pair in zip(geometry.disparity_range, beyond, strict=True)]
     return np.array([(values.min(), values.max()) for values in held])
+
+
+def _claims(level: Level, geometry: Geometry, allowed: np.ndarray, views: np.ndarray) -> Ties:
+    """Sweep every corner within its range, and those that fit worst over all that is allowed."""
+    nearest, wide = views[: _NEIGHBOUR_COUNT + 1], replace(geometry, disparity_range=allowed)
+    pixels_px = level.textured_points(views[0], _POINTS_PER_ANCHOR, _KEEP)
+    _, within, _ = sweep_pixels(level, geometry, nearest, pixels_px)
+    doubted = np.argsort(within, kind="stable")[: int(_DOUBTED_SHARE * len(within)) + 1]
+    ties, evidence, rival = sweep_pixels(level, wide, nearest, pixels_px[doubted])
+    sure = evidence > _LEAST_EVIDENCE * min(len(nearest) - 1, 4)
+    sure &= np.maximum(rival, within[doubted]) < _RIVAL_SHARE * evidence
+    return replace(ties.select(sure), views=views)
 
 
 def _confirmed(level: Level, geometry: Geometry, ties: Ties, claims: Sequence[Ties]) -> np.ndarray:

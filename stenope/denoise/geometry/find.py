@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from stenope.denoise.geometry.alignment import LEAST_AGREEMENT, Alignment
 from stenope.denoise.geometry.cameras import Cameras
@@ -21,7 +22,7 @@ from stenope.model.geometry import Geometry
 from stenope.model.views import View, ViewSet
 
 _LEAST_ANCHORS = 4
-_PAIR_CHANCE = 0.25
+_PAIR_CHANCE = 0.2
 _CONTRADICTION_PX = 2.0
 
 
@@ -40,7 +41,9 @@ def find_geometry(views: ViewSet, greys: Sequence[np.ndarray]) -> GeometrySurvey
         InputError: if only some views have a camera, or a camera is for another shape of picture.
     """
     layout = _layout(views)
-    outcome = _measure(layout, build_pyramid(greys))
+    # The matrices are small, and a sum split over threads would depend on their number.
+    with threadpool_limits(1, user_api="blas"):
+        outcome = _measure(layout, build_pyramid(greys))
     geometry, regular, grid = layout.finish(outcome.rig, outcome.agreements >= LEAST_AGREEMENT)
     findings = tuple(
         _finding(view, index, outcome, regular, geometry) for index, view in enumerate(views)

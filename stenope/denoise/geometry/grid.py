@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from stenope.denoise.geometry.alignment import LEAST_AGREEMENT, Alignment
+from stenope.denoise.geometry.alignment import Alignment
 from stenope.denoise.geometry.axes import REACH, Matches, likeliest_steps, match_freely
 from stenope.denoise.geometry.findings import GridFinding
 from stenope.denoise.geometry.pyramid import Level
@@ -24,9 +24,10 @@ _FAULTS = (
     Fault(0.01, ({(2, 0): 1.0}, {(2, 1): 1.0})),  # keystone
     Fault(0.02, FORWARD),
 )
+_BASELINE = 0
 # The columns are how far a point of disparity 1 moves in (x, y) per step in column, and in row.
 _UPRIGHT_STEPS = -np.eye(2)
-_LEAST_PARALLAX_PX = 0.5
+_LEAST_PARALLAX_PX = 1.0
 # Views are taken off the grid if they fit this much better when their baselines are let go.
 _LOOSENING, _IRREGULAR_COST = 20, 0.8
 _LARGEST_STRAY = 0.3
@@ -65,11 +66,8 @@ class Grid:
                 rough, matches = resized, resized_matches
             else:
                 self._zooms = np.ones(len(widths))
-        loose = replace(rough, rig=rough.rig.loosened(0, _LOOSENING)).adjusted(rounds=2)
-        if (
-            self._nearest_grid(loose.rig, loose.agreements() >= LEAST_AGREEMENT)[1]
-            > _LARGEST_STRAY / 2
-        ):
+        loose = replace(rough, rig=rough.rig.loosened(_BASELINE, _LOOSENING)).adjusted(rounds=2)
+        if self._nearest_grid(loose.rig, loose.trusted())[1] > _LARGEST_STRAY / 2:
             loose = loose.adjusted(rounds=8)
         if loose.cost() < _IRREGULAR_COST * rough.cost():
             rough = self._fitted(matches, self._place_freely(loose), rough.level)
@@ -117,7 +115,7 @@ class Grid:
         If they form no grid, as in a hand-held burst or with files out of order, they become the
         views' positions.
         """
-        steps, stray = self._nearest_grid(loose.rig, loose.agreements() >= LEAST_AGREEMENT)
+        steps, stray = self._nearest_grid(loose.rig, loose.trusted())
         if stray < _LARGEST_STRAY:
             return steps / self._unit(steps)
         baselines = self._baselines(loose.rig.geometry)
@@ -139,6 +137,7 @@ class Grid:
         return math.copysign(np.linalg.norm(main) or 1.0, -main[np.abs(main).argmax()])
 
     def _regular_rig(self, steps: np.ndarray) -> Rig:
+        """The grid with these steps, in which the pictures' centres meet at disparity 0."""
         count, baselines = len(self._positions), self._positions @ steps.T
         spacing = _spacing(baselines)
         matrices, units = np.tile(np.eye(4), (2, count, 1, 1))
@@ -149,11 +148,12 @@ class Grid:
         units[:, [0, 1, 3], [0, 1, 3]] = np.outer(half_diagonals, [1, 1, 1 / spacing])
         ranges = np.full((count, 2), REACH * self._sizes_px.max() / spacing) * [-1, 1]
         nominal = Geometry(matrices, ranges, np.zeros((count, LENS_SIZE)), calibrated=False)
+        return self._with_free_steps(Rig.around(nominal, units, _FAULTS), steps, spacing)
 
-        # The steps stay free, but for the length of the main one, which is disparity's unit.
+    def _with_free_steps(self, rig: Rig, steps: np.ndarray, spacing: float) -> Rig:
+        """Let the steps change, but for the length of the main one, which is disparity's unit."""
         main, other = self._main_axis, 1 - self._main_axis
         moves = [(main, steps[::-1, main] * [1, -1]), (other, [1, 0]), (other, [0, 1])]
-        rig = Rig.around(nominal, units, _FAULTS)
         trends = np.zeros((*rig.own.shape, len(moves)))
         for index, (axis, direction) in enumerate(moves):
             trends[:, :2, index] = np.outer(self._positions[:, axis], direction) / spacing

@@ -8,7 +8,7 @@ import math
 import cv2
 import numpy as np
 
-from stenope.imaging.compiled import inlined, kernel
+from stenope.imaging.compiled import inlined, lean_kernel
 from stenope.imaging.simd import (
     load8,
     load16,
@@ -33,7 +33,7 @@ _DISTANCE_COST = 0.1
 _TINY = 1e-6
 
 
-@kernel
+@lean_kernel
 def _sample(image: np.ndarray, centres: np.ndarray, frames: np.ndarray, out: np.ndarray) -> None:
     height, width = image.shape
     side = out.shape[1]
@@ -97,7 +97,7 @@ def _correlate(image: np.ndarray, template: np.ndarray, x_px: float, y_px: float
     return total(products) / math.sqrt(abs(total(squares) - total(sums) ** 2 / SIDE_PX**2) + _TINY)
 
 
-@kernel
+@lean_kernel
 def _sweep(
     image: np.ndarray,
     templates: np.ndarray,
@@ -151,11 +151,11 @@ def inverse_norms(image: np.ndarray) -> np.ndarray:
     exact = image.astype(np.float64)
     squares = cv2.boxFilter(exact * exact, **box)
     # The excess keeps rounding errors from passing for texture where the picture is flat.
-    variances = squares * (1 + 1e-8) - cv2.boxFilter(exact, **box) ** 2 + _TINY
+    variances = squares * (1 + 1e-11) - cv2.boxFilter(exact, **box) ** 2 + _TINY
     return 1 / (SIDE_PX * np.sqrt(np.abs(variances).astype(np.float32)))
 
 
-@kernel
+@lean_kernel
 def _search(
     image: np.ndarray,
     norms: np.ndarray,

@@ -12,7 +12,8 @@ from stenope.model.geometry import Geometry
 _SWEEP_RANKS = (0, 1, 2, 3, 4, 6, 9, 14, 21)
 _MOST_STEPS = 600
 _LEAST_POINTS_PER_ANCHOR = 50
-_CHOICE, _APART_PX, _KEEP = 4, 3, 0.6
+_CANDIDATES_PER_TIE, _KEEP = 4, 0.6
+_APART_PX = 3
 
 
 def _sweep_steps(level: Level, geometry: Geometry, ties: Ties, span: np.ndarray) -> np.ndarray:
@@ -52,7 +53,7 @@ def seed_ties(
     for views in neighbourhoods:
         # Anchors see the same corners. One taken twice would pass its noise off as evidence.
         rivals = [ties for ties in seeded if ties.anchor in views]
-        corners = level.textured_points(views[0], _CHOICE * count, keep=_KEEP)
+        corners = level.textured_points(views[0], _CANDIDATES_PER_TIE * count, keep=_KEEP)
         for ties in rivals:
             taken = carry(geometry, ties.anchor, views[:1], ties.points)[0, :, :2]
             gaps = np.maximum(*np.abs(corners.T[:, :, None] - taken.T[:, None]))

@@ -9,6 +9,8 @@ from stenope.denoise.geometry.pyramid import Level
 from stenope.imaging.transfer import OUTSIDE_PX, transfer
 from stenope.model.geometry import NO_LENS, Geometry
 
+_COMPANIONS, _STEEPEST_SLOPE = 5, 0.08
+
 
 @dataclass(frozen=True, eq=False)
 class Ties:
@@ -28,6 +30,16 @@ class Ties:
 
     def select(self, chosen: np.ndarray) -> "Ties":
         return replace(self, points=self.points[chosen])
+
+    def companions(self, slack_px: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return each tie's nearest others, and how differently they may move on one surface.
+
+        Both are (point, companion); the second is in pixels.
+        """
+        x, y, _ = self.points.T
+        distances_px = np.hypot(x[:, None] - x, y[:, None] - y)
+        nearest = np.argsort(distances_px, axis=1, kind="stable")[:, 1 : _COMPANIONS + 1]
+        return nearest, slack_px + _STEEPEST_SLOPE * np.take_along_axis(distances_px, nearest, 1)
 
 
 @dataclass(frozen=True, eq=False)
