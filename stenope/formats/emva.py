@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from stenope.formats.files import read_text
 from stenope.model.errors import InputError
 
 
@@ -38,7 +37,9 @@ def find_descriptor(path: Path) -> Path | None:
 def read_descriptor(path: Path) -> list[EmvaSeries]:
     """Return the series in their order. Photon counts are not needed, and not read."""
     series: list[EmvaSeries] = []
-    for number, line in enumerate(read_text(path).splitlines(), 1):
+    # The comments of older sets are in a Windows code page, and need not be understood.
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    for number, line in enumerate(text.splitlines(), 1):
         key, value, *_ = [*line.strip().split(maxsplit=1), "", ""]
         where = f"{path}, line {number}"
         if key in ("b", "d"):

@@ -30,7 +30,7 @@ class Readout:
     def describe_settings(self) -> str:
         """The known settings in a few words, such as ``12 dB, Mono12``."""
         gain = None if self.gain_db is None else f"{self.gain_db:g} dB"
-        region = self.region and "region {2}×{3} at ({0}, {1})".format(*self.region)
+        region = "region {2}×{3} at ({0}, {1})".format(*self.region) if self.region else None
         return ", ".join(filter(None, [gain, self.pixel_format, region])) or "unknown settings"
 
 

@@ -38,8 +38,8 @@ class LensEvidence:
     @property
     def coverage(self) -> float:
         """The share of a coarse grid's cells that hold a point."""
-        extent = [(-0.5, side - 0.5) for side in self.camera.size_px or ()]
-        return float(np.mean(np.histogram2d(*self.pixels.T, _COVERAGE_CELLS, extent)[0] > 0))
+        cells = (self.pixels + 0.5) / self.camera.size_px * _COVERAGE_CELLS // 1
+        return len(np.unique(cells, axis=0)) / float(np.prod(_COVERAGE_CELLS))
 
 
 def write_report(
@@ -90,7 +90,7 @@ def _in_space(
     cameras: Mapping[str, Camera], points: np.ndarray, axis: int, scale: float, unit: str
 ) -> Markup:
     """The world's x across, and up the page its z or, for ``axis`` 1, its -y."""
-    flatten = scale * np.column_stack([np.eye(3)[0], np.eye(3)[axis] * (1 if axis == 2 else -1)])
+    right, up = scale * np.eye(3)[0], scale * np.eye(3)[axis] * (1 if axis == 2 else -1)
     centres = np.array([camera.centre_world for camera in cameras.values()])
     if len(points):
         distances = np.linalg.norm(points - centres.mean(axis=0), axis=1)
@@ -98,10 +98,10 @@ def _in_space(
     length = 0.06 * (float(np.ptp(np.vstack([centres, points]), axis=0).max()) or 1.0)
     outlines = np.concatenate([_frustum(camera, length) for camera in cameras.values()])
     series = [
-        Series("points" if len(points) else "", *(points @ flatten).T, "dots", PALETTE[-1]),
-        Series("", *(outlines @ flatten).T, "line", PALETTE[0]),
-        Series("cameras", *(centres[1:] @ flatten).T, "dots", PALETTE[0]),
-        Series(next(iter(cameras)), *(centres[:1] @ flatten).T, "dots", PALETTE[1]),
+        Series("points" if len(points) else "", points @ right, points @ up, "dots", PALETTE[-1]),
+        Series("", outlines @ right, outlines @ up, "line", PALETTE[0]),
+        Series("cameras", centres[1:] @ right, centres[1:] @ up, "dots", PALETTE[0]),
+        Series(next(iter(cameras)), centres[:1] @ right, centres[:1] @ up, "dots", PALETTE[1]),
     ]
     upwards = "z" if axis == 2 else "−y"
     return plot(series, f"x, {unit}", f"{upwards}, {unit}", equal_scales=True)
@@ -130,5 +130,5 @@ def _coverage(lens: LensEvidence) -> str:
 
 
 def _residuals(lens: LensEvidence) -> Markup:
-    dots = Series("", *_thin(lens.residuals).T, "dots")
-    return plot([dots], "x, px", "y, px", equal_scales=True)
+    x, y = _thin(lens.residuals).T
+    return plot([Series("", x, y, "dots")], "x, px", "y, px", equal_scales=True)

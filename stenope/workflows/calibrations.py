@@ -93,16 +93,16 @@ def _view_readout(name: str, shape: tuple[int, ...], take: Take | None) -> ViewR
 def _choose_cameras(
     poses: RigPoses, path: Path, shapes: Mapping[str, tuple[int, ...]], take: Take | None
 ) -> dict[str, Camera]:
-    cameras, faults = {}, {}
+    cameras, faults = {}, []
     for name, shape in shapes.items():
         try:
             camera = _recorded_camera(poses, name, take) if take else _named_camera(poses, name)
             _check_size(camera, take.views[name].device.name if take else name, shape)
             cameras[name] = camera
         except CalibrationMismatchError as error:
-            faults[str(error)] = None
+            faults.append(str(error))
     if faults:
-        listed = list(faults)
+        listed = list(dict.fromkeys(faults))
         more = [f"and {len(listed) - 30} more."] if len(listed) > 30 else []
         raise CalibrationMismatchError(
             "\n  ".join([f"The cameras in {path} do not fit these views:", *listed[:30], *more])

@@ -63,8 +63,9 @@ class Correction:
         defects = read_image(self.defects, window)[..., 0] > 0 if self.defects else None
         dark = np.sum(darks, axis=0) if darks else None
         corrected = remove_pattern(np.atleast_3d(image), self.noise, dark, response, defects)
-        intact = defects is None or not defects.any()
-        return corrected, None if intact else np.logical_not(defects).astype(np.float32)
+        if defects is None or not defects.any():
+            return corrected, None
+        return corrected, (~defects).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -106,17 +107,19 @@ def choose_noise(
     identities = {(one.profile.readout.camera, one.profile.readout.serial) for one in profiles}
     for_all = len(identities) == 1 and not any(_own_profiles(profiles, v.readout) for v in views)
     chooser = _Chooser(read_view, len({view.readout.serial for view in views}) > 1)
-    choices, faults = {}, {}
+    choices, faults = {}, []
     for view in views:
         try:
             own = _own_profiles(profiles, view.readout)
             stored = _pick(own or _general_profiles(profiles, view.readout, for_all), view)
             choices[view.name] = chooser.choose(stored, view, identified=bool(own))
         except CalibrationMismatchError as error:
-            faults[str(error)] = None
+            faults.append(str(error))
     if faults:
         raise CalibrationMismatchError(
-            "\n  ".join([f"The noise profiles in {path} do not fit these views:", *faults])
+            "\n  ".join(
+                [f"The noise profiles in {path} do not fit these views:", *dict.fromkeys(faults)]
+            )
             + "\nCalibrate noise with these cameras and settings, give the right file with "
             "--noise, or state the noise with --tau2 and --kappa."
         )

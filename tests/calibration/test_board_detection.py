@@ -64,13 +64,16 @@ def test_chessboard_corners_lie_true_and_keep_their_numbers(turn_deg, layout, el
     assert error_px(corners, CHESSBOARD, pose) < within_px
 
 
-@pytest.mark.parametrize("printed", ["DICT_4X4_50:legacy", "DICT_6X6_250:legacy", "DICT_5X5_100"])
+@pytest.mark.parametrize(
+    "printed", ["30mm:DICT_4X4_50:legacy", "34mm:DICT_6X6_250:legacy", "20mm:DICT_5X5_100"]
+)
 def test_a_charuco_board_is_found_whatever_its_layout_and_dictionary(printed):
-    board, camera = Board.parse(f"charuco:5x4:40mm:30mm:{printed}"), pinhole((640, 480))
+    board, camera = Board.parse(f"charuco:5x4:40mm:{printed}"), pinhole((640, 480))
     pose = poses_of(board, 1, nearer=1.3)[0]
     picture = picture_of(camera, board, pose)
     settled = settle_layout([picture], Board.parse("charuco:4x5:40mm"))
-    assert replace(settled, marker_m=0.03, dictionary=board.dictionary) == board
+    assert settled.marker_m == pytest.approx(board.marker_m, abs=0.002)
+    assert replace(settled, marker_m=board.marker_m, dictionary=board.dictionary) == board
     corners = detect(picture, settled)
     assert len(corners.ids) == 12
     assert error_px(corners, board, pose, camera) < 0.06

@@ -66,6 +66,11 @@ def test_any_linear_sensor_is_recovered(kappa, read_e, count, rough):
     assert found.fits[0].noise.black_level == pytest.approx(500, abs=0.1 + 0.02 * kappa * read_e)
 
 
+def test_a_fixed_pattern_is_not_taken_for_signal():
+    sensor = replace(SENSOR, counts_per_electron=8, read_noise_e=2, offset_pattern_e=1.5)
+    assert_planted(fit(record(sensor, ramp(60), 40)), sensor, tau_within=0.03)
+
+
 def test_intervals_hold_the_truth_and_are_no_wider_than_need_be():
     planted, hits = SENSOR.noise_model(), 0
     for seed in range(12):
@@ -191,16 +196,23 @@ def test_maps_take_the_fixed_pattern_out_and_leave_the_vignetting():
     assert after < 0.25 * before
 
 
-def test_a_flawless_sensor_gets_maps_that_add_no_noise():
-    found = calibrate_sensor([series(record(SENSOR, ramp(6000), 10)), darks(SENSOR, 4)])
+@pytest.mark.parametrize("row_noise_e", [0, 3])
+def test_a_sensor_with_no_pattern_gets_maps_that_add_no_noise(row_noise_e):
+    sensor = replace(SENSOR, row_noise_e=row_noise_e)
+    found = calibrate_sensor([series(record(sensor, ramp(6000), 10)), darks(sensor, 4)])
     assert found.pattern.darks[None].std() < 0.1 * SENSOR.noise_model().tau2 ** 0.5
     assert not found.pattern.defects.any()
 
 
-def test_a_scene_given_as_a_flat_is_refused():
+def test_a_scene_given_as_a_flat_makes_no_response_map():
     light = ramp(5000, 3000) * np.random.default_rng(0).uniform(0.5, 1, (*SHAPE, 1))
-    with pytest.raises(InputError, match="not flat"):
-        calibrate_sensor([series(record(SENSOR, light, 5), "flat"), darks(SENSOR)])
+    found = calibrate_sensor([series(record(SENSOR, light, 5), "flat"), darks(SENSOR)])
+    assert found.pattern.response is None and "not flat" in found.warnings[0]
+
+
+def test_two_frames_and_one_dark_are_enough():
+    found = calibrate_sensor([series(record(SENSOR, ramp(6000), 2)), darks(SENSOR, 1)])
+    assert_planted(found.fits[0].noise, SENSOR, kappa_within=0.05, tau_within=0.1)
 
 
 def test_memory_does_not_grow_with_the_frames():

@@ -83,7 +83,9 @@ def gather(
     moving, erratic = _misfits(variance, expected, usable, freedom, levels.step)
 
     deviation = np.sqrt(expected) + levels.step / 2
-    level = _level_apart_from_noise(mean, deviation / np.sqrt(statistics.frame_count))
+    # A mean also holds the pixel's fixed offset, which is seldom as large as the read noise.
+    doubt = np.hypot(deviation / np.sqrt(statistics.frame_count), np.nanmin(deviation) / 2)
+    level = _level_apart_from_noise(mean, doubt)
     bins = level_bins(level[known])
     # Near a limit, the pixels that happened not to reach it are the quiet ones.
     # Far from one, a pixel that did was reached by something that moved.

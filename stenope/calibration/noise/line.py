@@ -54,6 +54,8 @@ def fit_line(
     """
     if levels.white is not None:
         lit = lit[lit.mean + 3 * np.sqrt(lit.variance) < levels.white]
+    if len(dark):
+        lit = lit[lit.mean > dark.mean[0] + np.sqrt(dark.variance[0]) / 2]
     if len(lit):
         lit = lit.pooled(level_bins(lit.mean))
         lit = lit[lit.freedom >= _LEAST_FREEDOM]

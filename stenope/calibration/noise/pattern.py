@@ -7,7 +7,6 @@ import numpy as np
 from scipy import signal, special
 
 from stenope.calibration.noise.series import Levels, PixelStatistics, Plane, planes_of
-from stenope.model.errors import InputError
 
 _HOT_DEVIATIONS = 6.0
 _RESPONSE_LIMITS = (0.7, 1.3)
@@ -47,18 +46,23 @@ def dark_map(
     hot = np.zeros(dark.mean.shape, bool)
     for plane in planes:
         mean, variance = np.nan_to_num(dark.mean[plane.index]), tau2[plane.channel]
-        counts[plane.index], lone = _without_own_noise(mean, variance / dark.frame_count)
+        counts[plane.index], lone = _without_own_noise(
+            mean, variance / dark.frame_count, dark.row_variance / dark.frame_count
+        )
         # Clipped darks average above the black level, which is no signal to take off.
         clipped = dark.floored[plane.index].mean() > 0.01
         counts[plane.index] -= np.median(counts[plane.index]) if clipped else black[plane.channel]
         hot[plane.index] = np.abs(lone) > _HOT_DEVIATIONS * max(variance**0.5, robust_spread(lone))
-    return counts, hot.any(axis=2)
+    return counts, np.max(hot, axis=2)
 
 
-def response_map(flat: PixelStatistics, dark_counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def response_map(
+    flat: PixelStatistics, dark_counts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray] | None:
     """Return each sample's sensitivity against its neighbours', and the mask of dead pixels.
 
-    ``dark_counts`` is what the flat frames would hold with no light.
+    ``dark_counts`` is what the flat frames would hold with no light. Frames that show detail, or
+    next to no light, give None.
     """
     light = np.nan_to_num(flat.mean - dark_counts)
     response = np.ones(light.shape, np.float32)
@@ -66,15 +70,13 @@ def response_map(flat: PixelStatistics, dark_counts: np.ndarray) -> tuple[np.nda
     for plane in planes_of(light.shape[2], "RGGB"):
         samples = np.ascontiguousarray(light[plane.index])
         smooth = np.maximum(_smooth(samples), 1e-30)
-        noise = np.nanmean(flat.variance[plane.index]) / flat.frame_count / np.mean(smooth**2)
-        response[plane.index] = _without_own_noise(samples / smooth, float(noise))[0]
+        variances = np.array([np.nanmean(flat.variance[plane.index]), flat.row_variance])
+        noises = variances / flat.frame_count / np.mean(np.square(smooth, dtype=np.float64))
+        response[plane.index] = _without_own_noise(samples / smooth, *noises)[0]
     dead = (response < _RESPONSE_LIMITS[0]) | (response > _RESPONSE_LIMITS[1])
     if robust_spread(response) > _MOST_RESPONSE_SPREAD or dead.mean() > _MOST_DEFECT_SHARE:
-        raise InputError(
-            "the flat frames are not flat: they show detail, or next to no light. Record an "
-            "evenly lit, defocused surface at about half of white, or leave the flat frames out."
-        )
-    return np.where(dead, np.float32(1), response), dead.any(axis=2)
+        return None
+    return np.where(dead, np.float32(1), response), np.max(dead, axis=2)
 
 
 def _smooth(samples: np.ndarray) -> np.ndarray:
@@ -87,9 +89,12 @@ def _smooth(samples: np.ndarray) -> np.ndarray:
     return smooth
 
 
-def _without_own_noise(measured: np.ndarray, noise: float) -> tuple[np.ndarray, np.ndarray]:
+def _without_own_noise(
+    measured: np.ndarray, noise: float, row_noise: float
+) -> tuple[np.ndarray, np.ndarray]:
     """Shrink a map by the share of it that is the frames' noise, so that it adds next to none.
 
+    The two noises are the variances that a pixel's and a whole row's values have by chance.
     Returns the map, and each pixel's own departure from its row, column and surroundings.
     """
     measured = np.ascontiguousarray(measured, np.float32)
@@ -98,10 +103,11 @@ def _without_own_noise(measured: np.ndarray, noise: float) -> tuple[np.ndarray, 
     bulk = np.clip(measured - shading, -bound, bound)
     estimate = shading + bulk.mean()
     bulk -= bulk.mean()
-    for axis in (0, 1):
+    for axis, shared_noise in enumerate((0.0, row_noise)):
         stripes = bulk.mean(axis=axis, keepdims=True)
         bulk -= stripes
-        estimate += stripes * _signal_share(stripes, max(noise, bulk.var()) / bulk.shape[axis])
+        chance = max(max(noise, bulk.var()) / bulk.shape[axis], shared_noise)
+        estimate += stripes * _signal_share(stripes, chance)
     lone = measured - estimate
     outstanding = np.abs(lone) > 1.25 * bound
     return estimate + lone * np.where(outstanding, 1, _signal_share(bulk, noise)), lone

@@ -101,17 +101,18 @@ def calibrate_sensor(
 
     channels = COLOUR_CHANNELS if shape[2] == 3 or bayer else (MONO_CHANNEL,)
     fits = tuple(_fit_channel(channel, gathered, black_level, levels) for channel in channels)
+    maps = _fixed_pattern(gathered, fits, bayer) if gathered.darks else None
     shown = gathered.shown.statistics
     signal = float(np.nanmean(shown.mean)) - (fits[0].noise.black_level or 0)
     return SensorCalibration(
         fits,
         levels,
-        _fixed_pattern(gathered, fits, bayer) if gathered.darks else None,
+        maps,
         shown.mean,
         gathered.shown.left_out,
         shown.flicker / signal if signal > 0 else 0.0,
         sum(len(one.frames) for one in all_series),
-        tuple(_warnings(gathered, fits, bayer)),
+        tuple(_warnings(gathered, fits, maps, bayer)),
     )
 
 
@@ -256,21 +257,26 @@ def _fixed_pattern(gathered: _Gathered, fits: Sequence[LineFit], bayer: str | No
     unlit = darks[nearest_us].copy()
     for plane in planes:
         unlit[plane.index] += black[plane.channel]
-    response, dead = pattern.response_map(flat.statistics, unlit)
+    response, dead = pattern.response_map(flat.statistics, unlit) or (None, False)
     return FixedPattern(darks, response, defects | dead)
 
 
-def _warnings(gathered: _Gathered, fits: Sequence[LineFit], bayer: str | None) -> list[str]:
+def _warnings(
+    gathered: _Gathered, fits: Sequence[LineFit], maps: FixedPattern | None, bayer: str | None
+) -> list[str]:
     found = [
         f"the {fit.noise.channel} curve bends by {fit.noise.bend:+.0%} at the top, so it was "
         f"fitted up to {fit.curve.mean[fit.fitted].max():.4g}."
         for fit in fits
         if abs(fit.noise.bend or 0) > _NOTABLE_BEND
     ]
-    if gathered.flat and not gathered.darks:
+    if gathered.flat and not maps:
         found.append("a response map needs dark frames as well as flat ones. Record both.")
-    elif gathered.flat and gathered.flat.left_out["clipped"].mean() >= _MOST_CLIPPED_FLAT:
-        found.append("the flat frames are clipped, so there is no response map. Expose them less.")
+    elif gathered.flat and maps and maps.response is None:
+        found.append(
+            "the flat frames are clipped, dark or not flat, so there is no response map. Record "
+            "an evenly lit, defocused surface at about half of white."
+        )
     if gathered.darks and gathered.darks[0].statistics.floored.mean() > 0.01:
         found.append("the dark frames are cut off at 0. Raise the camera's black level.")
     if gathered.shown and not bayer and _looks_like_mosaic(gathered.shown.statistics.mean):

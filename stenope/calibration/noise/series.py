@@ -57,6 +57,7 @@ class PixelStatistics:
         variance: unbiased, over time; NaN where it cannot be told from flicker.
         floored: the share of the frames that were at the floor, and ``saturated`` at white.
         flicker: the standard deviation of the frames' mean value.
+        row_variance: over time, of a whole row's mean against the frame's.
     """
 
     frame_count: int
@@ -65,6 +66,7 @@ class PixelStatistics:
     floored: np.ndarray
     saturated: np.ndarray
     flicker: float
+    row_variance: float
 
 
 def planes_of(channel_count: int, bayer: str | None) -> list[Plane]:
@@ -99,20 +101,22 @@ def find_levels(frames: Iterable[np.ndarray], white_level: float | None = None) 
 def raw_statistics(series: Series, levels: Levels, shape: tuple[int, ...]) -> PixelStatistics:
     """Read the frames once. The variance still holds every change of the scene."""
     mean, squares, floored, saturated = (np.zeros(shape, np.float32) for _ in range(4))
-    brightness = []
+    brightness, row_squares = [], 0.0
     for count, frame in enumerate(_checked_frames(series, shape), 1):
         values = np.where(np.isfinite(frame), frame, np.nan).astype(np.float32)
         change = values - mean
         mean += change / count
         squares += change * (values - mean)
+        if count > 1:
+            row_squares += float(np.nan_to_num(change).mean(axis=1).var()) * (1 - 1 / count)
         if levels.floor is not None:
             floored += frame == levels.floor
         if levels.white is not None:
             saturated += frame >= levels.white
         brightness.append(np.nan_to_num(values).mean(dtype=np.float64))
     variance = squares / (count - 1) if count > 1 else np.full(shape, np.nan, np.float32)
-    flicker = float(np.std(brightness))
-    return PixelStatistics(count, mean, variance, floored / count, saturated / count, flicker)
+    shared = float(np.std(brightness)), row_squares / max(count - 1, 1)
+    return PixelStatistics(count, mean, variance, floored / count, saturated / count, *shared)
 
 
 def steadied(

@@ -1,7 +1,8 @@
 """Find a board's corners in a picture, to a fraction of a pixel."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 import cv2
 import numpy as np
@@ -14,6 +15,7 @@ LEAST_CORNERS = 6
 
 _SEARCH_SIDE_PX = 1600
 _GLANCE_SIDE_PX = 640
+_LEAST_MARKERS = 5
 # Each of these begins with the smaller dictionaries of its marker size.
 _DICTIONARIES = (
     *(f"DICT_{bits}X{bits}_1000" for bits in range(4, 8)),
@@ -55,7 +57,7 @@ def glance(image: np.ndarray, board: Board) -> np.ndarray | None:
 
 
 def settle_layout(images: Iterable[np.ndarray], board: Board) -> Board:
-    """Return the ChArUco board that some pictures show: its dictionary, layout and orientation."""
+    """Return the ChArUco board that some pictures show: its markers, layout and orientation."""
     if not board.charuco:
         return board
     copies = [next(_search_copies(pictures.grey_of(image)))[0] for image in images]
@@ -149,31 +151,36 @@ def _spans_plane(corners: Corners, board: Board) -> bool:
 
 def _best_layout(copies: list[np.ndarray], board: Board) -> Board:
     """Of the boards that the description may mean, the one on which most markers lie in place."""
-    best, most = board, 0
+    best: Board = board
+    best_sides: list[float] = []
     for name in dict.fromkeys(filter(None, [board.dictionary, *_DICTIONARIES])):
-        detector = cv2.aruco.ArucoDetector(
-            cv2.aruco.getPredefinedDictionary(getattr(cv2.aruco, name))
-        )
-        markers = [detector.detectMarkers(picture)[:2] for picture in copies]
-        for corners in (board.corners, board.corners[::-1]):
-            for legacy in (board.legacy, not board.legacy):
-                layout = replace(board, corners=corners, dictionary=name, legacy=legacy)
-                if (count := sum(_markers_in_place(*one, layout) for one in markers)) > most:
-                    best, most = layout, count
-        if most >= 4 * len(copies):
+        dictionary = cv2.aruco.getPredefinedDictionary(getattr(cv2.aruco, name))
+        markers = [cv2.aruco.ArucoDetector(dictionary).detectMarkers(one)[:2] for one in copies]
+        for corners, legacy in product((board.corners, board.corners[::-1]), (False, True)):
+            layout = replace(board, corners=corners, dictionary=name, legacy=legacy)
+            sides = [side for one in markers for side in _marker_sides(*one, layout)]
+            if len(sides) > len(best_sides):
+                best, best_sides = layout, sides
+        if len(best_sides) >= 5 * len(copies):
             break
-    return best
+    if not best_sides or board.marker_m:
+        return best
+    share = np.clip(np.median(best_sides), 0.3, 0.95).round(2)
+    return replace(best, marker_m=float(share * board.square_m))
 
 
-def _markers_in_place(outlines: Iterable[np.ndarray], ids: np.ndarray | None, board: Board) -> int:
-    if ids is None:
-        return 0
+def _marker_sides(
+    outlines: Sequence[np.ndarray], ids: np.ndarray | None, board: Board
+) -> list[float]:
+    """The sides, in squares, of the markers that lie upright where a board has them."""
     places = np.array(_aruco_board(board).getObjPoints())[..., :2]
-    on_board = ids.ravel() < len(places)
-    if on_board.sum() < 3:
-        return 0
-    seen = np.array(outlines).reshape(-1, 4, 2)[on_board]
-    # The tolerance is in squares, and leaves room for distortion and a marker of another size.
-    pairs = seen.reshape(-1, 2), places[ids.ravel()[on_board]].reshape(-1, 2)
-    homography, inliers = cv2.findHomography(*pairs, cv2.RANSAC, 0.2)
-    return 0 if homography is None else int(inliers.reshape(-1, 4).all(axis=1).sum())
+    on_board = np.zeros(0, bool) if ids is None else ids.ravel() < len(places)
+    if ids is None or on_board.sum() < _LEAST_MARKERS:
+        return []
+    seen, places = np.array(outlines).reshape(-1, 4, 2)[on_board], places[ids.ravel()[on_board]]
+    homography = cv2.findHomography(seen.mean(axis=1), places.mean(axis=1), cv2.RANSAC, 0.25)[0]
+    if homography is None:
+        return []
+    laid = cv2.perspectiveTransform(seen, homography)
+    in_place = np.abs(laid - places).max(axis=(1, 2)) < 0.35
+    return np.linalg.norm(laid - np.roll(laid, 1, axis=1), axis=2).mean(axis=1)[in_place].tolist()

@@ -68,7 +68,11 @@ def find_board(inputs: PoseInputs, board: Board, source: Path, progress: Progres
     found = zip(keys, thread_map(look, keys), strict=True)
     corners = {key: seen for key, seen in found if seen}
     if not corners:
-        counted = "squares" if board.charuco else "inner corners, one fewer than its squares"
+        counted = (
+            "squares, and its markers must be readable"
+            if board.charuco
+            else "inner corners, one fewer than its squares"
+        )
         names = ", ".join(list(dict.fromkeys(one.device for one in inputs.stations))[:6])
         raise InputError(
             f"{source}: no picture of {names} shows the board {board}. Its size counts {counted}. "
