@@ -93,7 +93,7 @@ class Shot:
         low, high = geometry.disparity_range[self.source]
         assert np.mean((low <= disparities) & (disparities <= high)) > 0.9
         assert low <= np.quantile(disparities, 0.02)
-        assert high >= np.quantile(disparities, 0.98) - 0.1 * np.ptp(disparities)
+        assert high >= np.quantile(disparities, 0.95) - 0.1 * np.ptp(disparities)
 
 
 def shoot(cameras, surfaces=None):

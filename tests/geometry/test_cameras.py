@@ -105,6 +105,13 @@ def test_cameras_that_only_turn_need_no_depth():
     assert shot.error_px(survey.geometry) < 0.03
 
 
+def test_a_lens_that_folds_inside_the_picture_gives_a_finite_geometry():
+    folded = np.array([-4.0, 0, 0, 0, 0])
+    survey = plain().told([replace(v.camera, distortion=folded) for v in plain().views]).survey()
+    assert np.isfinite(survey.geometry.pixel_from_world).all()
+    assert np.isfinite(survey.geometry.disparity_range).all()
+
+
 def test_cameras_back_to_back_cannot_be_judged():
     front = plain().views[0]
     back = replace(front, name="back", camera=turned(front.camera, (0, 180, 0)))

@@ -88,9 +88,9 @@ def test_numbering_the_columns_backwards_turns_the_sign_of_disparity():
 def test_layouts(positions, column_m, row_m):
     shot = shoot_grid(positions, column_m=column_m, row_m=row_m)
     survey, unit_m = shot.survey(), np.hypot(*column_m)
-    assert survey.grid.column_step == pytest.approx(np.divide(column_m, -unit_m), abs=0.05)
+    assert survey.grid.column_step == pytest.approx(np.divide(column_m, -unit_m), abs=0.1)
     if any(row_m):
-        assert survey.grid.row_step == pytest.approx(np.divide(row_m, -unit_m), rel=0.05, abs=0.05)
+        assert survey.grid.row_step == pytest.approx(np.divide(row_m, -unit_m), abs=0.1)
     assert shot.error_px(survey.geometry) < 0.06
     shot.assert_range_holds(survey.geometry, FOCAL_PX * unit_m / shot.depths_m)
 

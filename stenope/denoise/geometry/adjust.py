@@ -14,13 +14,12 @@ from stenope.denoise.geometry.sightings import Sightings
 
 _POINT_COLUMNS = [0, 1, 3]
 _OUTLIER_SIGMAS = 2.5
+_MEDIAN_CHI2 = 1.39  # with two degrees of freedom
+_TAIL_FREEDOM = 3.0  # of Student's distribution
 _LEAST_EXCESS = 0.7
-_SHARED_ERROR = 2.0
-_MEDIAN_CHI2 = 1.39
-_TREND_VARIANCE = 1e2
-_TAIL_FREEDOM = 3.0
+_SHARED_ERROR = 3.0
+_TREND_VARIANCE, _LEAST_VARIANCE = 1e2, 1e-10
 _SIZE_ROUNDS = 8
-_LEAST_VARIANCE = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,9 +138,8 @@ def _trust(misfits: np.ndarray, matched: np.ndarray, variance: float) -> np.ndar
     capped = squares / (1 + squares / (2 * _OUTLIER_SIGMAS) ** 2)
     freedom = np.maximum(2 * matched.sum(axis=0) - 3, 0)
     excess = (_TAIL_FREEDOM + capped.sum(axis=0)) / (_TAIL_FREEDOM + freedom)
-    return 1 / np.sqrt(
-        variance * (np.maximum(excess, _LEAST_EXCESS) ** 2 + squares / _OUTLIER_SIGMAS**2)
-    )
+    inflation = np.maximum(excess, _LEAST_EXCESS) ** 2 + squares / _OUTLIER_SIGMAS**2
+    return 1 / np.sqrt(variance * inflation)
 
 
 def _eliminate(
@@ -174,17 +172,16 @@ def _normal_equations(
 ) -> tuple[np.ndarray, np.ndarray, list[_Eliminated]]:
     """Return the equations of the views' own parameters, and then the trends, as they stand."""
     view_count, size = rig.own.shape
-    normal, pull = np.zeros((view_count, view_count, size, size)), np.zeros((view_count, size))
+    blocks, pull = np.zeros((view_count, view_count, size, size)), np.zeros((view_count, size))
     eliminated = []
     for each, part in zip(sightings, parts, strict=True):
         views, trust = each.ties.views, _trust(part.misfits, each.matched, variance)
-        block, pulls, points = _eliminate(
-            part, trust, np.ptp(rig.nominal.disparity_range[views[0]])
-        )
-        normal[np.ix_(views, views)] += block.reshape(len(views), size, -1, size).swapaxes(1, 2)
+        span = np.ptp(rig.nominal.disparity_range[views[0]])
+        block, pulls, points = _eliminate(part, trust, span)
+        blocks[np.ix_(views, views)] += block.reshape(len(views), size, -1, size).swapaxes(1, 2)
         pull[views] += pulls.reshape(-1, size)
         eliminated.append(points)
-    normal = normal.swapaxes(1, 2).reshape(rig.own.size, -1)
+    normal = blocks.swapaxes(1, 2).reshape(rig.own.size, -1)
     pull = pull.ravel() + normal @ rig.parameters.ravel()
     trends = rig.trends.reshape(rig.own.size, -1)
     along = normal @ trends

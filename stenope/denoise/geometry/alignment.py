@@ -72,7 +72,7 @@ class Alignment:
         return counts
 
     def cost(self) -> float:
-        """A robust mean of the misfits, to compare rigs on the same sightings."""
+        """A robust sum of the misfits, to compare rigs on the same sightings."""
         return sum(float(np.log1p(squares / 4).sum()) for squares in self.misfits)
 
     @cached_property

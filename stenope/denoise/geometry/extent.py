@@ -19,7 +19,7 @@ _MOST_PIXELS, _KEEP = 200_000, 0.8
 _MARGIN_SHARE, _MARGIN_PX = 0.1, 0.15
 _DOUBTED_SHARE = 0.3
 _LEAST_EVIDENCE, _RIVAL_SHARE = 0.15, 0.7
-_SUPPORT_PX, _SUPPORT_STEPS = 8, 1.0
+_NEAR_PX, _TOGETHER_PX = 8, 1.0
 
 
 def tie_ranges(level: Level, geometry: Geometry, ties: Sequence[Ties]) -> np.ndarray | None:
@@ -42,10 +42,9 @@ def _seen_disparities(level: Level, geometry: Geometry, ties: Sequence[Ties]) ->
     held = [[np.empty(0)] for _ in geometry.lenses]
     for each in ties:
         carried = carry(geometry, each.anchor, each.views, each.points)
-        for view, points, seen in zip(
-            each.views, carried, level.holds(each.views, carried), strict=True
-        ):
-            held[view].append(points[seen, 2])
+        seen = level.holds(each.views, carried)
+        for slot, view in enumerate(each.views):
+            held[view].append(carried[slot, seen[slot], 2])
     return [np.concatenate(parts) for parts in held]
 
 
@@ -54,9 +53,9 @@ def _main_run(disparities: np.ndarray) -> tuple[float, float]:
     ranked = np.sort(disparities)
     low, high = (round(share * (len(ranked) - 1)) for share in (_STRAY_SHARE, 1 - _STRAY_SHARE))
     gaps = np.flatnonzero(np.diff(ranked) > _LARGEST_GAP_SHARE * (ranked[high] - ranked[low]))
-    return ranked[gaps[gaps < low].max(initial=-1) + 1], ranked[
-        gaps[gaps >= high].min(initial=len(ranked) - 1)
-    ]
+    first = gaps[gaps < low].max(initial=-1) + 1
+    last = gaps[gaps >= high].min(initial=len(ranked) - 1)
+    return ranked[first], ranked[last]
 
 
 def padded(geometry: Geometry, ranges: np.ndarray, share: float, margin_px: float) -> np.ndarray:
@@ -86,7 +85,7 @@ def full_ranges(
     if neighbourhoods:
         level = _richest_level(pyramid, neighbourhoods[0][0])
         ranges = _with_outlying_things(level, known, allowed, neighbourhoods)
-    return padded(geometry, ranges, _MARGIN_SHARE, 0)
+    return np.clip(padded(geometry, ranges, _MARGIN_SHARE, 0), *2 * allowed.T[..., None])
 
 
 def _richest_level(pyramid: Sequence[Level], view: int) -> Level:
@@ -120,15 +119,13 @@ def _claims(level: Level, geometry: Geometry, allowed: np.ndarray, views: np.nda
 
 def _confirmed(level: Level, geometry: Geometry, ties: Ties, claims: Sequence[Ties]) -> np.ndarray:
     """Which ties lie close to two of other anchors, and move with them from view to view."""
-    own = carry(geometry, ties.anchor, ties.views[:4], ties.points)[..., :2] / level.scale
-    support = np.zeros(len(ties.points), int)
+    views, support = ties.views[:4], np.zeros(len(ties.points), int)
+    own_px = carry(geometry, ties.anchor, views, ties.points)[..., :2]
     for other in claims:
-        if other is not ties:
-            theirs = (
-                carry(geometry, other.anchor, ties.views[:4], other.points)[..., :2] / level.scale
-            )
-            gaps = own[:, :, None] - theirs[:, None]
-            near = np.abs(gaps[0]).max(axis=-1) < _SUPPORT_PX
-            together = np.abs(gaps[1:] - gaps[0]).max(axis=(0, -1)) < _SUPPORT_STEPS
+        if other.anchor in ties.views[1:]:
+            theirs_px = carry(geometry, other.anchor, views, other.points)[..., :2]
+            gaps = (own_px[:, :, None] - theirs_px[:, None]) / level.scale
+            near = np.abs(gaps[0]).max(axis=-1) < _NEAR_PX
+            together = np.abs(gaps[1:] - gaps[0]).max(axis=(0, -1)) < _TOGETHER_PX
             support += (near & together).sum(axis=1)
     return support >= 2

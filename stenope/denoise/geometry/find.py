@@ -22,6 +22,7 @@ from stenope.model.geometry import Geometry
 from stenope.model.views import View, ViewSet
 
 _LEAST_ANCHORS = 4
+_ABSURD_SIGMAS = 100
 _PAIR_CHANCE = 0.2
 _CONTRADICTION_PX = 2.0
 
@@ -133,6 +134,8 @@ def _agreements(pyramid: Sequence[Level], alignment: Alignment) -> np.ndarray:
         if (agreements < LEAST_AGREEMENT).any():
             coarser = Alignment.measured(alignment.rig, level, alignment.ties)
             agreements = np.fmax(agreements, coarser.agreements() / 2)
+    # On a repeating pattern a fit can run away and still match.
+    agreements[np.abs(alignment.rig.parameters).max(axis=1) > _ABSURD_SIGMAS] = 0
     if len(agreements) == 2:
         # With no third view to object, a search finds something for many of the ties.
         return np.maximum(agreements - _PAIR_CHANCE, 0) / (1 - _PAIR_CHANCE)

@@ -10,8 +10,10 @@ from stenope.model.geometry import Geometry
 
 Verdict = Literal["agrees", "corrected", "disagrees", "unknown"]
 
-_HEADINGS = ("left", "up and left", "up", "up and right", "right")
-_HEADINGS += ("down and right", "down", "down and left")
+_HEADINGS = (
+    *("left", "up and left", "up", "up and right"),
+    *("right", "down and right", "down", "down and left"),
+)
 
 
 @dataclass(frozen=True)

@@ -147,11 +147,10 @@ def add_sweep_evidence(
 
 def inverse_norms(image: np.ndarray) -> np.ndarray:
     """Return 1 / norm, less its mean, of the window that starts at each pixel; for ``search``."""
-    box = {"ddepth": cv2.CV_64F, "ksize": (SIDE_PX, SIDE_PX), "anchor": (0, 0)}
     exact = image.astype(np.float64)
-    squares = cv2.boxFilter(exact * exact, **box)
+    means, squares = (cv2.blur(x, (SIDE_PX, SIDE_PX), anchor=(0, 0)) for x in (exact, exact**2))
     # The excess keeps rounding errors from passing for texture where the picture is flat.
-    variances = squares * (1 + 1e-11) - cv2.boxFilter(exact, **box) ** 2 + _TINY
+    variances = squares * (1 + 1e-11) - means**2 + _TINY
     return 1 / (SIDE_PX * np.sqrt(np.abs(variances).astype(np.float32)))
 
 

@@ -69,8 +69,13 @@ def recorded(lens: np.ndarray, ideal_px: np.ndarray) -> np.ndarray:
 
 
 def ideal(lens: np.ndarray, recorded_px: np.ndarray) -> np.ndarray:
-    """Return the (..., 2) ideal pixels that the lens puts at the recorded ones."""
-    return _through_lens(lens, recorded_px, 0)
+    """Return the (..., 2) ideal pixels that the lens puts at the recorded ones.
+
+    A wide lens's polynomial may not reach the picture's corners; those get ``OUTSIDE_PX``.
+    """
+    ideal_px = _through_lens(lens, recorded_px, 0)
+    reached = (np.abs(recorded(lens, ideal_px) - recorded_px) < 0.01).all(axis=-1, keepdims=True)
+    return np.where(reached, ideal_px, OUTSIDE_PX)
 
 
 def carry(geometry: Geometry, anchor: int, views: np.ndarray, points: np.ndarray) -> np.ndarray:
