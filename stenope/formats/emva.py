@@ -1,10 +1,13 @@
 """EMVA 1288 descriptors: a text file that lists bright and dark frames by exposure."""
 
 import math
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from stenope.model.errors import InputError
+
+_SERIES = re.compile(rb"^[ \t]*b[ \t]+[0-9.].*\s+i[ \t]", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -23,10 +26,7 @@ def find_descriptor(path: Path) -> Path | None:
     found = [
         text
         for text in sorted(path.iterdir())
-        if text.suffix.lower() == ".txt"
-        and text.is_file()
-        and {b"n", b"b", b"i"} <= set(text.read_bytes().split())
-        and any(line.lstrip().startswith(b"i ") for line in text.read_bytes().splitlines())
+        if text.suffix.lower() == ".txt" and text.is_file() and _SERIES.search(text.read_bytes())
     ]
     if len(found) > 1:
         names = " and ".join(text.name for text in found)

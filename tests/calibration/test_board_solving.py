@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from stenope.calibration.poses.from_board import solve_board
+from stenope.calibration.poses.from_board import as_moving_camera, solve_board
 from stenope.calibration.poses.solution import Station
 from stenope.model.board import Board
 from stenope.model.errors import InputError
@@ -68,6 +68,18 @@ def test_a_symmetric_boards_flips_are_resolved(size, roll_deg):
     solution = solve(flipped, board)
     assert not solution.set_aside
     assert worst_baseline_error(solution.cameras, cameras) < 0.003
+
+
+def test_a_hand_held_cameras_poses_do_not_flip_with_a_symmetric_board():
+    board = Board.parse("chessboard:7x7:25mm")
+    flipped = {
+        key: replace(one, ids=board.symmetries[int(key[1]) % 4])
+        for key, one in sightings_of({"a": pinhole(SIZE_PX)}, board, POSES).items()
+    }
+    cameras = as_moving_camera(solve(flipped, board), board).cameras.values()
+    assert np.array([one.cam_from_world for one in cameras]) == pytest.approx(
+        np.array(POSES), abs=0.01
+    )
 
 
 def test_bad_detections_are_set_aside():

@@ -1,12 +1,13 @@
 import importlib.util
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
 from stenope.calibration.poses.from_rail import solve_rail
+from stenope.calibration.poses.from_scene import solve_scene
 from stenope.calibration.poses.pictures import grey_of
 from stenope.calibration.poses.solution import Station
 from stenope.formats.cameras import read_cameras
@@ -72,6 +73,19 @@ def test_a_hand_held_walk_gives_poses_and_a_focal_length(stenope, tmp_path):
     ]
     assert max(np.degrees((a.inv() * b).magnitude()) for a, b in pairwise(offsets)) < 0.2
     assert "walk0.tiff" in (tmp_path / "c.colmap" / "images.txt").read_text()
+
+
+@needs_colmap
+def test_a_rails_readings_give_metres_to_two_cameras_on_it():
+    stations, greys = [], {}
+    for (device, y), stop in product({"top": -0.02, "bottom": 0.02}.items(), range(3)):
+        stations.append(Station(f"{device}{stop}", device, SIZE_PX, 0.06 * stop, pinhole(SIZE_PX)))
+        picture = shot(pinhole(SIZE_PX, (0.06 * stop - 0.06, y, 0)), 200, len(greys))
+        greys[stations[-1].name] = grey_of(picture)
+    solution = solve_scene(stations, greys.get)
+    assert solution.metric
+    found = solution.rail.camera_at("bottom", 0.1).centre_world
+    assert found == pytest.approx((0.1, 0.04, 0), abs=0.002)
 
 
 @needs_colmap

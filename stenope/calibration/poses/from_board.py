@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from stenope.calibration.poses.placing import Placement, Sightings, first_lens, listed, place
 from stenope.calibration.poses.solution import Solution, Station, ViewFit, fit_rail, rides_rail
@@ -288,8 +289,14 @@ def _solution(
 def as_moving_camera(solution: Solution, board: Board) -> Solution:
     """Turn one camera that saw many boards into a view for each picture, around one board."""
     (camera,) = solution.cameras.values()
-    cameras = {
-        name: replace(camera, cam_from_world=pose)
-        for name, pose in solution.world_from_board.items()
-    }
+    # Only an odd and an even side let the squares' colours say which way up a chessboard is.
+    # Otherwise each picture takes the way that turns the camera least from the one before.
+    turn_count = 1 if sum(board.corners) % 2 else len(board.symmetries)
+    turns = np.tile(np.eye(4), (turn_count, 1, 1))
+    angles = np.outer(np.arange(turn_count) * 2 * np.pi / turn_count, [0, 0, 1])
+    turns[:, :3, :3] = Rotation.from_rotvec(angles).as_matrix()
+    cameras, before = {}, np.eye(4)
+    for name, pose in solution.world_from_board.items():
+        before = (pose @ turns)[np.argmax(np.sum((pose @ turns * before)[:, :3, :3], axis=(1, 2)))]
+        cameras[name] = replace(camera, cam_from_world=before)
     return replace(solution, cameras=cameras, points_world=board.points_m, world_from_board={})

@@ -141,12 +141,9 @@ def _start(seen: Observations, lens: Camera) -> Bundle:
     """Every point slides along a line through the epipole, at a speed that gives its depth."""
     rays = ideal_rays(lens, seen.pixels)
     middle_m, count = float(np.median(seen.reading_m)), seen.point.max() + 1
-    lines = [
-        np.polyfit(seen.reading_m[own] - middle_m, rays[own], 1)
-        if np.ptp(seen.reading_m[own := seen.point == point])
-        else np.array([[0, 0], rays[own][0]])
-        for point in range(count)
-    ]
+    design = np.column_stack([seen.reading_m - middle_m, np.ones(len(seen))])
+    tracks = (seen.point == point for point in range(count))
+    lines = [np.linalg.lstsq(design[own], rays[own], rcond=None)[0] for own in tracks]
     speeds, places = np.array(lines).swapaxes(0, 1)
     places = np.column_stack([places, np.ones(count)])
     planes = np.cross(places, np.column_stack([speeds, np.zeros(count)]))
