@@ -14,16 +14,23 @@ _EXPORTS = {
     "denoise.survey": ("Survey", "survey_views"),
     "denoise.thesis.options": ("SubspaceOptions",),
     "formats.cameras": ("read_cameras",),
+    "formats.depth_series": ("DepthInput",),
     "imaging.metrics": ("psnr", "ssim"),
     "model.camera": ("Camera",),
+    "model.depth": ("DepthFrame",),
     "model.errors": ("StenopeError",),
     "model.noise": ("NoiseModel",),
     "model.views": ("DenoisedView", "View"),
+    "tof.denoise": ("denoise_depth",),
+    "tof.options": ("TofOptions",),
+    "tof.truth": ("average_depth",),
     "workflows.add_noise": ("add_noise_to_files", "with_noise"),
     "workflows.average": ("average_files",),
     "workflows.denoising": ("DenoiseSettings", "denoise_crop", "denoise_files", "read_views"),
     "workflows.evaluate": ("evaluate_files",),
     "workflows.resources": ("Resources",),
+    "workflows.tof.denoise": ("denoise_depth_files",),
+    "workflows.tof.truth": ("average_depth_files",),
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 

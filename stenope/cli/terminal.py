@@ -87,13 +87,14 @@ def _messages_shown() -> Iterator[None]:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Progress]:
+def progress_bar(live: bool = True) -> Iterator[Progress]:
     """Show a job's progress, and the notes and warnings that it logs.
 
-    A terminal gets a bar. A log file gets a line every few seconds.
+    A terminal gets a bar, unless ``live`` is off because the job asks questions. Anything else
+    gets a line every few seconds.
     """
     with _messages_shown():
-        if sys.stderr.isatty():
+        if live and sys.stderr.isatty():
             with _live_bar() as progress:
                 yield progress
         else:
