@@ -154,6 +154,6 @@ def survey_views(
         shared_scale(sensors, [glance.thumbnail for glance in glances], noise.spectrum),
         found,
         any(noise.measured),
-        tuple(write_warnings(names, sensors, noise, compared.moved)),
+        tuple(write_warnings(names, sensors, noise, found, compared.moved)),
         tuple(write_notes(names, sensors, noise, found)),
     ).at_instant(views)

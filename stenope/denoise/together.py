@@ -13,7 +13,6 @@ from stenope.denoise.survey import Survey
 from stenope.denoise.thesis.options import SubspaceOptions
 from stenope.imaging.compiled import thread_map
 from stenope.model.errors import InputError
-from stenope.model.noise import NoiseModel, per_channel
 from stenope.model.progress import Progress
 from stenope.model.views import DenoisedView, View, ViewSet
 
@@ -74,29 +73,8 @@ def _by_subspace(
                 f"View {view.name} is a colour mosaic, which the {options.method} method would "
                 "smooth as grey. Use the default method, which also demosaics."
             )
-    # The method squares float32 samples, so very small or large ones are scaled first.
-    deviation = (
-        float(np.mean(survey.scale.noise.variance(np.array(survey.scale.typical_light)))) ** 0.5
-    )
-    unit = 1.0 if 1e-4 < deviation < 1e4 else deviation
-    if options.fixed_variance is not None:
-        options = replace(options, fixed_variance=options.fixed_variance / unit**2)
-    lights = [
-        _in_units(sensor, view, unit) for view, sensor in zip(views, survey.sensors, strict=True)
-    ]
-    results = denoise_by_subspace(lights, survey.geometry, options, progress)
-    return results if unit == 1 else [replace(each, image=each.image * unit) for each in results]
-
-
-def _in_units(sensor: Sensor, view: View, unit: float) -> View:
-    light, noise = sensor.light(view), sensor.shared_noise()
-    return replace(
-        light,
-        image=light.image if unit == 1 else light.image / unit,
-        noise=NoiseModel(
-            per_channel(np.divide(noise.tau2, unit**2)), per_channel(np.divide(noise.kappa, unit))
-        ),
-    )
+    lights = [sensor.light(view) for view, sensor in zip(views, survey.sensors, strict=True)]
+    return denoise_by_subspace(lights, survey.geometry, options, progress)
 
 
 def _as_given(result: np.ndarray, view: View, sensor: Sensor) -> np.ndarray:

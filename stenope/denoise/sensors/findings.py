@@ -18,6 +18,7 @@ def write_warnings(
     names: Sequence[str],
     sensors: Sequence[Sensor],
     noise: NoiseSurvey,
+    geometry: GeometrySurvey,
     moved: Mapping[int, tuple[int, int]],
 ) -> list[str]:
     """Return what a user may want to act on."""
@@ -31,6 +32,16 @@ def write_warnings(
         "or came in the way. That part is not shared with the other views."
         for view, (x, y) in moved.items()
     ]
+    if corrected := geometry.named("corrected"):
+        lines.append(
+            f"The pictures contradict the pose of {_listed(corrected)}, which was corrected for "
+            "this run. A camera may have been bumped: calibrate the poses again."
+        )
+    if geometry.geometry.calibrated and (lost := geometry.named("disagrees")):
+        lines.append(
+            f"If nothing is wrong with the picture of {_listed(lost)}, the camera file is: "
+            "calibrate the poses again."
+        )
     if which := _which(names, sensors, lambda sensor: not sensor.colours_known):
         lines.append(
             f"A colour mosaic was recognised in {which}, but the pictures cannot tell red from "
@@ -53,8 +64,6 @@ def write_notes(
     lines += _on_cameras(names, sensors)
     if geometry.grid:
         lines.append(geometry.grid.describe())
-    if corrected := geometry.named("corrected"):
-        lines.append(f"The pose of {_listed(corrected)} was off, and was corrected.")
     return lines
 
 
@@ -149,7 +158,7 @@ def _on_cameras(names: Sequence[str], sensors: Sequence[Sensor]) -> list[str]:
     if gains.max() > _NOTABLE_GAIN * gains.min():
         dimmest, brightest = gains.min(axis=1).argmin(), gains.max(axis=1).argmax()
         lines.append(
-            f"The cameras' gains run from {gains.min():.2f} ({names[dimmest]}) to {gains.max():.2f} "
+            f"Gains run from {gains.min():.2f} ({names[dimmest]}) to {gains.max():.2f} "
             f"({names[brightest]}). Each result keeps its own camera's brightness."
         )
     if (greatest := max(_vignetting(sensor) for sensor in sensors)) > 0:
