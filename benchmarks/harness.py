@@ -5,9 +5,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,11 +26,15 @@ class Skipped(Exception):
 
 @dataclass(frozen=True)
 class Table:
-    """A benchmark's result. Floats are shown with two decimals, and None as a dash."""
+    """A benchmark's result. Floats are shown with two decimals, and None as a dash.
+
+    ``files`` are put beside the pages, by name.
+    """
 
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
     plot: "Figure | None" = None
+    files: Mapping[str, bytes] = field(default_factory=dict)
 
     def markdown(self) -> str:
         lines = [self.header, ["---"] * len(self.header), *self.rows]

@@ -22,6 +22,8 @@ def publish(docs: Path, name: str, table: Table) -> list[Path]:
             pages.append(page)
     if pages and table.plot is not None:
         _save_plot(table, docs / "plots" / f"{name}.svg")
+    for file_name, content in table.files.items():
+        (docs / file_name).write_bytes(content)
     return pages
 
 

@@ -23,7 +23,7 @@ def console(
             "--session",
             "-o",
             metavar="SESSION",
-            help="A new folder, or a session to add to. By default, session-<today's date>.",
+            help="A new folder, or a session to add to. By default, session-YYYY-MM-DD.",
         ),
     ] = None,
     port: Annotated[

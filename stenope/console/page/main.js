@@ -40,6 +40,8 @@ $("#safelight").addEventListener("click", () => setSafelight(localStorage.safeli
 $("#board").addEventListener("change", () => (localStorage.board = $("#board").value));
 on("state", (state) => {
   $("#scene-frames").defaultValue = state.frames;
+  // On a rail, every stop adds frames.
+  for (const input of $$("[data-series]")) input.defaultValue = state.kind === "rail" ? 4 : 20;
   // A guessed square would give every length the wrong scale, so only a simulation fills it in.
   $("#board").defaultValue = state.simulated ? state.board : (localStorage.board ?? "");
 });

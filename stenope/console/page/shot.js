@@ -76,6 +76,6 @@ $("#shot-view").addEventListener("change", () => loadOverview($("#shot-view").va
 $("#compare input").addEventListener("input", ({ target }) =>
   $("#compare").style.setProperty("--split", `${target.value}%`));
 
-on("step", (screen) => screen === "shot" && loadOverview());
+on("step", (screens) => screens.includes("shot") && loadOverview());
 on("session", () => $("#shot").hidden || loadOverview());
 on("ended", (job) => job.kind === "shot" && get("result/shot").then(show, showRefusal));

@@ -24,15 +24,15 @@ function arrange(kind) {
 function open() {
   const index = Math.max(steps.findIndex((step) => anchor(step) === location.hash), 0);
   const [step, next] = steps.slice(index);
-  const screen = step.dataset.screen ?? "live";
+  const screens = (step.dataset.screens ?? "live").split(" ");
   for (const other of steps) other.hidden = other !== step;
-  for (const other of $$(".screen")) other.hidden = other.id !== screen;
+  for (const other of $$(".screen")) other.hidden = !screens.includes(other.id);
   $$("#steps a").forEach((link, at) => (link.ariaCurrent = at === index ? "step" : null));
   $("#next").hidden = !next;
   $("#next").textContent = `Next: ${next?.dataset.step} ›`;
   $("#next").onclick = () => (location.hash = anchor(next));
   setUp(step.dataset.subject ?? "scene");
-  emit("step", screen);
+  emit("step", screens);
 }
 
 /** A simulated rig has the caps, the flat field or the board put before it. */
@@ -46,7 +46,7 @@ for (const form of $$("form[data-subject]")) {
 }
 
 on("session", ({ takes, calibrations, reports }) => {
-  const results = reports.map((report) => report.name.split("-")[0]);
+  const results = reports.map((report) => report.name.split(/[-.]/)[0]);
   const purposes = takes.filter((take) => take.instants).map((take) => take.purpose);
   doneInSession = [...purposes, ...calibrations, ...results];
 });

@@ -51,17 +51,11 @@ class Demo:
         return {"page": self.page, "seconds": round(self.seconds, 1), "stages": stages}
 
 
-def run_demo(
-    folder: Path,
-    *,
-    rigs: Path = Path(__file__).parent,
-    overwrite: bool = False,
-    progress: Progress = silent,
-) -> Demo:
-    """Run the day in ``folder``, on the simulated ``array.yaml`` and ``tof.yaml`` of ``rigs``."""
+def run_demo(folder: Path, *, overwrite: bool = False, progress: Progress = silent) -> Demo:
+    """Run the day in a new or empty folder, or in place of an earlier demo."""
     started_s = time.perf_counter()
     with demo_folder(folder, overwrite):
-        day = _Day(folder, rigs)
+        day = _Day(folder)
         shares: dict[Callable[[Progress], Stage], float] = {
             day.check: 0.04,
             day.noise: 0.2,
@@ -88,11 +82,11 @@ def _labelled(progress: Progress, label: str) -> Progress:
 class _Day:
     """Each stage calls what the commands that it lists would call, in the demo's folder."""
 
-    def __init__(self, folder: Path, rigs: Path) -> None:
+    def __init__(self, folder: Path) -> None:
         self._folder, self._session = folder, folder / "session"
         self._array, self._tof = folder / "rigs" / "array.yaml", folder / "rigs" / "tof.yaml"
         for path in (self._array, self._tof):
-            write_bytes(path, (rigs / path.name).read_bytes())
+            write_bytes(path, Path(__file__).with_name(path.name).read_bytes())
 
     def check(self, progress: Progress) -> Stage:
         check = check_rig(self._array, self._folder, progress=progress)

@@ -54,7 +54,7 @@ def of_views(noisy: Images, clean: Images, depth_m: Images, planted: Planted) ->
     return [
         Figure("PSNR, dB", mean_score(psnr, clean), before=mean_score(psnr, noisy)),
         Figure("SSIM", mean_score(ssim, clean), before=mean_score(ssim, noisy)),
-        Figure("Median depth, m", float(np.nanmedian(found_m)), float(np.nanmedian(true_m))),
+        Figure("Median error of the depth, mm", _median_mm(found_m - true_m)),
     ]
 
 

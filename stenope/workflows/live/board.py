@@ -51,7 +51,7 @@ class BoardWatch:
             for frame, points in zip(frames, corners, strict=True):
                 self._cover(frame.device, points)
                 found.append(points is not None)
-        return f"The board was found in {sum(found)} of {len(found)} pictures."
+        return f"A quick search found the board in {sum(found)} of {len(found)} pictures."
 
     def summary(self, name: str) -> dict[str, Any]:
         """Return a camera's corners, if it sees the board, and its covered cells."""

@@ -7,10 +7,11 @@ from typing import Any
 
 from stenope.capture.rail import Rail
 from stenope.capture.rig_check import examine_rig
+from stenope.capture.settings import check_folder_name
 from stenope.capture.takes import Watch
 from stenope.formats.depth_series import DepthInput
-from stenope.formats.session import Session
-from stenope.formats.session.writer import check_session_target
+from stenope.formats.session import Session, is_session
+from stenope.formats.session.writer import check_session_target, free_take_name
 from stenope.model.board import Board
 from stenope.model.errors import CancelledError, InputError
 from stenope.model.progress import span
@@ -124,6 +125,7 @@ class Desk:
         shown = Board.parse(board) if board else None
 
         def work(job: Job) -> str:
+            _check_new_name(self.session, name)
             recording_share = 0.7 if shown else 1
             watch = Watch(span(job.progress, 0, recording_share), job.stop, self.live.latest)
             with self.live.exclusive(purpose):
@@ -139,7 +141,7 @@ class Desk:
                 raise CancelledError(f"{recording.folder.name} was stopped, and is kept: {sets}")
             message = f"{recording.folder.name}: {sets}"
             if shown:
-                take = Session(self.session).take(recording.folder.name)
+                take = self._recorded().take(recording.folder.name)
                 counting = span(job.progress, recording_share, 1)
                 message += f" {self.board.count(take, shown, counting)}"
             return message
@@ -185,7 +187,7 @@ class Desk:
         """Denoise a crop of one view, or the whole first frame of a ToF take."""
 
         def work(job: Job) -> str:
-            if Session(self.session).take(take).kind == "tof":
+            if self._recorded().take(take).kind == "tof":
                 job.result = self.shots.of_depth(take, job.progress)
             else:
                 job.result = self.shots.of_crop(take, view, crop_px, job.progress)
@@ -196,7 +198,7 @@ class Desk:
 
     def denoise(self, take: str) -> Job:
         """Denoise a whole take. A run that was stopped goes on from its finished work."""
-        recorded = Session(self.session).take(take)
+        recorded = self._recorded().take(take)
 
         def work(job: Job) -> str:
             name, output = recorded.name, self._result(f"denoised-{recorded.name}")
@@ -213,7 +215,7 @@ class Desk:
         """Check every recorded frame against its checksum."""
 
         def work(job: Job) -> str:
-            if damage := inspect_session(self.session, progress=job.progress).damage:
+            if damage := inspect_session(self._recorded().folder, progress=job.progress).damage:
                 raise InputError(
                     f"{damage[0].file} {damage[0].cause}; damaged files: {len(damage)}. "
                     "Record the take again. 'stenope inspect' lists all the damage."
@@ -233,4 +235,20 @@ class Desk:
         return self.jobs.start("rail", f"{title} the rail", "rig", work)
 
     def _result(self, name: str) -> Path:
-        return result_folder(Session(self.session).folder, name)
+        return result_folder(self._recorded().folder, name)
+
+    def _recorded(self) -> Session:
+        if not is_session(self.session):
+            raise InputError(f"{self.session} holds nothing yet. Record a take first.")
+        return Session(self.session)
+
+
+def _check_new_name(session: Path, name: str | None) -> None:
+    """Refuse as ``record_take`` would, but with no word of the command line's options."""
+    if name is not None:
+        try:
+            free_take_name(session, check_folder_name(name), "scene")
+        except ValueError as error:
+            raise InputError(f"{error}.") from error
+        except InputError as error:
+            raise InputError(f"There is a take called '{name}'. Choose another name.") from error

@@ -1,7 +1,7 @@
 """What a session holds: its takes, and the results that are made from them in ``results/``."""
 
 import shutil
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,9 @@ _RESULTS = "results"
 
 
 def result_folder(session: Path, name: str) -> Path:
-    """Return a numbered folder with no finished result: a new one, or one to be resumed."""
-    folders = (session / _RESULTS / f"{name}-{number}" for number in count(1))
+    """Return a folder with no finished result: a new one, or one to be resumed."""
+    names = chain([name], (f"{name}.{number}" for number in count(2)))
+    folders = (session / _RESULTS / one for one in names)
     return next(folder for folder in folders if not any(folder.glob("*.html")))
 
 

@@ -1,0 +1,69 @@
+import base64
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from stenope.capture.devices import CameraState, Frame, RangeEncoding
+from stenope.capture.settings import Region
+from stenope.model.views import BAYER_PATTERNS
+from stenope.workflows.live.pictures import enlarged, focus_measure, sheet
+
+MONO = CameraState("1", "", "Mono12", 12, Region(width=64, height=48), black_level=100)
+
+
+def decoded(uri):
+    content = np.frombuffer(base64.b64decode(uri.partition(",")[2]), np.uint8)
+    return cv2.imdecode(content, cv2.IMREAD_COLOR)[..., ::-1]
+
+
+def even(level):
+    return Frame({"image": np.full((48, 64), level, np.uint16)})
+
+
+def test_the_sheet_is_laid_out_as_the_rig_on_one_brightened_scale():
+    frames = [even(110), even(120), even(130), None, even(100), even(140)]
+    shown = sheet(frames, [MONO] * 6, (2, 3))
+    levels = decoded(shown["picture"])[24::48, 32::64, 0]
+    assert np.argsort(levels.ravel(), kind="stable").tolist() == [3, 4, 0, 1, 2, 5]
+    assert levels.max() == 255
+    assert shown["brightening"] == pytest.approx(3995 / 40)
+    assert frames[0].parts["image"].max() == 110
+
+
+@pytest.mark.parametrize("bayer", BAYER_PATTERNS)
+def test_a_red_mosaic_looks_red(bayer):
+    cell = np.reshape([1000 if colour == "R" else 100 for colour in bayer], (2, 2))
+    frame = Frame({"image": np.tile(cell, (24, 32)).astype(np.uint16)})
+    picture = decoded(enlarged(frame, replace(MONO, bayer=bayer))["picture"])
+    assert picture[20, 20] == pytest.approx([255, 0, 0], abs=3)
+
+
+def test_clipping_and_the_histogram_are_of_the_recorded_counts():
+    frame = even(1000)
+    frame.parts["image"][:12] = 4095
+    shown = enlarged(frame, MONO)
+    assert shown["clipped_share"] == 0.25
+    assert {i: n for i, n in enumerate(shown["histogram"][0]) if n} == {15: 36 * 64, 63: 12 * 64}
+
+
+def test_focus_follows_the_blur_and_not_the_noise_or_the_light():
+    rng = np.random.default_rng(0)
+    blocks = np.kron(rng.uniform(0, 100, (32, 32)), np.ones((8, 8)))
+    blurred = [cv2.GaussianBlur(blocks, (0, 0), sigma) for sigma in (0.5, 1, 2, 4)]
+    clean = [focus_measure(image) for image in blurred]
+    noisy = [focus_measure(3 * image + rng.normal(0, 90, image.shape)) for image in blurred]
+    assert clean == sorted(clean, reverse=True)
+    assert clean[0] > 2 * clean[-1]
+    assert noisy == pytest.approx(clean, abs=0.1 * clean[0])
+    assert focus_measure(rng.normal(100, 30, (256, 256))) == focus_measure(np.ones((8, 8))) == 0
+
+
+def test_depth_is_scaled_in_metres_without_its_sentinels():
+    counts = np.tile(np.linspace(4000, 8000, 64).astype(np.uint16), (48, 1))
+    counts[:6] = 65535
+    state = replace(MONO, range_encoding=RangeEncoding(0.00025, invalid=65535))
+    shown = enlarged(Frame({"range": counts}), state)
+    assert (shown["depth"].low, shown["depth"].high) == pytest.approx((1, 2), abs=0.02)
+    assert shown["invalid_share"] == 0.125

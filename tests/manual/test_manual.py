@@ -1,0 +1,94 @@
+"""The manual, followed as a reader would: each page by itself, in a folder that has configs/."""
+
+import re
+import shlex
+import shutil
+import sys
+import webbrowser
+from pathlib import Path
+
+import pytest
+
+from stenope.console.server import ConsoleServer
+from tests.manual import reference
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+
+
+def commands(page):
+    """Return the words after ``stenope`` of each line. Others install, test or benchmark."""
+    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    words = (shlex.split(line, comments=True) for line in lines)
+    return [line[1:] for line in words if line[:1] == ["stenope"]]
+
+
+def each(pages):
+    return pytest.mark.parametrize("page", pages, ids=[page.name for page in pages])
+
+
+@pytest.fixture
+def readers_folder(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "configs", tmp_path / "configs")
+    monkeypatch.chdir(tmp_path)
+    # On a lab's PC, an installed SDK would search the network and take hold of cameras.
+    monkeypatch.delenv("GENICAM_GENTL64_PATH", raising=False)
+    monkeypatch.setitem(sys.modules, "PySpin", None)
+    monkeypatch.setattr(webbrowser, "open", lambda url: True)
+    monkeypatch.setattr(ConsoleServer, "run", _serve_for_a_moment)
+    yield tmp_path
+    shutil.rmtree(tmp_path, ignore_errors=True)  # Some pages record hundreds of megabytes.
+
+
+def _serve_for_a_moment(server, sockets):
+    [connecting] = server.desk.jobs.all()
+    connecting.ended.wait()
+    server.desk.close()
+    sockets[0].close()
+    assert connecting.outcome == "done", connecting.message
+
+
+@each([page for page in PAGES if commands(page)])
+def test_its_commands_run(page, stenope, readers_folder):
+    for words in commands(page):
+        # The demo has a test of its own, and is too long to run again for each page.
+        outcome = stenope(*words, *["--help"] * (words[0] == "demo"))
+        assert outcome.status == 0, f"stenope {shlex.join(words)}\n{outcome.err}"
+
+
+def test_the_replay_recipe_passes(stenope, readers_folder):
+    page = ROOT / "docs" / "replay-in-ci.md"
+    for words in commands(page):
+        stenope(*words)
+    [recipe], names = blocks(page, "python"), {"__file__": str(Path("test_rig.py").absolute())}
+    exec(recipe, names)
+    names["test_the_bench_recording"]()
+
+
+@each(PAGES)
+def test_its_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", page.read_text(encoding="utf-8")):
+        name, _, anchor = target.partition("#")
+        path = page.parent / name if name else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+@each(PAGES)
+def test_the_commands_that_it_mentions_have_those_options(page):
+    known = {name: {o for one in c.params for o in one.opts} for name, c in reference.commands()}
+    for mention in re.findall(r"`(stenope [a-z][^`]*)`", page.read_text(encoding="utf-8")):
+        fitting = [name for name in known if mention.startswith(name) or name.startswith(mention)]
+        assert fitting, mention
+        assert set(re.findall(r"--[\w-]+", mention)) <= known[fitting[0]] | {"--help"}, mention
+
+
+def test_the_reference_is_that_of_todays_commands():
+    stored = reference.PAGE.read_text(encoding="utf-8")
+    assert stored == reference.text(), "run: python -m tests.manual.reference"
