@@ -8,8 +8,10 @@ import numpy as np
 from stenope.model.noise import NoiseModel
 
 _LUMA = np.array([0.2126, 0.7152, 0.0722], np.float32)
-# From here up, a skewed normal with Poisson's first three moments is drawn, six times as fast.
-_COUNTED_BELOW_E = 4.0
+# Above this variance single electrons are lost in the noise, and a skewed normal law with the same
+# first three moments is drawn, which is several times as fast as Poisson's.
+_COUNTED_BELOW_E2 = 4.0
+_BLOCK_SAMPLES = 24_000
 _HOT_RANGE_E = (30.0, 400.0)
 _ROUNDING_VARIANCE = 1 / 12
 
@@ -86,8 +88,7 @@ class Sensor:
 
         This is the truth that a denoiser should recover: RGB for a mosaic too.
         """
-        signal_e = self._through_lens(electrons)
-        return np.clip(self._counts(signal_e, gain_db), 0, self.white_level)
+        return self._to_counts(self._through_lens(electrons).copy(), gain_db)
 
     def expose(self, electrons: np.ndarray, gain_db: float = 0.0, frame: int = 0) -> np.ndarray:
         """Return (row, column, channel) uint8 or uint16 counts.
@@ -105,8 +106,8 @@ class Sensor:
         if self.offset_pattern_e or self.row_noise_e:
             rows_e = self.row_noise_e * rng.standard_normal((len(mean_e), 1, 1), np.float32)
             signal_e += pattern.offset_e + rows_e
-        counts = np.clip(np.rint(self._counts(signal_e, gain_db)), 0, self.white_level)
-        return counts.astype(np.uint8 if self.bit_depth <= 8 else np.uint16)
+        counts = self._to_counts(signal_e, gain_db)
+        return np.rint(counts, out=counts).astype(np.uint8 if self.bit_depth <= 8 else np.uint16)
 
     def _through_lens(self, electrons: np.ndarray) -> np.ndarray:
         signal_e, response = np.asarray(electrons, np.float32), np.array(self.response, np.float32)
@@ -126,12 +127,14 @@ class Sensor:
             mosaic[row::2, column::2, 0] = signal_e[row::2, column::2, "RGB".index(colour)]
         return mosaic
 
-    def _counts(self, signal_e: np.ndarray, gain_db: float) -> np.ndarray:
-        signal = signal_e * np.float32(self.kappa(gain_db))
+    def _to_counts(self, signal: np.ndarray, gain_db: float) -> np.ndarray:
+        """Return electrons as clipped counts, reusing their array."""
+        signal *= np.float32(self.kappa(gain_db))
         if self.gamma != 1:
             span = np.float32(self.white_level - self.black_level)
             signal = span * np.maximum(signal / span, 0) ** np.float32(1 / self.gamma)
-        return signal + np.float32(self.black_level)
+        signal += np.float32(self.black_level)
+        return np.clip(signal, 0, self.white_level, out=signal)
 
     def _pattern(self, shape: tuple[int, ...]) -> _Pattern:
         size = (*shape[:2], 1)
@@ -154,13 +157,27 @@ class Sensor:
 
 def _shot_and_read_noise(rng: np.random.Generator, mean_e: np.ndarray, read_e: float) -> np.ndarray:
     """Return a Poisson draw of each mean plus Gaussian read noise, as float32."""
-    mean_e = np.maximum(mean_e, 0)
-    normal = rng.standard_normal(mean_e.shape, np.float32)
+    drawn = np.maximum(mean_e, 0, order="C")
+    # In blocks, the intermediate arrays stay in the cache and cost no page faults.
+    for block in np.array_split(drawn.reshape(-1), drawn.size // _BLOCK_SAMPLES + 1):
+        block[:] = _drawn_block(rng, block, read_e)
+    return drawn
+
+
+def _drawn_block(rng: np.random.Generator, mean_e: np.ndarray, read_e: float) -> np.ndarray:
+    normal = _normals(rng, len(mean_e))
     # Cornish-Fisher: the squared term gives Poisson's skew, and its own variance is taken off.
     variance = mean_e + np.float32(read_e**2 + 1e-12)
     skew = mean_e / (6 * variance)
     deviation = np.sqrt(np.maximum(variance - 2 * skew * skew, 0))
     drawn = mean_e + normal * (deviation + skew * normal) - skew
-    few = np.flatnonzero(mean_e < _COUNTED_BELOW_E)
+    few = np.flatnonzero(variance < _COUNTED_BELOW_E2)
     drawn.put(few, rng.poisson(mean_e.take(few)) + read_e * normal.take(few))
     return drawn
+
+
+def _normals(rng: np.random.Generator, count: int) -> np.ndarray:
+    """Box and Muller's transform, which vectorises and so outruns NumPy's own draw."""
+    first, second = rng.random((2, -(-count // 2)), np.float32)
+    radius, angle = np.sqrt(-2 * np.log(1 - first)), np.float32(2 * np.pi) * second
+    return np.concatenate([radius * np.cos(angle), radius * np.sin(angle)])[:count]

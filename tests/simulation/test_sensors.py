@@ -25,9 +25,9 @@ def test_noise_follows_the_stated_model(electrons, gain_db, seed):
     assert counts.var() == pytest.approx(variance, rel=0.04)
 
 
-@pytest.mark.parametrize("electrons", [1.0, 4.5, 20.0])
-def test_shot_noise_has_the_skew_of_poisson(electrons):
-    sensor = Sensor(read_noise_e=0, counts_per_electron=16)
+@pytest.mark.parametrize(("electrons", "read_e"), [(1.0, 0), (4.5, 0), (20.0, 0), (2.0, 2)])
+def test_shot_noise_has_the_skew_of_poisson(electrons, read_e):
+    sensor = Sensor(read_noise_e=read_e, counts_per_electron=16)
     signal_e = (sensor.expose(flat(electrons, 256)) - sensor.black_level) / 16
     assert np.mean((signal_e - electrons) ** 3) == pytest.approx(electrons, rel=0.12)
 
