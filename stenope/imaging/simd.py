@@ -211,6 +211,18 @@ def where_less(typing: Any, first: Any, second: Any, chosen: Any, otherwise: Any
     return _lanewise(compute, first, second, chosen, otherwise)
 
 
+@intrinsic
+def rough_log2(typing: Any, vector: Any) -> Any:
+    """Of positive values, read off their bits: exact at powers of two, straight in between."""
+
+    def compute(builder: Any, value: Any) -> Any:
+        one = _integers([127 << 23] * value.type.count)
+        steps = builder.sitofp(builder.sub(builder.bitcast(value, one.type), one), value.type)
+        return builder.fmul(steps, ir.Constant(value.type, [2.0**-23] * value.type.count))
+
+    return _lanewise(compute, vector)
+
+
 def _halves(builder: Any, vector: Any) -> tuple[Any, Any]:
     lanes = list(range(vector.type.count))
     low, high = lanes[: len(lanes) // 2], lanes[len(lanes) // 2 :]

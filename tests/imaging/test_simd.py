@@ -19,6 +19,8 @@ def every_operation(a, b, out):
     simd.store(out[4], 0, simd.zipped(even, odd)[1])
     simd.store(out[5], 0, simd.halves(simd.load32(a, 0))[1])
     simd.store(out[6], 0, simd.gather(room, 4, simd.splat16(2), simd.absolute(y)))
+    simd.store(out[7], 0, simd.slide(simd.load32(a, 0), 3))
+    simd.store(out[8], 0, simd.floor(simd.rough_log2(simd.absolute(x))))
     nearest = simd.tag_of(simd.least(simd.tagged(simd.absolute(x), simd.absolute(y) * 100)))
     return simd.total(x), nearest
 
@@ -26,7 +28,7 @@ def every_operation(a, b, out):
 def test_vectors_agree_with_numpy():
     a, b = np.random.default_rng(0).standard_normal((2, 32)).astype(np.float32)
     x, y = a[1:17], b[2:18]
-    out = np.zeros((7, 16), np.float32)
+    out = np.zeros((9, 16), np.float32)
     total, nearest = every_operation(a, b, out)
     expected = [
         1 + x * y - 2 / y,
@@ -36,6 +38,8 @@ def test_vectors_agree_with_numpy():
         y,
         a[16:],
         x[8 + np.abs(y).astype(int)],
+        a[3:19],
+        np.floor(np.log2(np.abs(x))),
     ]
     np.testing.assert_allclose(out, expected, rtol=1e-5)
     np.testing.assert_allclose(total, x.sum(), rtol=1e-5)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stenope.denoise.refined.band_warp import LAYER_FIELDS, RUN, Band, find_layers, warp_band
-from stenope.denoise.refined.neighbours import Neighbours, Rig
+from stenope.denoise.refined.neighbours import Neighbours, Rig, merge_rounds
 from stenope.denoise.refined.planes import MARGIN, Planes
 from stenope.denoise.refined.samples import Samples
 from stenope.imaging.compiled import aligned_zeros, inlined, lean_kernel, thread_map
@@ -16,15 +16,40 @@ _LEAST_WEIGHT = 1e-4
 
 
 def merge_views(
-    samples: Samples, pilot: Planes, disparity: np.ndarray, rig: Rig, neighbours: Neighbours
-) -> Planes:
-    """Return each view's merged channels, then one plane of their precision. Margins are unset.
+    samples: Samples,
+    pilot: Planes,
+    disparity: np.ndarray,
+    rig: Rig,
+    neighbours: Neighbours,
+    most_warps: int,
+) -> None:
+    """Replace each view's samples by the merged ones, and their precision by that of the mean.
 
     Args:
         disparity: (view, cell row, cell column).
+        most_warps: see ``merge_rounds``.
     """
+    merged = Planes.zeros(rig.sizes, pilot.channels + 1)
+
+    def keep(view: int) -> None:
+        samples.planes.put(view, merged.inner(view)[:-1])
+        samples.precision.inner(view)[0] = merged.inner(view)[-1]
+
+    for sources in merge_rounds(neighbours, most_warps):
+        _merge_round(samples, pilot, disparity, rig, neighbours, sources, merged)
+        thread_map(keep, range(len(merged)))
+
+
+def _merge_round(
+    samples: Samples,
+    pilot: Planes,
+    disparity: np.ndarray,
+    rig: Rig,
+    neighbours: Neighbours,
+    sources: list[list[int]],
+    merged: Planes,
+) -> None:
     channels = pilot.channels
-    merged = Planes.zeros(rig.sizes, channels + 1)
     images = (samples.planes.data, pilot.data, samples.precision.data)
     tolerance = _TOLERANCE * (channels / 3) ** 0.5
     gaps = [
@@ -43,11 +68,12 @@ def merge_views(
             if top < height:
                 warped.fill(0)
                 band = Band(view, top, min(_BAND_ROWS, height - top), layers, labels, warped)
-                limits = (gaps[view], tolerance)
-                _merge_band(images, rig, band, disparity[view], limits, sums, merged.data[view])
+                others, limits = np.array(sources[view], np.int64), (gaps[view], tolerance)
+                _merge_band(
+                    images, rig, band, others, disparity[view], limits, sums, merged.data[view]
+                )
 
     thread_map(merge_band, range(0, rig.sizes[:, 1].max(), _BAND_ROWS))
-    return merged
 
 
 @inlined
@@ -74,6 +100,7 @@ def _merge_band(
     images: tuple[np.ndarray, ...],
     rig: Rig,
     band: Band,
+    others: np.ndarray,
     disparity: np.ndarray,
     limits: tuple[float, float],
     sums: np.ndarray,
@@ -90,10 +117,9 @@ def _merge_band(
             store(sums[channels, row], RUN + x, weight)
             store(sums[channels + 1, row], RUN + x, weight)
     count = find_layers(rig, band, disparity, gap)
-    for other in rig.members[band.target]:
-        if other >= 0 and other != band.target:
-            warp_band(images, rig, band, count, other)
-            _add_warped(band, width, tolerance, sums)
+    for other in others:
+        warp_band(images, rig, band, count, other)
+        _add_warped(band, width, tolerance, sums)
     for row in range(band.rows):
         y = MARGIN + band.top + row
         for x in range(0, width, RUN):

@@ -56,14 +56,14 @@ def refine_views(
     progress("Merging views", 0.45)
     if any(view.bayer for view in views):
         samples = with_raw_samples(samples, pilot, views)
-    merged = merge_views(samples, pilot, disparity, rig, neighbours)
+    merge_views(samples, pilot, disparity, rig, neighbours, effort.most_warps)
 
     def finish(view: int) -> Estimate:
         progress("Filtering each view", 0.6 + 0.4 * view / len(views))
-        picture = _filter_merged(merged.inner(view), pilot.inner(view), samples, effort)
+        picture = _filter_merged(samples, view, pilot.inner(view), effort)
         own = np.float32(max(np.mean(views[view].precision), _LEAST_PRECISION))
         depth = _known_disparity(measured.get(view), picture[0])
-        return Estimate(samples.to_rgb(picture), depth, merged.inner(view)[-1] / own)
+        return Estimate(samples.to_rgb(picture), depth, samples.precision.inner(view)[0] / own)
 
     return thread_map(finish, range(len(views)))
 
@@ -77,17 +77,14 @@ def _padded(measured: dict[int, np.ndarray], geometry: Geometry, sizes: np.ndarr
     return disparity
 
 
-def _filter_merged(
-    merged: np.ndarray, pilot: np.ndarray, samples: Samples, effort: Effort
-) -> np.ndarray:
-    if not effort.passes:
-        return pilot
+def _filter_merged(samples: Samples, view: int, pilot: np.ndarray, effort: Effort) -> np.ndarray:
+    precision = samples.precision.inner(view)
     # A lone missing sample was filled in from round it, and is not much worse than its neighbours.
-    floor = cv2.blur(merged[-1], (5, 5)) * np.float32(0.1) + np.float32(_LEAST_PRECISION)
-    variance = 1 / np.maximum(merged[-1:], floor)
+    floor = cv2.blur(precision[0], (5, 5)) * np.float32(0.1) + np.float32(_LEAST_PRECISION)
+    variance = 1 / np.maximum(precision, floor)
     levels = [samples.band_variance(halvings) for halvings in range(effort.coarse_levels + 1)]
     shares = (np.divide(levels[1:], levels[:-1]) / 4).tolist()
-    return regress_at_scales(merged[:-1], pilot, variance, effort.passes, shares)
+    return regress_at_scales(samples.planes.inner(view), pilot, variance, effort.passes, shares)
 
 
 def _known_disparity(cells: np.ndarray | None, brightness: np.ndarray) -> np.ndarray:
@@ -96,5 +93,7 @@ def _known_disparity(cells: np.ndarray | None, brightness: np.ndarray) -> np.nda
         return np.full(brightness.shape, np.nan, np.float32)
     window = np.ones((25, 25), np.uint8)
     contrast = cv2.morphologyEx(reduced(brightness[None], 2)[0], cv2.MORPH_GRADIENT, window)
+    # Stray labels on plain surfaces do the filters no harm, but are no use in a depth map.
+    cells = cv2.medianBlur(cv2.medianBlur(cells, 5), 5)
     known = np.where(contrast > _LEAST_CONTRAST, cells, np.float32(np.nan))
     return enlarged(known, 2, brightness.shape, cv2.INTER_NEAREST)

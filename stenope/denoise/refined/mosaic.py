@@ -32,7 +32,7 @@ def demosaic(mosaic: np.ndarray, pattern: str) -> np.ndarray:
 
 @cache
 def demosaic_spectrum() -> np.ndarray:
-    """(channel, 8, 8) the DCT spectrum, in opponent colours, that ``demosaic`` gives white noise."""
+    """(channel, 8, 8) the DCT spectrum, in opponent colours, of white noise once demosaiced."""
     blocks = 32
     noise = np.random.default_rng(0).standard_normal(((PATCH + 1) * blocks,) * 2, np.float32)
     image = demosaic(noise, "RGGB") @ OPPONENT.T

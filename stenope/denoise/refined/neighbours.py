@@ -117,3 +117,34 @@ def shared_sweeps(neighbours: Neighbours) -> dict[int, list[int]]:
         sweeps[anchor] = np.flatnonzero(served[anchor]).tolist()
         waiting &= ~served[anchor]
     return sweeps
+
+
+def merge_rounds(neighbours: Neighbours, most_warps: int) -> list[list[list[int]]]:
+    """For each round of merging, the other views that each view takes in.
+
+    Past ``most_warps`` of them, views merge first within small clusters, then with the nearest
+    view of each other cluster, which by then holds its whole cluster. No sample is counted twice,
+    but each is interpolated twice.
+    """
+    distance = neighbours.distance
+    others = [group[group != view].tolist() for view, group in enumerate(neighbours.members)]
+    most = max(map(len, others))
+    if most <= most_warps:
+        return [others]
+    cluster = _clusters(distance, -(-most // most_warps))
+    within = [[o for o in group if cluster[o] == cluster[v]] for v, group in enumerate(others)]
+    across = []
+    for view, group in enumerate(others):
+        nearest = {cluster[o]: o for o in sorted(group, key=distance[view].item, reverse=True)}
+        across.append([o for label, o in nearest.items() if label != cluster[view]])
+    return [within, across]
+
+
+def _clusters(distance: np.ndarray, size: int) -> np.ndarray:
+    """Label compact clusters of ``size`` views, working inwards from the outermost view."""
+    cluster = np.full(len(distance), -1)
+    while (free := np.flatnonzero(cluster < 0)).size:
+        among_free = distance[np.ix_(free, free)]
+        seed = among_free.sum(axis=1).argmax()
+        cluster[free[np.argsort(among_free[seed], kind="stable")[:size]]] = cluster.max() + 1
+    return cluster

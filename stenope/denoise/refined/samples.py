@@ -65,12 +65,22 @@ def gather_samples(views: Sequence[StabilisedView]) -> Samples:
         image = demosaic(view.image[..., 0], view.bayer) if view.bayer else view.image
         planes.put(index, cv2.split(cv2.transform(image, from_rgb)))
         precision.inner(index)[0] = view.precision
-        means = cv2.blur(reduced(precision.inner(index), BLOCK_PX)[0], (3, 3))
+        means = _patch_precision(precision.inner(index)[0])
         blocks[index, : means.shape[0], : means.shape[1]] = np.maximum(means, _LEAST_PRECISION)
 
     thread_map(pack, range(len(views)))
     spectrum = np.maximum(spectrum / level[:, None, None], 1e-4).astype(np.float32)
     return Samples(planes, precision, blocks, spectrum, from_rgb)
+
+
+def _patch_precision(precision: np.ndarray) -> np.ndarray:
+    """How far to trust a patch centred in each block.
+
+    A few missing samples matter little, having been filled in; many make the patch plain wrong.
+    """
+    both = np.stack([precision, precision > 0], dtype=np.float32)
+    mean, present = (cv2.blur(plane, (3, 3)) for plane in reduced(both, BLOCK_PX))
+    return mean * present**16
 
 
 def _spectrum_of(view: StabilisedView, channels: int) -> np.ndarray:

@@ -23,8 +23,9 @@ from stenope.imaging.transfer import ideal_pixel
 from stenope.model.geometry import Geometry
 
 LANES = 16
-_STEP_PENALTY, _JUMP_PENALTY = 0.075, 0.45
+_STEP_PENALTY, _JUMP_PENALTY = 0.09, 0.65
 _BARRED = 1e6
+_PATH_SHARE = 0.05
 
 
 def match_view(
@@ -153,7 +154,7 @@ def _match(
                 _advance(cost, along, summed, count, penalties)
                 _advance(cost, across, summed, count, penalties)
                 if backward:
-                    chosen[row, column] = _best_label(summed, labels)
+                    chosen[row, column] = _best_label(summed, cost, labels)
 
 
 @inlined
@@ -164,13 +165,17 @@ def _restart(path: Floats, count: int, stride: int) -> None:
 
 
 @inlined
-def _best_label(sums: Floats, labels: np.ndarray) -> float:
-    """The label of least cost, refined by a parabola."""
+def _best_label(sums: Floats, costs: Floats, labels: np.ndarray) -> float:
+    """The label of least summed cost, refined by a parabola.
+
+    The parabola leans on the cell's own costs, since the paths' penalties favour whole labels.
+    """
     lowest = splat16(np.inf)
     for first in range(0, len(labels), LANES):
         lowest = minimum(lowest, tagged(load16(sums, first) + 1, load16(labels, first)))
     best = tag_of(least(lowest))
     if best == 0 or best == len(labels) - 1 or sums[best + 1] >= _BARRED:
         return float(best)
-    curvature = max(sums[best - 1] + sums[best + 1] - 2 * sums[best], 1e-6)
-    return best + min(max((sums[best - 1] - sums[best + 1]) / (2 * curvature), -0.5), 0.5)
+    before = costs[best - 1] - costs[best] + (sums[best - 1] - sums[best]) * _PATH_SHARE
+    after = costs[best + 1] - costs[best] + (sums[best + 1] - sums[best]) * _PATH_SHARE
+    return best + min(max((before - after) / (2 * max(before + after, 1e-6)), -0.7), 0.7)

@@ -6,6 +6,7 @@ disparities cost some denoising but leave no ghost. A stack of one patch is a pl
 
 import math
 
+import cv2
 import numpy as np
 
 from stenope.denoise.refined.neighbours import Rig
@@ -21,7 +22,7 @@ from stenope.denoise.refined.patches import (
     read_warped,
 )
 from stenope.denoise.refined.placing import PLACE_FIELDS, is_warped, place
-from stenope.denoise.refined.planes import MARGIN, Planes
+from stenope.denoise.refined.planes import MARGIN, Planes, enlarged, reduced
 from stenope.denoise.refined.samples import Samples
 from stenope.denoise.refined.shrinkage import THRESHOLD, WIENER, Shrinkage, Stack, shrink_stack
 from stenope.denoise.refined.stack_plan import BLOCK_PX
@@ -29,6 +30,7 @@ from stenope.imaging.compiled import aligned_zeros, lean_kernel, subroutine, thr
 from stenope.imaging.simd import Floats, pointer
 
 _TABLES = make_tables()
+_MOST_CHANGE = 3.0  # in variances, over a block
 
 
 def filter_stacks(
@@ -63,10 +65,25 @@ def filter_stacks(
 
     def normalise(view: int) -> None:
         summed = sums.inner(view)
-        result.put(view, summed[:channels] / summed[channels])
+        estimate = summed[:channels] / summed[channels]
+        result.put(view, _near_samples(estimate, noisy.inner(view), samples.block_precision[view]))
 
     thread_map(normalise, range(len(noisy)))
     return result
+
+
+def _near_samples(estimate: np.ndarray, noisy: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    """Pull an estimate back where it left its samples by more than noise explains.
+
+    In nearly clean pictures, interpolating a patch there and back errs by more than the noise.
+    """
+    change = estimate - noisy
+    energy = reduced(np.einsum("cyx,cyx->yx", change, change)[None], BLOCK_PX)[0] / len(noisy)
+    energy *= precision[: energy.shape[0], : energy.shape[1]]
+    if energy.max() <= _MOST_CHANGE:
+        return estimate
+    share = _MOST_CHANGE / np.maximum(energy, _MOST_CHANGE)
+    return noisy + change * enlarged(share, BLOCK_PX, noisy.shape[1:], cv2.INTER_NEAREST)
 
 
 @subroutine

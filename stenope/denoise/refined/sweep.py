@@ -14,6 +14,7 @@ from stenope.imaging.simd import (
     maximum,
     minimum,
     pointer,
+    rough_log2,
     splat32,
     store,
     unzipped,
@@ -27,7 +28,8 @@ RUN_PX = 32
 
 _BAND_ROWS = 16
 _BLUR_PX = 0.8  # so that noise does not drown the texture
-_TRUNCATION = 2.5  # the most that one view can add to a cost: it may be occluded
+_KNEE = 2.0  # past this a view may be occluded, and its cost grows only with the logarithm
+_COST_PER_DOUBLING = 0.3
 _UNSEEN_WEIGHT, _UNSEEN_COST = 0.25, 1.1  # the vote of a view that misses the place
 _UNSEEN = 1e30  # stands for the samples outside a view
 _SEEN_SQUARED = 1e20
@@ -202,7 +204,8 @@ def _disagreement(samples: Floats, views: int, channels: int, expected: float) -
         error_0, error_1 = first - mean_0, load32(samples, at + middle) - mean_1
         error_2 = load32(samples, at + last) - mean_2
         error = (error_0 * error_0 + error_1 * error_1 + error_2 * error_2) * scale
-        cost += where_less(first * first, _SEEN_SQUARED, minimum(error, _TRUNCATION), 0.0)
+        error = minimum(error, _KNEE) + rough_log2(maximum(error / _KNEE, 1)) * _COST_PER_DOUBLING
+        cost += where_less(first * first, _SEEN_SQUARED, error, 0.0)
     # One view alone agrees with itself, which is no evidence.
     count = where_less(count, 1.5, 0.0, count)
     unseen = (views - count) * _UNSEEN_WEIGHT
