@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +22,14 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("no real data: set STENOPE_DATA to its folder")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def no_real_cameras(request, monkeypatch):
+    """On a lab's PC, an installed SDK would search the network and take hold of cameras."""
+    if request.node.get_closest_marker("hardware") is None:
+        monkeypatch.delenv("GENICAM_GENTL64_PATH", raising=False)
+        monkeypatch.setitem(sys.modules, "PySpin", None)
 
 
 @dataclass

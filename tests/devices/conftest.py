@@ -1,17 +1,7 @@
-import sys
-
 import pytest
 
 from stenope.capture import usb_memory
 from tests.devices.rigs import Bench
-
-
-@pytest.fixture(autouse=True)
-def no_real_cameras(request, monkeypatch):
-    """On a lab's PC, an installed SDK would search the network and take hold of cameras."""
-    if request.node.get_closest_marker("hardware") is None:
-        monkeypatch.delenv("GENICAM_GENTL64_PATH", raising=False)
-        monkeypatch.setitem(sys.modules, "PySpin", None)
 
 
 @pytest.fixture
