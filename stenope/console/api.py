@@ -102,8 +102,10 @@ def _watching(desk: Desk) -> APIRouter:
         return _json(desk.summary())
 
     @router.get("/preview")
-    def preview(after: str = "", view: str | None = None, board: str | None = None) -> Response:
-        return _json(next_preview(desk, after, view, Board.parse(board) if board else None))
+    def preview(
+        after: str = "", view: str | None = None, board: str | None = None, focus: str | None = None
+    ) -> Response:
+        return _json(next_preview(desk, after, view, Board.parse(board) if board else None, focus))
 
     @router.get("/session")
     def session() -> Response:

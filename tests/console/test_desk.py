@@ -57,6 +57,24 @@ def test_a_lost_camera_is_named_and_can_be_reconnected(serve, tmp_path):
     assert console.get("state")["fault"] is None
 
 
+def test_a_check_that_is_stopped_leaves_the_rig_open(serve, tmp_path):
+    console = serve(rig_file(tmp_path, trigger={"rate_hz": 10}))
+    console.post("check").raise_for_status()
+    console.post("stop/rig").raise_for_status()
+    console.finished("check")
+    assert console.preview()["sheet"]
+
+
+def test_a_rig_that_does_not_open_shows_why_and_can_be_checked(serve, tmp_path):
+    console = serve(rig_file(tmp_path, settings={"gain_db": 99}))
+    assert "gain_db was set to 99 but reads 36" in console.get("state")["fault"]
+    assert "not open" in console.do("record", purpose="scene", frames=1)["message"]
+    assert console.do("check")["outcome"] == "failed"
+    findings = console.get("result/check")["findings"]
+    assert {one["check"] for one in findings if one["status"] == "fault"} == {"settings"}
+    console.post("stop/rig").raise_for_status()
+
+
 def test_dropped_frames_are_counted_by_camera(serve, tmp_path):
     console = serve(rig_file(tmp_path, faults={"ignore_every": 2}))
     job = console.do("record", purpose="scene", frames=8)

@@ -48,6 +48,7 @@ def test_the_day_on_an_array(page, serve, tmp_path):
     expect(page.locator("#sheet")).to_be_visible()
     a, b, c = (page.get_by_role("button", name=f"Enlarge {name}").bounding_box() for name in "abc")
     assert (a["y"], a["x"]) == (b["y"], c["x"])
+    expect(page.locator("#focus-grid button")).to_have_text([re.compile(r"\d\d")] * 4)
     press(page, "Enlarge c")
     expect(page.locator("#clipped")).to_have_text("0.00%")
     for exposure_ms, clipped in (("400", "bad"), ("2", "")):

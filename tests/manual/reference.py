@@ -18,8 +18,8 @@ standard error.
 | Exit status | Meaning |
 |---|---|
 | 0 | Success |
-| 1 | `inspect` found a damaged frame |
-| 2 | Bad input or a faulty device. The message gives the cause and the remedy |
+| 1 | `inspect` found a damaged frame, or `rig check` a fault |
+| 2 | Bad input, or a device that failed. The message gives the cause and the remedy |
 | 130 | Stopped with Ctrl-C |
 """
 
@@ -54,12 +54,14 @@ def _row(parameter):
     spelling = parameter.metavar or ""
     if parameter.param_type_name == "option":
         value = "" if parameter.is_flag else parameter.metavar or "VALUE"
-        spelling = f"{', '.join(parameter.opts)} {value}".strip()
+        spelling = f"{', '.join(parameter.opts + parameter.secondary_opts)} {value}".strip()
     meaning = parameter.help or ""
     if parameter.required and parameter.param_type_name == "option":
         meaning += " Required."
     elif parameter.default:
-        meaning += f" Default: `{parameter.default}`."
+        meaning += (
+            " On by default." if parameter.default is True else f" Default: `{parameter.default}`."
+        )
     cells = (f"`{spelling}`", meaning.strip().replace("<", "&lt;"))
     return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
 

@@ -82,7 +82,10 @@ def test_its_links_lead_somewhere(page):
 
 @each(PAGES)
 def test_the_commands_that_it_mentions_have_those_options(page):
-    known = {name: {o for one in c.params for o in one.opts} for name, c in reference.commands()}
+    known = {
+        name: {option for one in command.params for option in one.opts + one.secondary_opts}
+        for name, command in reference.commands()
+    }
     for mention in re.findall(r"`(stenope [a-z][^`]*)`", page.read_text(encoding="utf-8")):
         fitting = [name for name in known if mention.startswith(name) or name.startswith(mention)]
         assert fitting, mention

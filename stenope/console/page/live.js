@@ -6,6 +6,7 @@ import { get, on, pause } from "./server.js";
 const IDLE_MS = 200;
 const RATE_OVER_MS = 3000;
 const CLIPPED_SHARE = 0.005;
+const SOFT_SHARE = 0.8;
 const CHANNEL_COLOURS = { 1: ["#aab2c0"], 3: ["#ff5a4f", "#3fd07f", "#4f8dff"] };
 
 let cameras = [];
@@ -13,6 +14,8 @@ let chosen = null;
 let serial = "";
 let boardRefusal = { text: null, message: "" };
 let shownAt = [];
+let turn = 0;
+const focusOf = new Map();
 
 const enlargedView = () => (cameras.length === 1 ? cameras[0].name : chosen);
 
@@ -25,6 +28,16 @@ function choose(name) {
 function cell(name) {
   const parts = [shape("svg", { class: "board" }), element("span", {}, name)];
   return element("button", { onclick: () => choose(name), ariaLabel: `Enlarge ${name}` }, ...parts);
+}
+
+function drawFocus(measured) {
+  for (const [name, focus] of Object.entries(measured)) focusOf.set(name, focus);
+  const usual = [...focusOf.values()].sort((a, b) => a - b)[focusOf.size >> 1];
+  cameras.forEach(({ name }, index) => {
+    const focus = focusOf.get(name);
+    const tone = focus < SOFT_SHARE * usual ? "warn" : "";
+    setText($("#focus-grid").children[index], focus?.toFixed(0) ?? "–", tone);
+  });
 }
 
 function drawBoard(svg, { corners, covered } = { covered: [[0]] }) {
@@ -85,9 +98,10 @@ async function showNext() {
   const view = enlargedView();
   const typed = $("#board").closest("[hidden]") ? undefined : $("#board").value.trim() || undefined;
   const board = typed === boardRefusal.text ? undefined : typed;
+  const focus = $("#focus-grid").closest("[hidden]") ? null : cameras[turn++ % cameras.length].name;
   let preview;
   try {
-    preview = await get("preview", { after: serial, view, board });
+    preview = await get("preview", { after: serial, view, board, focus });
   } catch (error) {
     if (board && !(error instanceof TypeError)) boardRefusal = { text: board, message: error.message };
     return pause(IDLE_MS);
@@ -96,6 +110,7 @@ async function showNext() {
   serial = preview.serial;
   if (!preview.sheet && !preview.view) return;
   await show(preview, view);
+  drawFocus(preview.focus ?? {});
   setText($("#live-note"), describe(preview, typed));
   shownAt.push(performance.now());
 }
@@ -105,9 +120,12 @@ $("#all-views").addEventListener("click", () => choose(null));
 on("state", (state) => {
   cameras = state.cameras;
   const cells = $("#sheet .cells");
-  cells.style.setProperty("--rows", state.grid[0]);
-  cells.style.setProperty("--columns", state.grid[1]);
-  redraw(cells, cameras.map(({ name }) => name), (names) => names.map(cell));
+  const names = cameras.map(({ name }) => name);
+  document.body.style.setProperty("--rows", state.grid[0]);
+  document.body.style.setProperty("--columns", state.grid[1]);
+  redraw(cells, names, () => names.map(cell));
+  redraw($("#focus-grid"), names, () =>
+    names.map((name) => element("button", { title: name, onclick: () => choose(name) }, "–")));
   cameras.forEach((camera, index) => (cells.children[index].className = camera.state));
   $("#live").classList.toggle("stale", Boolean(state.fault) || !state.open);
   shownAt = shownAt.filter((ms) => ms > performance.now() - RATE_OVER_MS);

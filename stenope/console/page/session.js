@@ -31,7 +31,9 @@ on("session", ({ takes, calibrations, reports }) => {
     const fitting = reports.filter(({ name }) => name.startsWith(list.dataset.reports));
     redraw(list, fitting.reverse(), (all) => all.map(link));
   }
-  const scenes = takes.filter((take) => take.purpose === "scene" && take.instants);
+  const isTof = (kind) => kind === "tof";
+  const ours = takes.filter((take) => isTof(take.kind) === isTof(document.body.dataset.rig));
+  const scenes = ours.filter((take) => take.purpose === "scene" && take.instants);
   for (const select of [$("#shot-take"), $("#run-take")]) {
     fillSelect(select, scenes.map((take) => take.name).reverse());
   }

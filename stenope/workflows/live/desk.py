@@ -5,6 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from stenope.capture.rail import Rail
 from stenope.capture.rig_check import examine_rig
 from stenope.capture.settings import check_folder_name
@@ -13,7 +15,7 @@ from stenope.formats.depth_series import DepthInput
 from stenope.formats.session import Session, is_session
 from stenope.formats.session.writer import check_session_target, free_take_name
 from stenope.model.board import Board
-from stenope.model.errors import CancelledError, InputError
+from stenope.model.errors import CancelledError, DeviceError, InputError
 from stenope.model.progress import span
 from stenope.workflows.calibrating.noise import calibrate_noise
 from stenope.workflows.calibrating.poses import calibrate_poses
@@ -81,7 +83,7 @@ class Desk:
 
         def work(job: Job) -> str:
             with self.live.reopening():
-                job.progress("Opening the devices", 0.2)
+                job.step = "Opening the devices"
             return "Every device is open."
 
         return self.jobs.start("connect", "Connecting", "rig", work)
@@ -93,8 +95,8 @@ class Desk:
             with self.live.reopening() as rig:
                 findings = examine_rig(rig, self.session, False, job.progress)
                 job.result = {"findings": findings}
-            if faults := [one.message for one in findings if one.status == "fault"]:
-                raise InputError("\n".join(faults))
+            if failed := dict.fromkeys(one.check for one in findings if one.status == "fault"):
+                raise DeviceError(f"Mend the {' and the '.join(failed)}, and check again.")
             return "The rig is ready."
 
         return self.jobs.start("check", "Checking the rig", "rig", work)
@@ -155,8 +157,7 @@ class Desk:
             output = self._result("noise") / "noise.yaml"
             result = calibrate_noise(self.session, output, overwrite=True, progress=job.progress)
             models = [profile.noise_model().averaged() for profile in result.profiles]
-            tau2 = sum(float(model.tau2) for model in models) / len(models)
-            kappa = sum(float(model.kappa) for model in models) / len(models)
+            tau2, kappa = np.mean([(model.tau2, model.kappa) for model in models], axis=0)
             return f"On average τ² is {tau2:.4g} and κ is {kappa:.4g}, in counts."
 
         return self.jobs.start("noise", "Calibrating the noise", "computer", work)

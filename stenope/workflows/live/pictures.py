@@ -31,8 +31,7 @@ def sheet(
 ) -> dict[str, Any]:
     """Return every camera's picture in one, on one scale, so that a dark camera looks dark."""
     (rows, columns), region = grid, states[0].region
-    shrink = min(_SHEET_PX / max(columns * region.width, rows * region.height), 1)
-    size_px = max(round(region.width * shrink), 1), max(round(region.height * shrink), 1)
+    size_px = _reduced_px(states[0], max(columns * region.width, rows * region.height) / _SHEET_PX)
     cells = {
         index: _signal(frame, state, size_px)
         for index, (frame, state) in enumerate(zip(frames, states, strict=True))
@@ -53,15 +52,19 @@ def enlarged(frame: Frame, state: CameraState) -> dict[str, Any]:
     if state.range_encoding:
         return _enlarged_depth(frame, state)
     counts = frame.parts[IMAGE]
-    shrink = min(_ENLARGED_PX / max(counts.shape[:2]), 1)
-    size_px = max(round(counts.shape[1] * shrink), 1), max(round(counts.shape[0] * shrink), 1)
+    size_px = _reduced_px(state, max(counts.shape[:2]) / _ENLARGED_PX)
     white = _white_level(state)
     return _brightened(_signal(frame, state, size_px)) | {
         "histogram": _histogram(counts, white),
         "white_level": white,
         "clipped_share": np.count_nonzero(counts >= white) / counts.size,
-        "focus": focus_measure(developed(_middle(counts), state.bayer)),
+        "focus": focus_of(frame, state),
     }
+
+
+def focus_of(frame: Frame, state: CameraState) -> float:
+    """Return the focus measure of a picture's middle."""
+    return focus_measure(developed(_middle(frame.parts[IMAGE]), state.bayer))
 
 
 def focus_measure(image: np.ndarray) -> float:
@@ -90,10 +93,16 @@ def developed(image: np.ndarray, bayer: str | None) -> np.ndarray:
 
 def _band_powers(grey: np.ndarray) -> np.ndarray:
     """Return the power at the pixel's scale, which is nearly all noise, and in two bands below."""
-    second = np.float32([1, -2, 1])
+    second = np.array([1, -2, 1], np.float32)
     small, middle, large = (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in _FOCUS_SIGMAS_PX)
     bands = (cv2.sepFilter2D(grey, -1, second, second), small - middle, middle - large)
     return np.array([np.mean(np.square(band)) for band in bands], np.float64)
+
+
+def _reduced_px(state: CameraState, least_factor: float) -> tuple[int, int]:
+    """Return a picture's (width, height) after division by a whole number, which is quickest."""
+    factor = math.ceil(least_factor)
+    return max(state.region.width // factor, 1), max(state.region.height // factor, 1)
 
 
 def _middle(counts: np.ndarray) -> np.ndarray:

@@ -14,7 +14,9 @@ _PATIENCE_S = 0.5
 _POLL_S = 0.01
 
 
-def next_preview(desk: Desk, after: str, view: str | None, board: Board | None) -> dict[str, Any]:
+def next_preview(
+    desk: Desk, after: str, view: str | None, board: Board | None, focus: str | None
+) -> dict[str, Any]:
     """Wait a little for frames that are newer than ``after``, and return them as pictures.
 
     Args:
@@ -22,6 +24,7 @@ def next_preview(desk: Desk, after: str, view: str | None, board: Board | None) 
             is nothing newer.
         view: the camera to enlarge; by default all are shown.
         board: to be looked for.
+        focus: a camera whose focus is measured as well. All at once would slow the preview.
     """
     live, job = desk.live, desk.jobs.running("rig")
     if job and job.kind != "rail":
@@ -39,6 +42,8 @@ def next_preview(desk: Desk, after: str, view: str | None, board: Board | None) 
     else:
         each = [frames.get(name) for name in names]
         shown["sheet"] = pictures.sheet(each, list(states.values()), pictures.grid_of(live.config))
+    if focus in frames and focus in states and live.config.kind != "tof":
+        shown["focus"] = {focus: pictures.focus_of(frames[focus], states[focus])}
     if board and live.config.kind != "tof":
         searched = {name: frames[name] for name in names if name in frames}
         desk.board.look(searched, board, recorded=live.recording == "board")

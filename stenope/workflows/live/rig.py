@@ -103,10 +103,12 @@ class LiveRig:
                 self.config = read_rig_file(self._file)
                 rig = assemble_rig(self.config, self._ask)
                 rig.asked = {k: v.model_copy(update=self._adjusted) for k, v in rig.asked.items()}
-                yield rig
-                self._rig = rig.__enter__()
+                try:
+                    yield rig
+                finally:
+                    self._rig = rig.__enter__()
             except Exception as error:
-                self.fault = explain(error)
+                self.fault = None if self._rig else explain(error)
                 raise
 
     def close(self) -> None:

@@ -1,6 +1,7 @@
 """Test shots: a part of a recorded take, denoised while the scene still stands."""
 
 import time
+import timeit
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -79,7 +80,7 @@ class Shots:
             "calibrations": list(key[1]),
             "warnings": shot.survey.warnings,
             "seconds": time.perf_counter() - started_s,
-            "full_run_s": shot.full_run_s * len(recorded.instants),
+            "full_run_s": shot.seconds + (shot.full_run_s - shot.seconds) * len(recorded.instants),
         }
 
     def of_depth(self, take: str, progress: Progress) -> dict[str, Any]:
@@ -87,16 +88,17 @@ class Shots:
         progress("Denoising", 0.1)
         started_s, series = time.perf_counter(), open_depth(self._session, DepthInput(take=take))
         frame = series.reader.read(series.frames[0])
-        result = denoise_depth(frame)
-        after, seconds = colour_map(result.frame.depth_m), time.perf_counter() - started_s
+        after = colour_map(denoise_depth(frame).frame.depth_m)
+        # Timed again, since the first time may have loaded or compiled the filter.
+        frame_s = timeit.timeit(lambda: denoise_depth(frame), number=1)
         return {
             "title": take,
             "before": colour_map(frame.depth_m, after.low, after.high).uri,
             "after": after.uri,
             "depth": after,
             "depth_unit": "m",
-            "seconds": seconds,
-            "full_run_s": seconds * len(series.frames),
+            "seconds": time.perf_counter() - started_s,
+            "full_run_s": frame_s * len(series.frames),
         }
 
 
