@@ -9,7 +9,6 @@ import cv2
 import numpy as np
 from markupsafe import Markup
 
-from stenope.model.camera import Camera
 from stenope.report.page import number, write_page
 from stenope.report.pictures import Display, colour_map, picture_uri
 from stenope.report.plots import CHANNEL_COLOURS, PALETTE, Series, plot
@@ -73,9 +72,12 @@ def write_denoise_report(
     record: Mapping[str, Any],
     shown: ShownView,
     thumbnails: Mapping[str, np.ndarray],
-    cameras: Sequence[Camera],
+    places: np.ndarray,
 ) -> None:
-    """Write the page for a run's ``record``, as ``run.json`` holds it."""
+    """Write the page for a run's ``record``, as ``run.json`` holds it.
+
+    ``places`` are the (view, 2) pinholes, to the right of the middle one and below it.
+    """
     display = Display.fit(shown.result)
 
     def picture(image: np.ndarray, lossless: bool = False) -> str:
@@ -103,7 +105,7 @@ def write_denoise_report(
         depth=colour_map(shown.depth),
         helping=None if helping is None else colour_map(helping, 1, None, cv2.COLORMAP_VIRIDIS),
         residual_plot=_residual_plot(shown),
-        places_plot=_places_plot(views, cameras) if len(views) > 1 else None,
+        places_plot=_places_plot(views, places) if len(views) > 1 else None,
         thumbnails=[(name, picture(image), faults[name]) for name, image in thumbnails.items()],
         found=_found(record),
         view_table=_view_table(record),
@@ -199,14 +201,9 @@ def _binned(level: np.ndarray, removed: np.ndarray, variance: np.ndarray) -> np.
     return np.array([np.bincount(bins, value)[filled] / counts[filled] for value in values])
 
 
-def _places_plot(views: Sequence[Mapping[str, Any]], cameras: Sequence[Camera]) -> Markup:
-    if cameras:
-        middle = cameras[len(cameras) // 2].cam_from_world
-        across, down, _ = middle[:3] @ np.array([[*one.centre_world, 1] for one in cameras]).T
-        labels = ("Right of the middle camera", "Below it")
-    else:
-        down, across = np.array([view["grid_position"] for view in views], float).T
-        labels = ("Column", "Row")
+def _places_plot(views: Sequence[Mapping[str, Any]], places: np.ndarray) -> Markup:
+    across, down = places.T
+    labels = ("Right of the middle view", "Below it")
     alone = np.array([view["fault"] is not None for view in views])
     groups = [("denoised together", ~alone, PALETTE[0]), ("alone", alone, CHANNEL_COLOURS[0])]
     series = [

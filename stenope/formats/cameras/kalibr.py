@@ -42,8 +42,9 @@ def _names(file: YamlFile) -> list[str]:
 
 
 def _camera(entry: dict[str, Any], cam_from_world: np.ndarray) -> Camera:
-    projection, lens = entry.get("camera_model", "pinhole"), entry.get("distortion_model", "none")
-    if projection != "pinhole" or str(lens) not in _IS_FISHEYE:
+    projection = str(entry.get("camera_model") or "pinhole").lower()
+    lens = str(entry.get("distortion_model")).lower()
+    if projection != "pinhole" or lens not in _IS_FISHEYE:
         raise ValueError(
             f"the model is {projection}-{lens}, and Stenope reads pinhole-radtan and pinhole-equi"
         )

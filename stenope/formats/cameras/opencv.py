@@ -96,7 +96,8 @@ def _plain(node: cv2.FileNode) -> Any:
         return [_plain(node.at(index)) for index in range(node.size())]
     if node.isInt():
         return int(node.real())
-    return node.real() if node.isReal() else node.string()
+    # FileStorage keeps a comment at the end of a line as part of the text.
+    return node.real() if node.isReal() else node.string().partition(" #")[0].strip()
 
 
 def _numbers(value: Any) -> Any:

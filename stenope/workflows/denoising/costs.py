@@ -26,7 +26,7 @@ class Rates:
         """Return a method's rates for results with this many channels."""
         if options.method == "refined":
             cpu_us = (0.2 + 0.15 * channels) * (1 if options.fast else 3)
-            return cls(channels, 30 + 30 * channels, cpu_us * 1e-6)
+            return cls(channels, 24 + 27 * channels, cpu_us * 1e-6)
         runs = max(options.subspace.depth_samples, 1) if options.subspace else 1
         return cls(channels, 30 + 30 * channels, (5 + 5 * channels) * runs * 1e-6)
 
@@ -52,4 +52,4 @@ class Rates:
 
 def survey_bytes(shape: tuple[int, int, int]) -> float:
     """Return the memory that surveying a view of this shape takes, the view included."""
-    return shape[0] * shape[1] * _SAMPLE_BYTES * (shape[2] + 2)
+    return shape[0] * shape[1] * _SAMPLE_BYTES * (shape[2] + 3)

@@ -54,10 +54,18 @@ def write_report(
         step = -(-max(plan.sources[view].size_px) // _THUMBNAIL_PX)
         path = out.root / plan.file_name(VIEWS, view, instant)
         thumbnails[plan.sources[view].name] = read_image(path, np.s_[::step, ::step])
-    cameras = [source.camera for source in plan.sources if source.camera]
-    write_denoise_report(
-        out.path("report.html"), record, _shown(out, plan, material), thumbnails, cameras
-    )
+    shown = _shown(out, plan, material)
+    write_denoise_report(out.path("report.html"), record, shown, thumbnails, _places(plan))
+
+
+def _places(plan: Plan) -> np.ndarray:
+    """Return (view, 2) pinholes in the middle view's axes: calibrated, or in measured steps."""
+    middle, geometry = len(plan.sources) // 2, plan.survey.geometry
+    if cameras := [source.camera for source in plan.sources if source.camera]:
+        centres = np.array([[*camera.centre_world, 1] for camera in cameras])
+        return centres @ cameras[middle].cam_from_world[:2].T
+    views = range(len(plan.sources))
+    return -np.array([geometry.pixel_from_pixel(view, middle)[:2, 3] for view in views])
 
 
 def _shown(out: OutputFolder, plan: Plan, material: Material) -> ShownView:
