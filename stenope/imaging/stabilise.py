@@ -12,7 +12,9 @@ import numpy as np
 
 from stenope.model.noise import NoiseModel
 
-_ANSCOMBE_OFFSET = 3 / 8
+# Under the root, in photons. Anscombe's 3/8 lets the variance sag below three photons, and shadows
+# are then smoothed too much; this keeps it within 17% of 1 down to two thirds of a photon.
+_ANSCOMBE_OFFSET = 0.12
 
 # A clipped sample stands for all that were cut off. Placed this many deviations past the limit, it
 # keeps the mean within 0.05 and the variance within 25% of an unclipped sensor's, up to the limit.

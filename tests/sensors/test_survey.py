@@ -48,10 +48,12 @@ def test_unequal_black_levels_are_found():
     assert np.ptp(errors) < 1.5
 
 
-def test_vignetting_is_evened_out():
+@pytest.mark.parametrize("black_level", [0, 25])
+def test_vignetting_is_evened_out_about_an_untold_black_level(black_level):
     y, x = np.mgrid[-59.5:60, -79.5:80] / 100
     falloffs = np.stack([1 - share * (x**2 + y**2) for share in (0.1, 0.5, 0.3, 0.2, 0.45, 0.3)])
-    survey = surveyed(clean_stack() * falloffs[..., None])
+    survey = surveyed(clean_stack() * falloffs[..., None] + black_level)
+    assert survey.sensors[0].offset == pytest.approx(black_level, abs=5)
     found = [np.mean(sensor.gain) * sensor.shading_map(x.shape) for sensor in survey.sensors]
     left = found / falloffs
     assert (left / left.mean(axis=0)).std() < 0.3 * (falloffs / falloffs.mean(axis=0)).std()

@@ -16,11 +16,12 @@ from stenope.model.noise import per_channel
 _LEAST_POINTS = 12
 _POINTS_FOR_SHADING = 150
 _SHADING_SPREAD = 0.3  # Of a coefficient, before the pictures are seen.
+_UNEVEN = 0.08  # Spread of log gains from which an error in the black level shows.
 _GAIN, _OFFSET, _SHADING = slice(0, 1), slice(1, 2), slice(2, None)
 
 # The share of a view's misfit that a term must remove. Occlusions and highlights bend any term a
 # little, and the more freedom it has, the more.
-_WORTH_A_GAIN, _WORTH_AN_OFFSET, _WORTH_SHADING = 0.05, 0.25, 0.3
+_WORTH_A_GAIN, _WORTH_AN_OFFSET, _WORTH_SHADING = 0.015, 0.25, 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,24 +71,42 @@ def fit_brightness(patches: Patches, sensors: Sequence[Sensor]) -> list[Sensor]:
 def _fit_grey(samples: _Samples) -> np.ndarray:
     """(view, parameter): log gain, offset and the shading's coefficients."""
     counts = samples.seen.sum(axis=1)
-    fitted = np.zeros((len(counts), 2 + len(SHADING_POWERS)))
-    free = np.zeros(fitted.shape, bool)
-    start = fitted.copy()
-    start[:, _GAIN] = _rough_log_gains(samples)[:, None]
-    for part, worth, least_points, rounds in (
-        (_GAIN, _WORTH_A_GAIN, _LEAST_POINTS, 4),
-        (_SHADING, _WORTH_SHADING, _POINTS_FOR_SHADING, 3),
-        (_OFFSET, _WORTH_AN_OFFSET, _POINTS_FOR_SHADING, 2),
-    ):
+    even = np.zeros((len(counts), 2 + len(SHADING_POWERS)))
+    free = np.zeros(even.shape, bool)
+    free[:, 0] = counts >= _LEAST_POINTS
+    fitted = _solve(samples, even + free * _rough_log_gains(samples)[:, None], free, 3)
+    needed = _helps(samples, even, fitted, _WORTH_A_GAIN)
+    for part, worth in ((_SHADING, _WORTH_SHADING), (_OFFSET, _WORTH_AN_OFFSET)):
         trial = free.copy()
-        trial[:, part] = trial[:, _GAIN] = (counts >= least_points)[:, None]
-        better = _solve(samples, start, trial, rounds)
-        if _helps(samples, start if part != _GAIN else fitted, better, worth):
-            free = trial
-            start = fitted = _solve(samples, better, free, 2 if part == _GAIN else 4)
-        elif part == _GAIN:
-            start = better
-    return fitted
+        trial[:, part] = (counts >= _POINTS_FOR_SHADING)[:, None]
+        better = _solve(samples, fitted, trial, 2)
+        if _helps(samples, fitted, better, worth):
+            needed, free, fitted = True, trial, _solve(samples, better, trial, 5)
+        if part == _SHADING and (np.ptp(fitted[:, _GAIN]) > _UNEVEN or free[:, part].any()):
+            fitted = _with_common_offset(samples, fitted, free)
+    return fitted if needed else even
+
+
+def _with_common_offset(samples: _Samples, fitted: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """Find the black level that all views share, which unequal gains act about.
+
+    It trades against the scene too closely for ``_solve``, so it is searched for, between the
+    level assumed and the darkest light.
+    """
+
+    def about(offset: float) -> np.ndarray:
+        start = fitted.copy()
+        start[:, _OFFSET] = offset
+        return _solve(samples, start, free, 3)
+
+    darkest = np.quantile(samples.light[samples.seen], 0.01)
+    if darkest <= 0:
+        return fitted
+    weights, offsets = _residuals(samples, fitted)[1], darkest * np.array([0, 0.5, 1])
+    costs = [np.sum(weights * _residuals(samples, about(each))[0] ** 2) for each in offsets]
+    fine = np.linspace(0, 1, 41)
+    best = about(darkest * fine[np.polyval(np.polyfit([0, 0.5, 1], costs, 2), fine).argmin()])
+    return best if _helps(samples, fitted, best, _WORTH_A_GAIN) else fitted
 
 
 def _fit_colours(each: Sequence[_Samples], shared: np.ndarray, log_tints: np.ndarray) -> np.ndarray:
@@ -136,7 +155,7 @@ def _residuals(samples: _Samples, parameters: np.ndarray) -> tuple[np.ndarray, .
 def _solve(samples: _Samples, start: np.ndarray, free: np.ndarray, rounds: int) -> np.ndarray:
     """Alternate between the scene and a Gauss-Newton step in each view's free parameters."""
     parameters, used = start.copy(), free.any(axis=0)
-    if not used.any():
+    if not used[0]:
         return parameters
     stiffness = np.r_[1.0, 1e-3, np.full(len(SHADING_POWERS), _SHADING_SPREAD**-2)][used]
     for _ in range(rounds):
@@ -160,7 +179,7 @@ def _helps(samples: _Samples, before: np.ndarray, after: np.ndarray, worth: floa
     new, weights, _ = _residuals(samples, after)
     old_costs, new_costs = ((weights * misfit**2).sum(axis=1) for misfit in (old, new))
     # What chance alone would gain from the further parameters.
-    new_costs *= 1 + 30 / np.maximum(samples.seen.sum(axis=1), 1)
+    new_costs *= 1 + 8 / np.maximum(samples.seen.sum(axis=1), 1)
     return bool(
         new_costs.sum() < (1 - worth) * old_costs.sum()
         or np.any(new_costs < (1 - worth) ** 2 * 0.7 * old_costs)

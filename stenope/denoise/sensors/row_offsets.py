@@ -22,7 +22,6 @@ from stenope.model.geometry import Geometry
 from stenope.model.views import View, ViewSet
 
 _MOST_OTHERS = 24
-_ROUNDS = 2
 
 
 def measure_row_offsets(
@@ -30,10 +29,8 @@ def measure_row_offsets(
 ) -> list[np.ndarray]:
     """Return each whole view's (row,) offsets in linear counts. The sensors have none yet."""
     rig = _Rig(views, sensors, geometry)
-    offsets = [np.zeros(len(view.image)) for view in views]
-    for _ in range(_ROUNDS if len(views) > 1 else 0):
-        offsets = rig.against_others(offsets)
-    return [each.astype(np.float32) for each in rig.with_common_part(offsets)]
+    own = thread_map(rig.against_others, range(len(views)))
+    return [each.astype(np.float32) for each in rig.with_common_part(own)]
 
 
 class _Rig:
@@ -48,22 +45,21 @@ class _Rig:
         self._strips, self._per_count, self._details = zip(*summaries, strict=True)
         self._points = thread_map(self._points_of, range(len(views)))
 
-    def against_others(self, offsets: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """Return the offsets that bring each view to the mean of all."""
-        strips = self._corrected(offsets)
+    def against_others(self, view: int) -> np.ndarray:
+        """Return the offsets that bring a view to the mean of all.
 
-        def moved(view: int) -> np.ndarray:
-            own, mean, count = self._lined_up(strips, view)
-            excess, variance = _along_rows((own - mean) / self._row_unit(view), count > 1)
-            # Misaligned edges lean one way, and a view's mean brightness is its own affair.
-            step = excess / (1 + variance)
-            return offsets[view] + self._sensors[view].row_noise * (step - step.mean())
-
-        return thread_map(moved, range(len(strips)))
+        Once is enough: further rounds pile up the errors of alignment.
+        """
+        own, mean, count = self._lined_up(self._strips, view)
+        excess, variance = _along_rows((own - mean) / self._row_unit(view), count > 1)
+        offsets = self._sensors[view].row_noise * excess / (1 + variance)
+        # Misaligned edges lean one way, and a view's mean brightness is its own affair.
+        return offsets - offsets.mean()
 
     def with_common_part(self, offsets: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Return the offsets plus the part of them that the views' mean still holds."""
-        strips = self._corrected(offsets)
+        parts = zip(self._strips, self._per_count, offsets, strict=True)
+        strips = [own - per_count * np.float32(each[:, None]) for own, per_count, each in parts]
 
         def moved(view: int) -> np.ndarray:
             _, mean, count = self._lined_up(strips, view)
@@ -105,10 +101,6 @@ class _Rig:
     def _row_unit(self, view: int) -> np.ndarray:
         """(row, strip) light that one deviation of the view's row noise adds."""
         return (self._sensors[view].row_noise or 1.0) * self._per_count[view][:, 1::STRIDE]
-
-    def _corrected(self, offsets: Sequence[np.ndarray]) -> list[np.ndarray]:
-        parts = zip(self._strips, self._per_count, offsets, strict=True)
-        return [strips - per_count * np.float32(each[:, None]) for strips, per_count, each in parts]
 
     def _lined_up(self, strips: Sequence[np.ndarray], view: int) -> tuple[np.ndarray, ...]:
         """A view's (row, strip) samples, the mean of all views there, and how many those are."""

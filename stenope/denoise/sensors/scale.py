@@ -72,9 +72,11 @@ def shared_scale(
     """Return the scale of the median sound view. Thumbnails are in light, gains not taken out."""
     sound = [view for view, sensor in enumerate(sensors) if not sensor.fault]
     sound = sound or list(range(len(sensors)))
-    light = np.median(
-        [thumbnails[view].mean(dtype=float) / np.mean(sensors[view].gain) for view in sound]
-    )
+    means = [
+        (thumbnails[v].mean(dtype=float) - sensors[v].offset) / np.mean(sensors[v].gain)
+        for v in sound
+    ]
+    light = np.median(means)
     noises = [sensors[view].shared_noise() for view in sound]
 
     def limit(levels: list[float | None]) -> float | None:

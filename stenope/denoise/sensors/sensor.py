@@ -96,8 +96,9 @@ class Sensor:
         """The noise of this view's light, where its shading is 1."""
         gain, zero = np.asarray(self.gain), np.add(self.noise.black_level, self.offset)
         floor, white = self.noise.floor_level, self.noise.white_level
+        tau2 = np.maximum(self.noise.tau2 + np.multiply(self.noise.kappa, self.offset), 0)
         return NoiseModel(
-            per_channel(np.asarray(self.noise.tau2) / gain**2),
+            per_channel(tau2 / gain**2),
             per_channel(np.asarray(self.noise.kappa) / gain),
             floor_level=None if floor is None else float(np.mean((floor - zero) / gain)),
             white_level=None if white is None else float(np.mean((white - zero) / gain)),
