@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import threading
 import uuid
 from collections import defaultdict
@@ -68,6 +69,8 @@ def open_cluster(
     """Join the scheduler, or start a cluster on loopback, and check every worker."""
     worker_bytes = PROCESS_BYTES + needs.task_bytes
     with ExitStack() as stack:
+        # Dask logs a traceback for each failure that we explain in a sentence.
+        stack.enter_context(distributed.utils.silence_logging_cmgr(logging.CRITICAL))
         if resources.workers is None:
             client = stack.enter_context(_connect(str(resources.scheduler)))
             memory_bytes = worker_bytes
@@ -79,6 +82,7 @@ def open_cluster(
                 logger.warning("The memory budget has room for only %d of the workers.", count)
             cluster = stack.enter_context(_local_cluster(count))
             client = stack.enter_context(distributed.Client(cluster, set_as_default=False))
+            client.run(_ignore_interrupts)
             memory_bytes = PROCESS_BYTES + count * worker_bytes
         _check_workers(client, worker_bytes, out, inputs)
         yield ClusterRunner(client, memory_bytes)
@@ -116,6 +120,11 @@ def _local_cluster(count: int) -> distributed.LocalCluster:
         memory_limit=0,
         silence_logs=logging.CRITICAL,
     )
+
+
+def _ignore_interrupts() -> None:
+    """Ctrl-C reaches every process of a terminal. The one that started the workers ends them."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _workers(client: distributed.Client) -> list[str]:

@@ -28,7 +28,7 @@ class Rates:
             cpu_us = (0.2 + 0.15 * channels) * (1 if options.fast else 3)
             return cls(channels, 24 + 27 * channels, cpu_us * 1e-6)
         runs = max(options.subspace.depth_samples, 1) if options.subspace else 1
-        return cls(channels, 30 + 30 * channels, (5 + 5 * channels) * runs * 1e-6)
+        return cls(channels, 24 + 27 * channels, (1.5 + channels) * runs * 1e-6)
 
     @property
     def tile_pixels(self) -> int:
