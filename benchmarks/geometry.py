@@ -33,7 +33,7 @@ def _regular(survey: GeometrySurvey, shot: Shot) -> Geometry:
     positions = np.array([view.grid_position for view in shot.views()])
     matrices = np.tile(np.eye(4), (len(positions), 1, 1))
     flipped = survey.grid is not None and survey.grid.row_flipped
-    matrices[:, :2, 3] = positions[:, ::-1] * [-1, 1 if flipped else -1]
+    matrices[:, :2, 3] = (positions - positions.mean(axis=0))[:, ::-1] * [-1, 1 if flipped else -1]
     return replace(survey.geometry, pixel_from_world=matrices)
 
 
