@@ -1,8 +1,11 @@
 """Recording: pairing under faults, the rate of writing, memory, and the simulated rigs' gains."""
 
+import itertools
+import queue
 import shutil
 import statistics
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +13,12 @@ import tifffile
 
 from benchmarks.harness import Bench, Table, benchmark
 from benchmarks.pairing_trials import Score, fired_trial, pulsed_trial
-from stenope.capture.devices import IMAGE
+from stenope.capture.devices import IMAGE, CameraDevice, CameraState, Frame
 from stenope.capture.rig import Rig
 from stenope.capture.rig_config import RigConfig
 from stenope.capture.rig_file import read_rig_file
-from stenope.capture.simulated.camera import Cable
+from stenope.capture.settings import CameraEntry, Region
 from stenope.capture.simulated.rig import planted_views
-from stenope.capture.simulated.sensors import SimulatedImageCamera
-from stenope.capture.simulated.stage import Stage
 from stenope.formats.session import Session
 from stenope.workflows.capture import record_take
 
@@ -38,25 +39,35 @@ def pairing(bench: Bench) -> Table:
     )
 
 
-class _ReadyCamera(SimulatedImageCamera):
+class _ReadyCamera(CameraDevice):
     """Answers every trigger with one frame that is in memory already."""
 
-    counts: np.ndarray
+    def __init__(self, entry: CameraEntry, counts: np.ndarray) -> None:
+        super().__init__(entry)
+        self._counts, self._ids, self._frames = counts, itertools.count(), queue.SimpleQueue()
 
-    def _light(self, shot):
-        return self.counts
+    def configure(self, *settings: object) -> CameraState:
+        height, width = self._counts.shape
+        return CameraState(self.serial, "Ready", "Mono16", 16, Region(width=width, height=height))
 
-    def _expose(self, light, shot, number):
-        return {IMAGE: light}
+    def fire(self) -> None:
+        self._frames.put(Frame({IMAGE: self._counts}, next(self._ids), time.perf_counter_ns()))
+
+    def grab(self, timeout_s: float) -> Frame | None:
+        with suppress(queue.Empty):
+            return self._frames.get(timeout=timeout_s)
+
+    def open(self) -> None:
+        """There is no device."""
+
+    adjust = configure
+    start = stop = close = open
 
 
 def _recording_s(folder: Path, counts: np.ndarray, triggers: int) -> float:
     names = [f"cam{index}" for index in range(_CAMERAS)]
     config = RigConfig.model_validate({"kind": "array", "driver": "simulated", "cameras": names})
-    cable = Cable(Stage(config), lambda: None)
-    cable.cameras = [_ReadyCamera(index, cable) for index in range(_CAMERAS)]
-    _ReadyCamera.counts = counts
-    with Rig(config, cable.cameras) as rig:
+    with Rig(config, [_ReadyCamera(entry, counts) for entry in config.cameras]) as rig:
         started = time.perf_counter()
         tally = record_take(rig, folder, frames=triggers).tally
         seconds = time.perf_counter() - started

@@ -31,7 +31,7 @@ def clouds(rng: Rng, width: int, height: int, largest_px: float, stretch: float 
     for scale in scales:
         size = (int(width / scale / stretch) + 2, int(height / scale) + 2)
         total = cv2.resize(total, size, interpolation=cv2.INTER_CUBIC)
-        total += rng.standard_normal(size[::-1], np.float32)
+        total = cv2.add(total, rng.standard_normal(size[::-1], np.float32))
     return cv2.resize(total / np.float32(len(scales) ** 0.5), (width, height))
 
 

@@ -39,7 +39,7 @@ def capture(
     ] = None,
     purpose: Annotated[
         str | None,
-        typer.Option(metavar="scene|dark|still|flat|board", help="What the take is for."),
+        typer.Option(metavar="WORD", help="scene, dark, still, flat or board."),
     ] = None,
     frames: Annotated[
         int | None,
@@ -50,10 +50,13 @@ def capture(
     as_json: AsJson = False,
 ) -> None:
     """Record one take. A session gathers a day's takes; Ctrl-C keeps what is finished."""
+    from stenope.capture.rig_file import read_rig_file
     from stenope.capture.takes import Watch
     from stenope.workflows import capture as workflow
 
-    with progress_bar() as progress:
+    # A live bar would draw over the questions of a manual rail.
+    rail = read_rig_file(rig).rail
+    with progress_bar(live=rail is None or rail.driver != "manual") as progress:
         recording = workflow.capture(
             rig,
             output,
