@@ -56,7 +56,8 @@ def _by_default_method(
 
     def in_light(index: int) -> DenoisedView:
         estimate = estimates.pop(index)  # So that only one copy of all the views is held.
-        image, depth = scale.light(estimate.image), survey.geometry.depth(estimate.disparity)
+        image = scale.light(estimate.image, views[index], survey.sensors[index])
+        depth = survey.geometry.depth(estimate.disparity)
         return DenoisedView(views[index].name, image, depth, estimate.helping_views)
 
     return thread_map(in_light, range(len(views)))

@@ -48,12 +48,17 @@ def test_unequal_black_levels_are_found():
     assert np.ptp(errors) < 1.5
 
 
-@pytest.mark.parametrize("black_level", [0, 25])
-def test_vignetting_is_evened_out_about_an_untold_black_level(black_level):
+def test_an_untold_black_level_does_not_spoil_the_gains():
+    gains = np.array([1, 1.6, 0.7, 1, 1.2, 0.9])
+    survey = surveyed(clean_stack() * gains[:, None, None, None] + 100)
+    assert np.ptp([(100 - sensor.offset) / np.mean(sensor.gain) for sensor in survey.sensors]) < 1.5
+    assert [np.mean(sensor.gain) for sensor in survey.sensors] == pytest.approx(gains, rel=0.02)
+
+
+def test_vignetting_is_evened_out():
     y, x = np.mgrid[-59.5:60, -79.5:80] / 100
     falloffs = np.stack([1 - share * (x**2 + y**2) for share in (0.1, 0.5, 0.3, 0.2, 0.45, 0.3)])
-    survey = surveyed(clean_stack() * falloffs[..., None] + black_level)
-    assert survey.sensors[0].offset == pytest.approx(black_level, abs=5)
+    survey = surveyed(clean_stack() * falloffs[..., None])
     found = [np.mean(sensor.gain) * sensor.shading_map(x.shape) for sensor in survey.sensors]
     left = found / falloffs
     assert (left / left.mean(axis=0)).std() < 0.3 * (falloffs / falloffs.mean(axis=0)).std()
@@ -99,7 +104,7 @@ def test_hot_pixels_are_found_in_an_array_and_on_a_rail(one_camera):
     hot = np.broadcast_to(hot, (6, 120, 160))
     survey = surveyed(clean_stack() + 300 * hot[..., None])
     found = [own[tuple(s.hot_pixels.T[::-1])] for own, s in zip(hot, survey.sensors, strict=True)]
-    assert np.hstack(found).mean() > 0.97
+    assert np.count_nonzero(~np.hstack(found)) < 3e-4 * hot.size
     assert np.hstack(found).sum() > 0.9 * hot.sum()
 
 

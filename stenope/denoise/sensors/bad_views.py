@@ -19,12 +19,12 @@ _FREQUENCY = np.add.outer(np.arange(SIDE), np.arange(SIDE))
 _DETAIL = (_FREQUENCY >= 3) & (_FREQUENCY <= 6)
 _LEAST_SHARPNESS = 0.25  # Of the other views' detail, in energy.
 _LEAST_LIKENESS = 0.4
-_LEAST_POINTS = 30
+_LEAST_POINTS, _MOST_POINTS = 30, 200
 
 
 def covered_views(glances: Sequence[Glance]) -> list[int]:
     """Return the views with next to no contrast, in a rig whose others have plenty."""
-    contrasts = np.array([_contrast(glance) for glance in glances])
+    contrasts = np.array([glance.contrast for glance in glances])
     typical = np.quantile(contrasts, 0.75, method="higher")
     # In deviations of one sample. What is left under a cap is row noise and fixed pattern.
     limit = min(0.08 * typical, 0.25)
@@ -35,12 +35,13 @@ def covered_views(glances: Sequence[Glance]) -> list[int]:
 
 def defocused_views(glances: Sequence[Glance], ties_px: np.ndarray) -> list[int]:
     """Return the views that lack most of the others' detail at (point, view, 2) textured points."""
+    ties_px = ties_px[:: len(ties_px) // _MOST_POINTS + 1]
     details = np.stack([_details(glance, ties_px[:, view]) for view, glance in enumerate(glances)])
     shared = np.isfinite(details).sum(axis=0) > 1
     if shared.sum() < _LEAST_POINTS:
         return []
     details = details[:, shared]
-    contrasts = np.array([_contrast(glance) for glance in glances])
+    contrasts = np.array([glance.contrast for glance in glances])
     scaled = details / np.maximum(contrasts, 1e-6)[:, None] ** 2
     # The upper median, so that the sharper of two views is the standard.
     ranked = np.sort(scaled, axis=0)
@@ -111,16 +112,6 @@ def _largest_area(odd: np.ndarray, lattices: Sequence[tuple[int, ...]]) -> np.nd
     return largest
 
 
-def _contrast(glance: Glance) -> float:
-    """The deviation of a view's coarse structure, in deviations of its noise."""
-    cell_px = max(min(glance.grey.shape) // 24, 4)
-    rows, columns = (side // cell_px for side in glance.grey.shape)
-    whole = glance.grey[: rows * cell_px, : columns * cell_px]
-    cells = cv2.resize(whole, (columns, rows), interpolation=cv2.INTER_AREA).astype(np.float64)
-    cells -= cells.mean(axis=1, keepdims=True)  # Row noise is no scene.
-    return float(np.sqrt(max(cells.var() - 1 / cell_px**2, 0)))
-
-
 def _details(glance: Glance, pixels: np.ndarray) -> np.ndarray:
     """Energy of fine detail round (point, 2) pixels, less the noise's; NaN outside the view."""
     image = glance.grey[..., None]
@@ -128,7 +119,7 @@ def _details(glance: Glance, pixels: np.ndarray) -> np.ndarray:
     inside = ((corners >= 0) & (corners + SIDE <= image.shape[1::-1])).all(axis=1)
     at_points, anywhere = (
         energy(transformed(cut_blocks(image, each)), _DETAIL)[:, 0]
-        for each in (corners[inside].astype(int), spread_corners(image.shape, 150))
+        for each in (corners[inside].astype(int), spread_corners(image.shape, 80))
     )
     details = np.full(len(pixels), np.nan)
     # The lower quartile of pure noise's energy in this band is 0.78 of its mean.

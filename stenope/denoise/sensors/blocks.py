@@ -17,8 +17,9 @@ from stenope.model.views import View
 SIDE = 8
 
 _ORDERS = np.arange(SIDE)
-DCT = np.cos(np.pi * np.outer(_ORDERS, _ORDERS + 0.5) / SIDE) * np.sqrt(2 / SIDE)
-DCT[0] /= np.sqrt(2)
+_DCT = np.cos(np.pi * np.outer(_ORDERS, _ORDERS + 0.5) / SIDE) * np.sqrt(2 / SIDE)
+_DCT[0] /= np.sqrt(2)
+_BASIS = np.kron(_DCT, _DCT).T.copy()
 
 # The first row and column are left out of every band: row and column noise live there.
 _INNER = np.outer(_ORDERS, _ORDERS) > 0
@@ -89,7 +90,7 @@ class NoiseCurve:
 
 def transformed(blocks: np.ndarray) -> np.ndarray:
     """Return the orthonormal DCT of (..., 8, 8) blocks."""
-    return (blocks.reshape(-1, SIDE * SIDE) @ np.kron(DCT, DCT).T).reshape(blocks.shape)
+    return (blocks.reshape(-1, SIDE * SIDE) @ _BASIS).reshape(blocks.shape)
 
 
 def energy(spectra: np.ndarray, band: np.ndarray) -> np.ndarray:

@@ -28,6 +28,7 @@ class Glance:
         usable: (row, column) float32 like the thumbnail: 1 where it can be trusted, else 0.
         strips: (row, strip) float32 means of each row's samples, a few columns at a time.
         spikes: (spike, 2) pixels (x, y) that stand far above all their neighbours.
+        contrast: the deviation of the grey's coarse structure.
     """
 
     grey: np.ndarray
@@ -35,6 +36,7 @@ class Glance:
     usable: np.ndarray
     strips: np.ndarray
     spikes: np.ndarray
+    contrast: float
 
 
 def thumbnail_factor(views: ViewSet) -> int:
@@ -54,7 +56,7 @@ def glance_at(view: View, sensor: Sensor, factor: int, coarse_deviation: float) 
         grey = cv2.GaussianBlur(grey, (3, 3), 0)  # [1, 2, 1] both ways cancels the pattern.
     thumbnail = reduced(colour_image(light, sensor.bayer), factor // 2 if sensor.bayer else factor)
     usable = _usable(view, sensor, factor)
-    return Glance(grey, np.atleast_3d(thumbnail), usable, _strips(rows), spikes)
+    return Glance(grey, np.atleast_3d(thumbnail), usable, _strips(rows), spikes, _contrast(grey))
 
 
 def every_spike(view: View, sensor: Sensor, coarse_deviation: float) -> np.ndarray:
@@ -74,6 +76,13 @@ def spikes_hidden(glances: Sequence[Glance]) -> Iterator[None]:
     yield
     for glance, place, own in zip(glances, places, values, strict=True):
         glance.grey[place] = own
+
+
+def _contrast(grey: np.ndarray) -> float:
+    cell_px = max(min(grey.shape) // 24, 4)
+    cells = reduced(grey, cell_px).astype(np.float64)
+    cells -= cells.mean(axis=1, keepdims=True)  # Row noise is no scene.
+    return float(np.sqrt(max(cells.var() - 1 / cell_px**2, 0)))
 
 
 def _strips(mean: np.ndarray) -> np.ndarray:

@@ -32,7 +32,7 @@ def find_spikes(levels: np.ndarray, *, in_pairs: bool = False) -> np.ndarray:
     ring = np.sort(around(levels, spikes, 1), axis=1)
     top = ring[:, -2 if in_pairs else -1]
     # The tip of a larger highlight stands on uneven ground.
-    least = np.maximum((0.3 if in_pairs else 0.7) * (top - ring[:, 0]), _LEAST_HEIGHT)
+    least = np.maximum(0.7 * (top - ring[:, 0]), _LEAST_HEIGHT)
     return spikes[levels[y, x] - top > least]
 
 

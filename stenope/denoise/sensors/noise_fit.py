@@ -13,6 +13,7 @@ from stenope.model.noise import NoiseModel, per_channel
 _ROUNDS = 6
 _MODEL_ERROR = 0.02  # No sensor follows a line more closely than this share.
 _WORTH_A_TERM = 10.0  # Fall in chi-square that a second parameter must bring.
+_LIKELY_READ_E2 = 4.0
 _COLOURS_DIFFER = 0.12  # In log variance; less is not worth a model for each colour.
 _BENT, _BENT_FREELY = 0.07, 0.17  # Misfit in log variance that calls for each kind of curve.
 
@@ -148,7 +149,11 @@ class _Problem:
         tau2, kappa = float(line[0]), max(float(line[1]), 0.0)
         black = self._black if kappa or self._black_known else 0.0
         if tau2 < 0 < kappa and not self._black_known:
-            black -= tau2 / kappa  # Black lies higher than was thought: just over this crossing.
+            # Black lies higher than was thought: above where the line crosses zero, by a read
+            # noise that pictures cannot show. A few electrons' worth is safer than none.
+            rise = -tau2 / kappa
+            read = min(rise, _LIKELY_READ_E2 * kappa, max(self._levels.min() - black - rise, 0) / 2)
+            black, tau2 = black + rise + float(read), kappa * float(read)
         noise = with_limits(NoiseModel(max(tau2, 0.0), kappa, black), self._limits, self._tone)
         predicted = np.maximum(self._predicted(noise), 1e-3 * self._curve.variance)
         return _Fit(noise, np.log(self._curve.variance / predicted), self._errors)

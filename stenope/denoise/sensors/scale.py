@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+import cv2
 import numpy as np
 
 from stenope.denoise.sensors.samples import colour_planes
@@ -12,6 +13,9 @@ from stenope.denoise.stabilised import StabilisedView
 from stenope.imaging.stabilise import Stabiliser
 from stenope.model.noise import NoiseModel, per_channel
 from stenope.model.views import View
+
+_FEW_PHOTONS = 1.25
+_LOCAL_PX = (33, 33)  # Twice over, this reaches as far as a tile's margin.
 
 _stabiliser = lru_cache(maxsize=64)(Stabiliser)  # Keeps the inverse's table from tile to tile.
 
@@ -38,9 +42,14 @@ class SharedScale:
             precision = precision * light.weights
         return StabilisedView(image, precision, light.bayer, self.spectrum)
 
-    def light(self, estimate: np.ndarray) -> np.ndarray:
-        """Return the light that a (row, column, channel) stabilised estimate stands for."""
-        return self._by_colour(Stabiliser.inverse, estimate, None)
+    def light(self, estimate: np.ndarray, view: View, sensor: Sensor) -> np.ndarray:
+        """Return the light that a view's (row, column, channel) stabilised estimate stands for."""
+        light = self._by_colour(Stabiliser.inverse, estimate, None)
+        noise = self.noise.averaged()
+        photon = float(np.mean(noise.kappa))
+        if self.typical_light < _FEW_PHOTONS * photon and np.mean(noise.tau2) < photon**2:
+            light *= _lost_brightness(light, sensor.light(view), 0.05 * photon)[..., None]
+        return light
 
     def precision(self, sensor: Sensor, shape: tuple[int, ...]) -> float | np.ndarray:
         """The typical camera's variance over this one's; (row, column) if it has shading."""
@@ -64,6 +73,22 @@ class SharedScale:
         for (colour, plane), (_, target) in planes:
             target[:] = step(_stabiliser(self.noise.channel(colour)), plane)
         return result
+
+
+def _lost_brightness(light: np.ndarray, noisy: View, least: float) -> np.ndarray:
+    """The (row, column) factor that brings an estimate most of the way to the samples' local mean.
+
+    Detail that is too faint to keep is averaged under a square root, which darkens it. Going all
+    the way would bring back more of the noise than that is worth.
+    """
+    weights = (
+        np.float32([1, 2, 1]) / 4 if noisy.bayer else np.full(light.shape[2], 1 / light.shape[2])
+    )
+    seen, kept = (
+        np.maximum(cv2.blur(cv2.blur(grey, _LOCAL_PX), _LOCAL_PX), 0) + least
+        for grey in (noisy.image.mean(axis=2), light @ np.float32(weights))
+    )
+    return 1 + 0.7 * (seen / kept - 1)
 
 
 def shared_scale(

@@ -28,9 +28,9 @@ def is_correlated(pairs: Blocks) -> bool:
         return False
     difference, total = (_in_opponent_colours(spectra) for spectra in pairs.spectra())
     unshared, shared = (energy(spectra, COARSEST).sum(axis=1) for spectra in (difference, total))
-    flat = _flatter_half(pairs, shared)
-    busy = np.argsort(shared, kind="stable")[-len(flat) // 5 :]
-    if len(flat) < _LEAST_BLOCKS // 2:
+    flat = _flattest(pairs, shared)
+    busy = np.argsort(shared, kind="stable")[-len(pairs) // 10 :]
+    if len(flat) < _LEAST_BLOCKS // 4:
         return False
     # Unless the busy blocks cancel, the pairing failed, and texture would pass for noise.
     paired = np.median(unshared[busy] / shared[busy]) < 0.4
@@ -44,7 +44,7 @@ def is_correlated(pairs: Blocks) -> bool:
 def measure_spectrum(stabilised_pairs: Blocks) -> np.ndarray:
     """Return the (channel, 8, 8) spectrum that ``StabilisedView`` describes."""
     difference, total = (_in_opponent_colours(spectra) for spectra in stabilised_pairs.spectra())
-    flat = difference[_flatter_half(stabilised_pairs, energy(total, VARYING).sum(axis=1))]
+    flat = difference[_flattest(stabilised_pairs, energy(total, VARYING).sum(axis=1))]
     unshared = energy(flat, COARSE | FINE).sum(axis=1)
     spectrum = np.square(flat[unshared <= 2.5 * np.median(unshared)]).mean(axis=0)
     # Blocks' means differ with the cameras' gains and with the pairing, so the noise's share of
@@ -53,13 +53,13 @@ def measure_spectrum(stabilised_pairs: Blocks) -> np.ndarray:
     return np.maximum(spectrum, _LEAST_VARIANCE).astype(np.float32)
 
 
-def _flatter_half(pairs: Blocks, texture: np.ndarray) -> np.ndarray:
-    """Indices of the flatter blocks at each brightness but the ends, where noise is cut off."""
+def _flattest(pairs: Blocks, texture: np.ndarray) -> np.ndarray:
+    """Indices of the flattest blocks at each brightness but the ends, where noise is cut off."""
     varied = np.flatnonzero(np.ptp(pairs.own, axis=(2, 3)).all(axis=1))
     groups = by_level(varied, pairs.means()[varied].mean(axis=1), 10)
     groups = groups[1:-1] if len(groups) > 4 else groups
-    halves = [each[np.argsort(texture[each], kind="stable")[: len(each) // 2]] for each in groups]
-    return np.concatenate([varied[:0], *halves])
+    flat = [each[np.argsort(texture[each], kind="stable")[: len(each) // 5]] for each in groups]
+    return np.concatenate([varied[:0], *flat])
 
 
 def _in_opponent_colours(spectra: np.ndarray) -> np.ndarray:
