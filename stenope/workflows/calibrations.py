@@ -11,7 +11,7 @@ import numpy as np
 from stenope.formats.cameras import camera_files
 from stenope.formats.noise_profiles import read_noise_file
 from stenope.formats.pose_files import read_poses
-from stenope.formats.session import Session, Take
+from stenope.formats.session import Take
 from stenope.model.camera import Camera
 from stenope.model.errors import CalibrationMismatchError
 from stenope.model.noise import NoiseModel
@@ -41,14 +41,13 @@ class Calibrations:
 def choose_calibrations(
     shapes: Mapping[str, tuple[int, ...]],
     *,
-    session: Session | None = None,
     take: Take | None = None,
     noise_path: Path | None = None,
     cameras_path: Path | None = None,
     use_noise: bool = True,
     read_view: Callable[[str], np.ndarray] | None = None,
 ) -> Calibrations:
-    """Return the calibrations of some views: from the files given, or else the session's.
+    """Return what a noise file and a camera file hold for some views.
 
     Args:
         shapes: each view's (row, column, channel).
@@ -56,9 +55,6 @@ def choose_calibrations(
         read_view: returns a whole picture of a view. Without a take to say which sensor and
             settings the pictures came from, they are checked against the profile themselves.
     """
-    if session:
-        noise_path = noise_path or (session.calibration("noise") if use_noise else None)
-        cameras_path = cameras_path or session.calibration("cameras")
     chosen = Calibrations()
     if noise_path and use_noise:
         views = [_view_readout(name, shape, take) for name, shape in shapes.items()]

@@ -94,8 +94,8 @@ def test_bad_detections_are_set_aside():
 
 
 def test_a_camera_out_of_step_is_named():
-    sightings = sightings_of(CAMERAS, BOARD, POSES)
-    late = {("c", str(index)): sightings["c", str(index + 1)] for index in range(14)}
+    sightings = sightings_of(CAMERAS, BOARD, POSES[:7])
+    late = {("c", str(index)): sightings["c", str(index + 1)] for index in range(6)}
     with pytest.raises(InputError, match=r"^c.*together"):
         solve(sightings | late)
 

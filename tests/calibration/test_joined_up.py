@@ -32,7 +32,8 @@ def chosen_for(session_folder):
     session = Session(session_folder)
     take = session.take()
     shapes = {name: (*view.device.region[:1:-1], 1) for name, view in take.views.items()}
-    return choose_calibrations(shapes, session=session, take=take), take
+    paths = {f"{kind}_path": session.calibration(kind) for kind in ("noise", "cameras")}
+    return choose_calibrations(shapes, take=take, **paths), take
 
 
 @pytest.fixture

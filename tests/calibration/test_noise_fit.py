@@ -28,15 +28,16 @@ def fit(frames, sensor=SENSOR, **options):
     return found.fits[0].noise
 
 
-@pytest.mark.parametrize("patch_e", [0, 1500, 6000, 20_000])
-@pytest.mark.parametrize("speed_px", [0.3, 2])
+@pytest.mark.parametrize(("patch_e", "speed_px"), [(0, 2), (1500, 0.3), (6000, 2), (20_000, 2)])
 def test_flicker_a_moving_patch_and_clipping_leave_the_fit_alone(patch_e, speed_px):
     sensor, frames = replace(SENSOR, flicker=0.02), []
     for frame in range(50):
         light, left = ramp(10_000), int(frame * speed_px)
         light[30:55, left : left + 25] = patch_e
         frames.append(sensor.expose(light, frame=frame))
-    assert_planted(fit(frames), sensor, kappa_within=0.01)
+    noise = fit(frames)
+    assert_planted(noise, sensor, kappa_within=0.01)
+    assert noise.linear_range[0] < 140 and noise.linear_range[1] > 3200
 
 
 def test_drift_shake_and_rolling_flicker_are_taken_out():

@@ -15,6 +15,7 @@ _MOST_CLIPPED_SHARE = 0.002
 _LEAST_BIN_PIXELS = 12
 _FLICKER_ROOM = 0.1
 _RARE = 1e-6
+_ENOUGH_FREEDOM = 8
 _NOISIEST_PIXEL = 10.0
 _MOTION_WINDOW = (5, 5)
 
@@ -32,6 +33,11 @@ class Curve:
 
     def __getitem__(self, chosen: np.ndarray) -> "Curve":
         return Curve(self.mean[chosen], self.variance[chosen], self.freedom[chosen])
+
+    @property
+    def deviation(self) -> np.ndarray:
+        """The variances' roots. An unbiased variance of very few samples may be negative."""
+        return np.sqrt(np.maximum(self.variance, 0))
 
     @classmethod
     def joined(cls, curves: Sequence["Curve"]) -> "Curve":
@@ -126,7 +132,8 @@ def _expected_variance(
     ] or [(levels.mean(), _typical(variances, freedom), len(levels))]
     level, typical, count = np.array(points, np.float64).T
     # Something that moves makes levels of its own, where the typical pixel is a disturbed one.
-    ceiling = 2 * np.maximum(_consensus_line(level, typical, count), typical.min())
+    line = np.maximum(_consensus_line(level, typical, count), typical.min())
+    ceiling = 2 * line + 0.05 * line.max()
     return np.interp(mean, level, np.minimum(typical, ceiling)).astype(np.float32)
 
 
@@ -134,9 +141,10 @@ def _typical(variances: np.ndarray, freedom: int) -> float:
     """The mean of sample variances, without those too large to be chance."""
     bulk = np.quantile(variances, 0.4) / (special.chdtri(freedom, 0.6) / freedom)
     # Noise of under a count leaves most pixels unchanged, and their variance says nothing.
-    if bulk < 0.05 * variances.mean() and freedom < 8:
+    if bulk < 0.05 * variances.mean() and freedom < _ENOUGH_FREEDOM:
         bulk = variances.mean()
-    return float(variances[variances <= bulk * _chance_limit(freedom)].mean())
+    limit = max(bulk * _chance_limit(freedom), variances.min())
+    return max(float(variances[variances <= limit].mean()), 0.0)
 
 
 def _chance_limit(freedom: int) -> float:
@@ -150,7 +158,8 @@ def _consensus_line(x: np.ndarray, y: np.ndarray, votes: np.ndarray) -> np.ndarr
         return y
     slopes = (y[second] - y[first]) / np.maximum(x[second] - x[first], 1e-30)
     lines = y[first, None] + slopes[:, None] * (x - x[first, None])
-    return lines[np.argmax((np.abs(lines - y) <= 0.25 * y) @ votes)]
+    misfits = np.abs(lines - y) / np.maximum(y, 1e-30)
+    return lines[np.argmin(np.minimum(misfits, 0.25) @ votes)]
 
 
 def _misfits(
@@ -162,7 +171,8 @@ def _misfits(
     ratio = np.where(usable, (variance + rounding) / (expected + rounding), 1).astype(np.float32)
     # A CMOS sensor's noisiest few percent are part of its read noise, and stay in.
     erratic = ratio > max(limit, _NOISIEST_PIXEL)
-    erratic |= ratio < special.chdtri(freedom, 1 - _RARE) / freedom / 4
+    if freedom >= _ENOUGH_FREEDOM:
+        erratic |= ratio < special.chdtri(freedom, 1 - _RARE) / freedom / 4
     # The cube root of a chi-square is close to normal.
     local = np.cbrt(cv2.blur(np.minimum(ratio, limit), _MOTION_WINDOW))
     low, middle = np.quantile(local[usable], [0.16, 0.5])

@@ -53,9 +53,9 @@ def fit_line(
         dark: one point, or none where there were no dark frames or they were clipped.
     """
     if levels.white is not None:
-        lit = lit[lit.mean + 3 * np.sqrt(lit.variance) < levels.white]
+        lit = lit[lit.mean + 3 * lit.deviation < levels.white]
     if len(dark):
-        lit = lit[lit.mean > dark.mean[0] + np.sqrt(dark.variance[0]) / 2]
+        lit = lit[lit.mean > dark.mean[0] + dark.deviation[0] / 2]
     if len(lit):
         lit = lit.pooled(level_bins(lit.mean))
         lit = lit[lit.freedom >= _LEAST_FREEDOM]
@@ -178,7 +178,7 @@ def _below_saturation(curve: Curve) -> np.ndarray:
 
 
 def _check_range(curve: Curve, black_level: float | None) -> None:
-    if not len(curve) or not curve.variance.max():
+    if not len(curve) or not curve.deviation.max():
         raise InputError(
             "too little range: next to no pixel is both unclipped and noisy. Set the exposure so "
             "that the scene runs from black to just under white, and record again."
@@ -186,14 +186,14 @@ def _check_range(curve: Curve, black_level: float | None) -> None:
     low, high = curve.mean.min(), curve.mean.max()
     narrow = low - (black_level or 0) > 0.6 * (high - (black_level or 0))
     flat = curve.variance.max() < 1.6 * curve.variance.min()
-    if high - low <= 4 * np.sqrt(np.median(curve.variance)) or (narrow and flat):
+    if high - low <= 4 * np.median(curve.deviation) or (narrow and flat):
         raise _little_range(curve, "")
 
 
 def _check_line(curve: Curve, line: _Polynomial, straight: bool) -> None:
     ends = line(np.array([curve.mean.min(), curve.mean.max()]))
     rising = line.slope > 0 and ends[1] >= _LEAST_RISE * ends[0]
-    wide = np.ptp(curve.mean) > 15 * np.sqrt(np.median(curve.variance))
+    wide = np.ptp(curve.mean) > 15 * np.median(curve.deviation)
     if wide and not (rising and straight):
         how = "is grossly bent" if rising else "does not grow with the signal"
         raise InputError(

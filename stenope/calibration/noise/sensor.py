@@ -226,7 +226,7 @@ def _fit_channel(
         values, frame_counts = zip(*gathered.black_levels[channel], strict=True)
         black_level = float(np.average(values, weights=frame_counts))
     if black_level is not None and len(lit):
-        under = lit.mean + 2 * np.sqrt(lit.variance) + levels.step < black_level
+        under = lit.mean + 2 * lit.deviation + levels.step < black_level
         if lit.freedom[under].sum() > 0.01 * lit.freedom.sum():
             raise InputError(
                 f"the scene has parts darker than the black level of {black_level:.4g}. Record "

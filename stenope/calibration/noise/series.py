@@ -12,7 +12,7 @@ from stenope.model.errors import InputError
 from stenope.model.profile import COLOUR_CHANNELS, MONO_CHANNEL
 
 _TILE_PX = (24, 48)
-_MOST_LEVERAGE = 0.2
+_MOST_LEVERAGE = 0.1
 _BLANK_SHARE = 0.9
 _LEAST_PILE = 4
 
@@ -175,7 +175,8 @@ class _SceneFit:
         mean = np.nan_to_num(mean)
         # Pixels that move vary far more than their tile does, and so get next to no say.
         local = cv2.blur(np.nan_to_num(variance), (5, 5))
-        weights = self._tiled(usable / (local + 0.1 * np.median(local) + 1e-30))[..., None]
+        floor = 0.1 * np.median(local) or local.mean() or 1.0
+        weights = self._tiled(usable * floor / (local + floor))[..., None]
         rows = np.arange(len(mean), dtype=np.float32)[:, None] % _TILE_PX[0] - _TILE_PX[0] / 2
         gradients = [cv2.Sobel(mean, -1, *order, ksize=1) for order in ((1, 0), (0, 1))]
         terms = [np.ones_like(mean), mean, mean * rows, *gradients]
@@ -191,9 +192,22 @@ class _SceneFit:
         self._squares += (tiles - (self._terms @ amounts.transpose(0, 2, 1))[..., 0]) ** 2
 
     def squares(self) -> np.ndarray:
-        """(row, column) sums, made up for the share of each pixel's noise that the fit took."""
-        leverage = self._weights * np.einsum("tpk,tpk->tp", self._terms, self._terms)
-        tiles = self._squares / np.where(leverage < _MOST_LEVERAGE, 1 - leverage, np.nan)
+        """(row, column) sums of each pixel's own noise.
+
+        The fit takes a share of that away, and brings in some of the other pixels', which counts
+        for a dark pixel in a bright tile.
+        """
+        terms = self._terms
+        reach = np.einsum("tpk,tpk->tp", terms, terms)
+        spread = terms.swapaxes(1, 2) @ (terms * (self._weights**2 * self._squares)[..., None])
+        brought = np.einsum("tpk,tpk->tp", terms @ spread, terms)
+        # A pixel with little say may lie where the fit is only extrapolated. Its variance is then
+        # unknown, unless it plainly moves.
+        usual = self._weights.sum(axis=1) / np.maximum(np.count_nonzero(self._weights, axis=1), 1)
+        sound = (usual[:, None] * reach < _MOST_LEVERAGE) | (self._squares > 30 * brought)
+        leverage = self._weights * reach
+        kept = np.where(sound & (leverage < _MOST_LEVERAGE), 1 - 2 * leverage, np.nan)
+        tiles = (self._squares - brought) / kept
         (height, width), across = _TILE_PX, -(-self._shape[1] // _TILE_PX[1])
         whole = tiles.reshape(-1, across, height, width).swapaxes(1, 2).reshape(-1, across * width)
         return whole[: self._shape[0], : self._shape[1]]
