@@ -1,4 +1,4 @@
-from stenope.cli.app import main
+from stenope.cli.app import run_program
 
 if __name__ == "__main__":
-    main()
+    run_program()

@@ -1,5 +1,6 @@
 """The ``stenope`` command: gathers the command modules and turns faults into exit statuses."""
 
+import gc
 import importlib
 import pkgutil
 import sys
@@ -48,3 +49,16 @@ def main(arguments: list[str] | None = None) -> None:
         where = f"{error.filename}: " if error.filename else ""
         print(f"Error: {where}{error.strerror or error}. Mend that and run again.", file=sys.stderr)
         sys.exit(BAD_INPUT_STATUS)
+
+
+def run_program() -> None:
+    """``main``, as a whole process.
+
+    Numba's many small objects live to the end. Left to its defaults, the collector would spend
+    most of a second walking them, while they load and again on exit.
+    """
+    gc.set_threshold(20_000)
+    try:
+        main()
+    finally:
+        gc.freeze()
