@@ -15,6 +15,7 @@ from stenope.capture.simulated.settings import Faults
 
 _FAULTS = ("ignored", "dropped", "incomplete", "late", "overtaken", "repeated")
 _GREATEST_SHARE = 0.06
+_LONGEST_STALL_TIMEOUTS = 2.5
 _MS = 1_000_000
 
 
@@ -43,7 +44,7 @@ class _Trial:
         self.links = {}
         for camera in range(rng.integers(2, 7)):
             shares = dict(zip(_FAULTS, rng.uniform(0, _GREATEST_SHARE, 6), strict=True))
-            late_s = timeout_ns / 1e9 * rng.uniform(0.1, 2.5)
+            late_s = timeout_ns / 1e9 * rng.uniform(0.1, _LONGEST_STALL_TIMEOUTS)
             self.links[str(camera)] = Link(Faults(late_s=late_s, **shares), rng)
         self._transfer_ns = {name: rng.integers(*transfer_ns) for name in self.links}
         self._on_the_way: list[tuple[int, int, str, Frame]] = []
@@ -110,11 +111,14 @@ def fired_trial(seed: int) -> Score:
     return trial.score(sets, range(trial.triggers), wrong)
 
 
-def pulsed_trial(seed: int) -> Score:
-    """The lab's source runs freely, and only half of the rig files state its rate."""
+def pulsed_trial(seed: int, stall_pulses: float = 7.5) -> Score:
+    """The lab's source runs freely, and only half of the rig files state its rate.
+
+    A late frame holds up its link for as many as ``stall_pulses``.
+    """
     rng = np.random.default_rng(seed)
     period_ns = int(rng.choice([25, 100, 400])) * _MS
-    timeout_ns = 3 * period_ns
+    timeout_ns = round(stall_pulses * period_ns / _LONGEST_STALL_TIMEOUTS)
     trial = _Trial(seed, timeout_ns, (period_ns // 5, period_ns * 2 // 5))
     start_ns, rate_hz = trial.now_ns, 1e9 / period_ns if rng.random() < 0.5 else None
     pairer = PulsePairer(

@@ -6,6 +6,7 @@ import shutil
 import statistics
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,12 @@ _CAMERAS = 4
 def pairing(bench: Bench) -> Table:
     """Seeded runs with lost, late, repeated and incomplete frames, odd clocks and counters."""
     runs, rows = 20 if bench.quick else 1000, []
-    for triggers, trial in (("Sent by the host", fired_trial), ("External", pulsed_trial)):
+    trials = {
+        "Sent by the host": fired_trial,
+        "External, stalls of up to 7.5 pulses": pulsed_trial,
+        "External, stalls of up to 50 pulses": partial(pulsed_trial, stall_pulses=50),
+    }
+    for triggers, trial in trials.items():
         score = sum(map(trial, range(runs)), Score())
         share = 100 * score.complete / score.arrived
         rows.append([triggers, runs, score.sets, score.mispaired, score.arrived, share])

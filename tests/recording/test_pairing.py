@@ -18,6 +18,12 @@ def test_faulty_runs_mispair_nothing_and_lose_next_to_nothing(trial, runs):
     assert score.complete >= 0.99 * score.arrived
 
 
+def test_stalls_of_fifty_pulses_mispair_nothing():
+    score = sum((pulsed_trial(seed, stall_pulses=50) for seed in range(30)), Score())
+    assert score.mispaired == 0
+    assert score.complete >= 0.97 * score.arrived
+
+
 def frame(tag, arrived_ms, exposed_ms=None, frame_id=None):
     stamp_ns = None if exposed_ms is None else round((CLOCK_MS + exposed_ms) * MS)
     return Frame({IMAGE: np.array(tag)}, frame_id, stamp_ns, arrived_ns=arrived_ms * MS)
@@ -38,6 +44,11 @@ def paired(triggers_ms, frames, kind=FiredPairer):
 def test_frames_that_come_two_triggers_late_keep_their_own():
     frames = [frame(0, 20, 0, 7), frame(1, 2120, 100, 8), frame(2, 2121, 1100, 9)]
     assert paired([0, 100, 1100, 2100], frames) == [0, 1, 2, "missing"]
+
+
+def test_a_frame_that_fifty_others_overtook_keeps_its_trigger():
+    frames = [frame(n, 100 * n + 20 + 5000 * (n == 3), 100 * n, n) for n in range(60)]
+    assert paired(range(0, 6000, 100), frames) == list(range(60))
 
 
 def test_a_lost_first_frame_is_told_from_a_late_one():

@@ -16,7 +16,7 @@ even so, the pairer asks for a few uneven pauses.
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from stenope.capture.devices import Frame
 from stenope.capture.pairing.ledger import (
@@ -39,8 +39,7 @@ _MOST_MARKS = 4
 _MISFITS_TO_DISTRUST_CLOCK = 2
 
 
-@dataclass(frozen=True)
-class _Reading:
+class _Reading(NamedTuple):
     """One way to read a camera's frames so far.
 
     Attributes:
@@ -153,7 +152,8 @@ class _Track:
         for reading in self.readings:
             for number, offset_ns in self._fits(frame, reading, reading.last + least_step):
                 longer = _Reading((*reading.spans, (number, number)), number, offset_ns)
-                by_trigger[number] = longer.merged(by_trigger.get(number, longer))
+                rival = by_trigger.get(number)
+                by_trigger[number] = longer.merged(rival) if rival else longer
         return list(by_trigger.values())
 
     def _fits(
@@ -187,7 +187,7 @@ class _Track:
         self._misfits += 1
         if self._misfits >= _MISFITS_TO_DISTRUST_CLOCK:
             unknown = _Reading().offset_ns
-            self.readings = [replace(reading, offset_ns=unknown) for reading in self.readings]
+            self.readings = [reading._replace(offset_ns=unknown) for reading in self.readings]
             self._previous = self._previous_timestamp_ns = None
 
     def _release(self, keep: int) -> None:
@@ -202,7 +202,7 @@ class _Track:
                 self._ledger.suspect(range(least, greatest + 1), Status.UNDECIDED)
             else:
                 return
-            self.readings = [replace(reading, spans=reading.spans[1:]) for reading in self.readings]
+            self.readings = [_Reading(spans[1:], *rest) for spans, *rest in self.readings]
 
     def _place_overtaken(self) -> None:
         """Frames that came out of order are placed by the clock alone, once that is known."""

@@ -1,7 +1,6 @@
 """What every way of pairing shares: the triggers that each camera still owes a frame."""
 
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -11,10 +10,8 @@ from stenope.formats.session import Status
 CLOCK_DRIFT = 300e-6
 """The most that a camera's clock gains or loses on the host's: a few times any crystal's."""
 
-MEMORY = 64
+MEMORY = 128
 """How many frames back a repeat is recognised, and how many triggers back an answer may lie."""
-
-_OVERTAKEN_BY = 16
 
 
 @dataclass(frozen=True)
@@ -64,7 +61,7 @@ class Ledger:
         self._camera, self._patience_ns, self._emit = camera, patience_ns, emit
         self._newest_frame: Frame | None = None
         self._likely: dict[int, Status] = {}
-        self._recent: deque[tuple[int | None, int | None]] = deque(maxlen=MEMORY)
+        self._recent: dict[tuple[int | None, int | None], None] = {}
 
     @property
     def gaps(self) -> int:
@@ -77,7 +74,9 @@ class Ledger:
         if mark != (None, None) and mark in self._recent:
             self.repeated += 1
             return False
-        self._recent.append(mark)
+        self._recent[mark] = None
+        if len(self._recent) > MEMORY:
+            del self._recent[next(iter(self._recent))]
         return True
 
     def suspect(self, numbers: Iterable[int], status: Status) -> None:
@@ -100,8 +99,6 @@ class Ledger:
         late = frame.arrived_ns > trigger.done_ns + self._patience_ns
         status = Status.INCOMPLETE if not frame.complete else Status.LATE if late else Status.OK
         self._emit(Answer(self._camera, trigger, status, frame))
-        # A gap stays open for a while, in case its frame was only overtaken.
-        self.give_up(before=self.newest - _OVERTAKEN_BY)
 
     def give_up(self, before: float) -> None:
         """Pass on that no frame answers the open triggers below a number."""
@@ -130,6 +127,7 @@ class Pairer(ABC):
         self.triggers += 1
         for ledger in self.ledgers.values():
             ledger.open[trigger.number] = trigger
+            # Until then a gap stays open, in case its frame was only overtaken.
             ledger.give_up(before=trigger.number - MEMORY)
 
     def receive(self, camera: str, frame: Frame) -> None:

@@ -21,6 +21,7 @@ _UNKNOWN_PERIOD_NS = 60_000_000
 _PROMPT_RUN = 3
 _LEAST_WATCHED_FRAMES = 6
 _LONGEST_WAIT_FRAMES = 16
+_MOST_HELD_FRAMES = 64
 
 
 class _Clock:
@@ -123,7 +124,7 @@ class PulsePairer(Pairer):
         # The first pulses are numbered only when every camera has had its say.
         if self._pulses or full or all(one.known for one in self._clocks.values()):
             self._release()
-        if len(clock.held) > MEMORY:
+        if len(clock.held) > _MOST_HELD_FRAMES:
             clock.held.popleft()
             ledger.stray += 1
 
