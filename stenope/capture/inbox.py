@@ -4,9 +4,10 @@ import queue
 import threading
 from collections.abc import Iterator, Mapping
 
+from stenope.capture.bounded import BoundedQueue
 from stenope.capture.devices import CameraDevice, Frame
 
-_POLL_S = 0.025
+_POLL_S = 0.01
 _FRAMES_PER_CAMERA = 2
 # A stream that never pauses must not keep its thread from ending.
 _MOST_FRAMES_WHEN_CLOSING = 8
@@ -21,7 +22,7 @@ class Inbox:
 
     def __init__(self, cameras: Mapping[str, CameraDevice]) -> None:
         self.failure: Exception | None = None
-        self._queue: queue.Queue[tuple[str, Frame | None]] = queue.Queue(
+        self._queue: BoundedQueue[tuple[str, Frame | None]] = BoundedQueue(
             _FRAMES_PER_CAMERA * len(cameras)
         )
         self._closing = threading.Event()
@@ -32,7 +33,7 @@ class Inbox:
     def get(self, timeout_s: float) -> tuple[str, Frame] | None:
         """Return the oldest frame, or None if none comes in time or a camera has failed."""
         try:
-            name, frame = self._queue.get(timeout=max(timeout_s, 0))
+            name, frame = self._queue.get(max(timeout_s, 0))
         except queue.Empty:
             return None
         if frame is None:

@@ -104,7 +104,7 @@ class TakeRun:
         self._first_sent_ns: int | None = None
         self._last_sent_ns: int | None = None
         self._heard_at = dict.fromkeys(rig.cameras, 0)
-        self._heard = threading.Event()
+        self._heard = False
         self._reported_s = -math.inf
 
     def run(self) -> None:
@@ -193,10 +193,10 @@ class TakeRun:
         quiet_s = self._patience_s + 1 / (self._trigger.rate_hz or math.inf)
         # Frames that arrive so unevenly that no pulse can be told must not be awaited for ever.
         frames_left = _MOST_FRAMES_UNPAIRED * len(self._rig.cameras)
-        self._heard.set()
-        while self._heard.is_set() and pairer.triggers < triggers and frames_left:
-            self._heard.clear()
-            self._listen(pairer, inbox, quiet_s, self._heard.is_set)
+        self._heard = True
+        while self._heard and pairer.triggers < triggers and frames_left:
+            self._heard = False
+            self._listen(pairer, inbox, quiet_s, lambda: self._heard)
             frames_left -= not pairer.triggers
 
     def _until_due_s(self, pairer: Pairer) -> float:
@@ -226,7 +226,7 @@ class TakeRun:
 
     def _receive(self, pairer: Pairer, camera: str, frame: Frame) -> None:
         self._heard_at[camera] = self._earlier_triggers + max(pairer.triggers, 1)
-        self._heard.set()
+        self._heard = True
         if frame.complete:
             self._watch.latest[camera] = frame
         pairer.receive(camera, frame)

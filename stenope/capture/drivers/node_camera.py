@@ -209,7 +209,9 @@ class NodeCamera(CameraDevice):
         exposed: tuple[float, float] | None,
     ) -> Frame:
         """Return a delivered buffer as a frame; ``exposed`` is its own exposure and gain."""
-        state = self._setup()[1]
+        # Pairing reads the delay of a frame's link from this, so unpacking must not count.
+        arrived_ns = time.perf_counter_ns()
+        ledger, state = self._setup()
         parts: dict[str, np.ndarray]
         try:
             parts = self._sensor.decode(payloads, state)
@@ -218,9 +220,15 @@ class NodeCamera(CameraDevice):
         except DeviceError as error:
             raise DeviceError(f"{self}: {error}") from None
         exposure_us, gain_db = exposed or (state.exposure_us, state.gain_db)
-        temperature_c = self._setup()[0].nodes.number("DeviceTemperature")
         return Frame(
-            parts, frame_id, timestamp_ns, exposure_us, gain_db, temperature_c, exposed is not None
+            parts,
+            frame_id,
+            timestamp_ns,
+            exposure_us,
+            gain_db,
+            temperature_c=ledger.nodes.number("DeviceTemperature"),
+            metadata_from_frame=exposed is not None,
+            arrived_ns=arrived_ns,
         )
 
     def _setup(self) -> tuple[Ledger, CameraState]:

@@ -6,6 +6,7 @@ Whenever the process dies or the disk fills, every line of the log stands for a 
 
 import io
 import json
+import os
 import re
 import shutil
 import threading
@@ -110,7 +111,7 @@ class TakeWriter:
     def write(self, frame: FrameRecord, parts: Mapping[str, np.ndarray]) -> None:
         """Store a frame's (row, column) or (row, column, 3) parts, if any, and then its line."""
         checksums = {
-            part: _write_frame(self.folder / frame.file_name(part), counts)
+            part: _write_frame(f"{self.folder}/{frame.file_name(part)}", counts)
             for part, counts in parts.items()
         }
         line = f"{_ENCODER.encode(vars(frame) | {'checksums': checksums})}\n".encode()
@@ -141,22 +142,26 @@ class TakeWriter:
         write_yaml(self.folder / TAKE_FILE, {VERSION_KEY: FORMAT_VERSION} | plain(self._record))
 
 
-def _write_frame(path: Path, counts: np.ndarray) -> str:
-    """Write an uncompressed TIFF straight from the array's memory, and return its checksum."""
+def _write_frame(path: str, counts: np.ndarray) -> str:
+    """Write an uncompressed TIFF straight from the array's memory, and return its checksum.
+
+    At thousands of frames a second, ``pathlib`` and ``atomic_path`` cost as much as the write.
+    """
     counts = np.ascontiguousarray(counts)
     header, pixels = _tiff_header(counts.shape, counts.dtype), counts.data.cast("B")
     checksum = xxhash.xxh3_64(header)
     checksum.update(pixels)
-    # At thousands of frames a second, formats.files.atomic_path would cost as much as the write.
-    partial = path.with_name(f".{path.name}{PARTIAL_SUFFIX}")
+    folder, _, name = path.rpartition("/")
+    partial = f"{folder}/.{name}{PARTIAL_SUFFIX}"
     try:
-        with partial.open("wb", buffering=0) as file:
+        with io.FileIO(partial, "w") as file:
             _write_all(file, header)
             _write_all(file, pixels)
-        partial.replace(path)
+        os.replace(partial, path)  # noqa: PTH105
     except OSError as error:
-        partial.unlink(missing_ok=True)
-        raise _named(error, path) from error
+        with suppress(OSError):
+            Path(partial).unlink()
+        raise _named(error, Path(path)) from error
     return checksum.hexdigest()
 
 
