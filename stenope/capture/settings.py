@@ -1,6 +1,7 @@
 """The sections of a rig file that say what is asked of cameras, triggers and rails."""
 
 import os
+import re
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Literal, get_args, get_origin
@@ -17,6 +18,7 @@ from pydantic import (
 )
 
 MAX_STOPS = 10_000
+_FOLDER_NAME = re.compile(r'[^\W_][^/\\:*?"<>|]{0,63}(?<![. ])')
 _RESERVED_ON_WINDOWS = {"con", "prn", "aux", "nul"} | {
     f"{port}{number}" for port in ("com", "lpt") for number in range(1, 10)
 }
@@ -24,14 +26,21 @@ _RESERVED_ON_WINDOWS = {"con", "prn", "aux", "nul"} | {
 
 def check_folder_name(name: str) -> str:
     """Return ``name`` if it can be a folder's name on every system, else raise ``ValueError``."""
-    plain = all(character.isalnum() or character in "_- " for character in name)
-    if not (plain and name[:1].isalnum() and len(name) <= 64):
+    if not name.isprintable() or not _FOLDER_NAME.fullmatch(name):
         raise ValueError(
-            f"'{name}' cannot be a folder's name: use up to 64 letters, digits, - and _"
+            f"'{name}' cannot be a folder's name: use up to 64 characters, with a letter or digit "
+            'first, no dot or space last, and none of / \\ : * ? " < > |'
         )
-    if name.lower() in _RESERVED_ON_WINDOWS:
+    if name.partition(".")[0].strip().lower() in _RESERVED_ON_WINDOWS:
         raise ValueError(f"Windows allows no folder called '{name}': choose another name")
     return name
+
+
+def _check_camera_name(name: str) -> str:
+    """It also becomes the stem of files, where a dot would begin the extension."""
+    if not all(character.isalnum() or character in "_- " for character in name):
+        raise ValueError(f"'{name}' cannot be a folder's name: use letters, digits, - and _")
+    return check_folder_name(name)
 
 
 def _not_a_switch(given: object) -> object:
@@ -57,7 +66,7 @@ Number = Annotated[float, BeforeValidator(_not_a_switch)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_not_a_switch)]
 Count = Annotated[int, Field(gt=0), BeforeValidator(_not_a_switch)]
 Text = Annotated[str, Field(min_length=1), BeforeValidator(_not_a_decimal)]
-FolderName = Annotated[Text, AfterValidator(check_folder_name)]
+CameraName = Annotated[Text, AfterValidator(_check_camera_name)]
 
 
 class Section(BaseModel):
@@ -133,7 +142,7 @@ class CameraEntry(Section):
     """
 
     serial: Text
-    name: FolderName | None = None
+    name: CameraName | None = None
     link: Text | None = None
     input_line: Text | None = None
     output_line: Text | None = None
@@ -147,7 +156,7 @@ class CameraEntry(Section):
     @model_validator(mode="after")
     def _has_a_folder(self) -> "CameraEntry":
         try:
-            check_folder_name(self.label)
+            _check_camera_name(self.label)
         except ValueError as error:
             raise ValueError(f"give this camera a 'name', since {error}") from None
         return self

@@ -68,8 +68,15 @@ class Tally:
             stamps_ns = (answers[name][1] for name in self.cameras)
             self._measure_skew([stamp for stamp in stamps_ns if stamp is not None])
 
-    def close(self) -> None:
-        """Count as missing what was never heard of, as in the last sets before a crash."""
+    def close(self, triggers: int = 0) -> None:
+        """Count as missing what was never heard of, as in the last sets before a crash.
+
+        ``triggers`` is how many there are known to have been.
+        """
+        unheard = max(triggers - self.triggers, 0)
+        self.triggers += unheard
+        for counts in self.cameras.values():
+            counts[Status.MISSING.value] += unheard
         for trigger, answers in list(self._unfinished.items()):
             for camera in self.cameras.keys() - answers.keys():
                 self.count(camera, trigger, Status.MISSING, None)

@@ -33,6 +33,11 @@ class TakeFindings:
     def ending(self) -> str:
         return self.take.record.ending or CUT_SHORT
 
+    @property
+    def views(self) -> int:
+        """How many the log has a frame of."""
+        return len({self.take.view_name(one) for one in self.take.log.frames if one.checksums})
+
 
 @dataclass(frozen=True)
 class Inspection:
@@ -86,7 +91,7 @@ def inspect_session(
 def _inspect_take(take: Take, progress: Progress) -> TakeFindings:
     inside = f"{take.folder.parent.name}/{take.name}"
     log, tally = take.log, Tally(take.devices)
-    damage = [Damage(f"{inside}/{LOG_FILE}", f"is unreadable at line {n}") for n in log.bad_lines]
+    damage = [Damage(f"{inside}/{LOG_FILE}", fault) for fault in log.faults]
     for index, frame in enumerate(log.frames):
         progress(f"Checking {take.name}", index / len(log.frames))
         causes = {frame.file_name(part): take.damage(frame, part) for part in frame.checksums}
@@ -94,11 +99,6 @@ def _inspect_take(take: Take, progress: Progress) -> TakeFindings:
         damage += found
         status = Status.MISSING if found else frame.status
         tally.count(frame.device, frame.trigger, status, frame.timestamp_ns)
-    tally.close()
-    record = take.record
-    # A take that finished has a line for every camera and trigger.
-    planned = record.triggers * len(take.devices)
-    lacking = planned - len(log.frames) - len(log.bad_lines)
-    if record.ending == "finished" and lacking > 0:
-        damage.append(Damage(f"{inside}/{LOG_FILE}", f"lacks {lacking} of its {planned} lines"))
+    logged = max((frame.trigger + 1 for frame in log.frames), default=0)
+    tally.close(triggers=take.record.triggers if take.finished else logged)
     return TakeFindings(take, tally, damage)

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+import unicodedata
 
 import pytest
 
@@ -28,19 +29,9 @@ def wait_until(condition):
 
 def test_after_a_kill_the_finished_sets_are_there_and_more_can_be_recorded(stenope, tmp_path):
     path, session = rig_file(tmp_path), tmp_path / "s"
-    command = [
-        "-m",
-        "stenope",
-        "capture",
-        path,
-        "-o",
-        session,
-        "--take",
-        "dark",
-        "--frames",
-        "99999",
-    ]
-    with subprocess.Popen([sys.executable, *command], stderr=subprocess.DEVNULL) as process:
+    command = [sys.executable, "-m", "stenope", "capture", path, "-o", session]
+    command += ["--take", "dark", "--frames", "99999"]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         try:
             wait_until((session / "takes/dark/right/000040.tiff").exists)
             assert "Another run is recording" in stenope("capture", path, "-o", session).err
@@ -85,6 +76,9 @@ def test_one_flipped_byte_gives_status_1_and_the_frames_name(stenope, tmp_path, 
     ("spoil", "cause"),
     [
         (lambda lines: lines[:2], "lacks 2 of its 4 lines"),
+        (lambda lines: [*lines[:3], lines[3][:-30]], "lacks 1 of its 4 lines"),
+        (lambda lines: [], "lacks 4 of its 4 lines"),
+        (lambda lines: [b"[" * 100_000 + b"\n", *lines[1:]], "line 1"),
         (lambda lines: [b"{oops\n", *lines[1:]], "line 1"),
         (lambda lines: [*lines[:3], lines[3].replace(b'"image"', b'"../x"')], "line 4"),
     ],
@@ -96,6 +90,52 @@ def test_a_damaged_log_is_found(stenope, tmp_path, spoil, cause):
     outcome = stenope("inspect", tmp_path / "s")
     assert outcome.status == 1
     assert cause in outcome.out
+    summary = inspect_session(tmp_path / "s").summary()
+    assert summary["complete_sets"] + summary["incomplete_sets"] == 2
+    assert summary["incomplete_sets"] > 0
+
+
+def test_reading_a_take_warns_of_lines_that_its_log_has_lost(tmp_path, caplog):
+    capture(rig_file(tmp_path), tmp_path / "s", frames=2)
+    log = tmp_path / "s/takes/scene-1/frames.jsonl"
+    log.write_bytes(log.read_bytes().splitlines(keepends=True)[0])
+    assert len(last_take(tmp_path / "s").instants) == 1
+    assert "lacks 3 of its 4 lines" in caplog.text
+
+
+def test_half_a_line_after_a_whole_log_costs_nothing(tmp_path):
+    capture(rig_file(tmp_path), tmp_path / "s", frames=2)
+    before = inspect_session(tmp_path / "s").summary()
+    with (tmp_path / "s/takes/scene-1/frames.jsonl").open("ab") as log:
+        log.write(b'{"device": "left", "trig')
+    assert inspect_session(tmp_path / "s").summary() == before
+
+
+def test_a_take_file_that_a_power_cut_emptied_blocks_no_other_take(stenope, tmp_path):
+    path, session = rig_file(tmp_path), tmp_path / "s"
+    capture(path, session, take="first")
+    capture(path, session, take="second")
+    (session / "takes/second/take.yaml").write_bytes(b"")
+    capture(path, session, take="third")
+    assert Session(session).take("third").record.number == 3
+    assert stenope("inspect", session, "--take", "first").status == 0
+    assert "move that take out of the session" in stenope("inspect", session).err
+
+
+@pytest.mark.parametrize("name", ["gain 1.5", "dark+6dB (again)", "séance", "暗室", "12.5%"])
+def test_a_take_may_have_any_name_that_every_system_can_store(stenope, tmp_path, name):
+    session = tmp_path / "the day's takes"
+    capture(rig_file(tmp_path), session, take=name)
+    assert stenope("replay", session, "-o", tmp_path / "t", "--take", name).status == 0
+    assert frame_files(tmp_path / "t") == frame_files(session)
+    assert Session(session).take(unicodedata.normalize("NFD", name)).name == name
+
+
+@pytest.mark.parametrize("name", ["", "dark ", "dark.", ".dark", "a:b", "a\\b", "a\n", "NUL.1"])
+def test_a_takes_name_that_windows_would_change_or_refuse_is_refused(tmp_path, name):
+    with pytest.raises(InputError, match="folder"):
+        capture(rig_file(tmp_path), tmp_path / "s", take=name)
+    assert not (tmp_path / "s").exists()
 
 
 @pytest.mark.parametrize(

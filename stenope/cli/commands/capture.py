@@ -132,7 +132,7 @@ def _print_inspection(inspection: "Inspection") -> None:
         [
             findings.take.name,
             findings.take.purpose,
-            len(findings.take.views),
+            findings.views,
             findings.tally.complete_sets,
             findings.tally.incomplete_sets,
             len(findings.damage),
@@ -143,9 +143,9 @@ def _print_inspection(inspection: "Inspection") -> None:
     print_table(headers, rows)
     for findings in inspection.takes:
         failure = findings.ending.partition(": ")[2]
-        for remark in filter(
-            None, [failure, *([] if findings.damage else findings.tally.faults())]
-        ):
+        # Damaged frames count as missing, and no cable is to blame for those.
+        faults = [] if findings.damage else findings.tally.faults()
+        for remark in filter(None, [failure, *faults]):
             print(f"{findings.take.name}: {remark}")
     for kind, path in inspection.calibrations.items():
         print(f"Calibration of {kind}: {path}")

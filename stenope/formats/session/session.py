@@ -1,7 +1,9 @@
 """A session's folder: its takes, and the calibrations in use."""
 
 import os
+import unicodedata
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +34,8 @@ class Session:
 
     def __init__(self, folder: Path) -> None:
         if not is_session(folder):
-            cause = f"it has no {SESSION_FILE}" if folder.is_dir() else "there is no such folder"
+            other = "it is a file" if folder.exists() else "there is no such folder"
+            cause = f"it has no {SESSION_FILE}" if folder.is_dir() else other
             raise InputError(
                 f"{folder} is not a recorded session: {cause}. "
                 "Give the folder that 'stenope capture' wrote."
@@ -48,9 +51,7 @@ class Session:
 
     def takes(self) -> list[Take]:
         """Return every take, the oldest first."""
-        begun = (path for name in (TAKE_FILE, LOG_FILE) for path in self._in_takes(name))
-        takes = [Take(folder) for folder in {path.parent for path in begun}]
-        return sorted(takes, key=lambda take: (take.record.number, take.name))
+        return sorted(map(Take, self._take_folders()), key=lambda take: take.record.number)
 
     def take(
         self,
@@ -62,10 +63,10 @@ class Session:
 
         ``purposes`` are in order of preference. A purpose may also stand for a name.
         """
+        for folder in self._take_folders():
+            if name is not None and _composed(folder.name) == _composed(name):
+                return Take(folder)
         takes = self.takes()
-        for take in takes:
-            if take.name == name:
-                return take
         wanted = purposes if name is None else [name] if name in PURPOSES else []
         for purpose in wanted:
             for take in reversed(takes):
@@ -77,8 +78,13 @@ class Session:
         raise InputError(f"{self.folder} has no {lacking}. {remedy}")
 
     def next_take_number(self) -> int:
-        """Return the number that puts a new take after all others."""
-        return 1 + max((take.record.number for take in self.takes()), default=0)
+        """Return the number that puts a new take after all others, damaged ones included."""
+        folders = self._take_folders()
+        numbers = [len(folders)]
+        for folder in folders:
+            with suppress(InputError):
+                numbers.append(Take(folder).record.number)
+        return max(numbers) + 1
 
     def calibrations(self) -> dict[str, Path]:
         """Return every calibration in use, by its kind."""
@@ -118,8 +124,15 @@ class Session:
             write_yaml(document.path, document.data | {_CALIBRATIONS: in_use})
         return copy
 
-    def _in_takes(self, name: str) -> Iterator[Path]:
-        return (self.folder / TAKES_FOLDER).glob(f"[!.]*/{name}")
+    def _take_folders(self) -> list[Path]:
+        takes = self.folder / TAKES_FOLDER
+        found = (path for name in (TAKE_FILE, LOG_FILE) for path in takes.glob(f"[!.]*/{name}"))
+        return sorted({path.parent for path in found})
+
+
+def _composed(name: str) -> str:
+    """A copy by way of macOS may spell é as e and an accent."""
+    return unicodedata.normalize("NFC", name)
 
 
 def _calibrations(document: YamlFile) -> dict[str, str]:

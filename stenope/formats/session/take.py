@@ -24,7 +24,8 @@ from stenope.formats.yaml_files import read_yaml
 from stenope.model.errors import InputError
 from stenope.model.views import View
 
-_MALFORMED = (AttributeError, KeyError, OverflowError, TypeError, ValueError)
+_MALFORMED = (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError)
+_MEND_TAKE = "Copy it again from the original recording, or move that take out of the session."
 
 logger = logging.getLogger(__name__)
 
@@ -57,24 +58,25 @@ class TofFrame:
 
 @dataclass(frozen=True)
 class FrameLog:
-    """The records of ``frames.jsonl`` by trigger, and the numbers of its unreadable lines."""
+    """The records of ``frames.jsonl`` by trigger, and its faults, in words to follow its name."""
 
     frames: list[FrameRecord]
-    bad_lines: list[int]
+    faults: list[str]
 
 
 class Take:
     """One take of a session. Its log is read when first needed, and only once."""
 
     def __init__(self, folder: Path) -> None:
+        if not (folder / TAKE_FILE).is_file() or not (folder / TAKE_FILE).stat().st_size:
+            raise InputError(f"{folder / TAKE_FILE} is gone or empty. {_MEND_TAKE}")
         document = read_yaml(folder / TAKE_FILE)
         document.check_version(FORMAT_VERSION)
         try:
             self.record = TakeRecord.from_plain(document.data)
         except _MALFORMED as error:
             raise InputError(
-                f"{document.path} is damaged ({type(error).__name__}: {error}). "
-                "Copy it again from the original recording."
+                f"{document.path} is damaged ({type(error).__name__}: {error}). {_MEND_TAKE}"
             ) from error
         self.folder = folder
         self.name = folder.name
@@ -84,6 +86,11 @@ class Take:
             self.record.board,
         )
         self.devices = {device.name: device for device in self.record.devices}
+
+    @property
+    def finished(self) -> bool:
+        """Whether it ran to its last trigger."""
+        return self.record.ending == "finished"
 
     @cached_property
     def log(self) -> FrameLog:
@@ -98,20 +105,24 @@ class Take:
                         raise ValueError("the take has no such frame")
                     frames[frame.trigger, frame.device] = frame
                 except _MALFORMED:
-                    # Only a take that was cut short may end in the middle of a line.
-                    cut_short = not line.endswith(b"\n") and self.record.ending != "finished"
-                    if line.strip() and not cut_short:
+                    # A last line that breaks off was never written whole, and stands for nothing.
+                    if line.strip() and line.endswith(b"\n"):
                         bad_lines.append(number)
-        return FrameLog([frames[key] for key in sorted(frames)], bad_lines)
+        faults = [f"is unreadable at line {number}" for number in bad_lines]
+        # A take that finished has a line for every camera and trigger.
+        planned = len(triggers) * len(self.devices)
+        if self.finished and (lacking := planned - len(frames) - len(bad_lines)) > 0:
+            faults.append(f"lacks {lacking} of its {planned} lines")
+        return FrameLog([frames[key] for key in sorted(frames)], faults)
 
     @cached_property
     def instants(self) -> dict[str, dict[str, FrameRecord]]:
         """The frames that have pixels, by instant and view. On a rail an instant is a repeat."""
-        if self.log.bad_lines:
+        if self.log.faults:
             logger.warning(
-                "%s is damaged at line %d, so frames are left out. Run 'stenope inspect'.",
+                "%s %s, so frames are left out. Copy it again from the original recording.",
                 self.folder / LOG_FILE,
-                self.log.bad_lines[0],
+                self.log.faults[0],
             )
         order = {name: index for index, name in enumerate(self.devices)}
         kept = (frame for frame in self.log.frames if frame.checksums)
