@@ -84,6 +84,12 @@ def test_a_knocked_camera_is_mended_and_named(view):
     assert plain().error_px(survey.geometry) < 0.06
 
 
+def test_of_three_cameras_only_the_knocked_one_is_named():
+    cameras = arc(3, 4)
+    shot = shoot(cameras).told([cameras[0], turned(cameras[1], (3.4, 0, 0)), cameras[2]])
+    assert [view.verdict for view in shot.survey().views] == ["agrees", "corrected", "agrees"]
+
+
 def test_poses_that_are_all_a_little_off_are_mended():
     rng = np.random.default_rng(1)
     shot = plain().told([mounted(view.camera, rng, 0.5, 0.001) for view in plain().views])

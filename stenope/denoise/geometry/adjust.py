@@ -68,7 +68,7 @@ def adjust(
     corrections = rig.corrections
     points = [_moved(np.linalg.inv(corrections[s.ties.anchor]), s.ties.points) for s in sightings]
     variances = np.ones_like(rig.own)
-    for _ in range(rounds if sightings else 0):
+    for done in range(rounds if sightings else 0):
         parts = [_linearise(rig, each, at) for each, at in zip(sightings, points, strict=True)]
         variance = _misfit_variance(sightings, parts)
         normal, pull, eliminated = _normal_equations(rig, sightings, parts, variance)
@@ -76,6 +76,7 @@ def adjust(
             # Errors are shared between views and between nearby ties, the more so the worse
             # patches fit, so the sightings know less than their number suggests.
             normal, pull = (each / (_SHARED_ERROR * variance) for each in (normal, pull))
+        if shrink and not done:
             variances = _fault_variances(rig.kinds, normal, pull, len(rig.own))
         precision, sizes = _with_prior(normal, variances)
         own, shared = np.split(sizes * np.linalg.solve(precision, sizes * pull), [rig.own.size])
@@ -113,7 +114,7 @@ def _linearise(rig: Rig, sightings: Sightings, points: np.ndarray) -> _Linearise
     slopes[:, 2] = -(slopes[:, 0] * x[:, None] + slopes[:, 1] * y[:, None]) * shrinking
     misfits = sightings.targets.swapaxes(1, 2) + slopes[:, 2]
     slopes *= shrinking[:, None]
-    motions = (rig.generators[views] @ nominal[:, None])[:, :, :3].reshape(len(views), -1, 12)
+    motions = (rig.slopes[views] @ nominal[:, None])[:, :, :3].reshape(len(views), -1, 12)
     return _Linearised(misfits, slopes, source, true[:, :, _POINT_COLUMNS], motions)
 
 

@@ -19,6 +19,7 @@ LEAST_AGREEMENT = 0.25
 
 _LEAST_SEEN = 10
 _FIT_SIGMAS, _FIT_PX = 4.0, 0.5
+_NEAR_VIEWS = 9
 _SHARP_SHARE = 0.75
 _SEARCH_MARGIN = 0.3
 
@@ -112,6 +113,14 @@ class Alignment:
             share = (fits & sure).sum(axis=1) / np.where(seen >= _LEAST_SEEN, seen, np.nan)
             shares[each.ties.views] = np.fmax(shares[each.ties.views], share)
         return shares
+
+    def moved_px(self, earlier: "Alignment") -> float:
+        """How far the rig has typically moved the ties, in the near view where it did so most."""
+        moves_px = [0.0]
+        for ties in self.ties:
+            gaps_px = np.linalg.norm(self._ideal_px(ties) - earlier._ideal_px(ties), axis=-1)
+            moves_px.append(np.median(gaps_px[:_NEAR_VIEWS], axis=1).max())
+        return max(moves_px)
 
     def trusted(self) -> np.ndarray:
         """(view,) which views are known to agree."""

@@ -91,12 +91,12 @@ def _measure(layout: Cameras | Grid, pyramid: Sequence[Level]) -> _Outcome:
 
 
 def _contradicted(alignment: Alignment) -> np.ndarray:
-    """Which views lose half their fits when the cameras are put back and only the ties may move.
+    """Which views lose a quarter of their fits with the cameras as stated, and the ties free.
 
     The size of a correction cannot tell: cameras and scene can drift together, unseen.
     """
     stated = replace(alignment, rig=alignment.rig.frozen()).adjusted(rounds=3)
-    return stated.fit_counts() < alignment.fit_counts() / 2
+    return stated.fit_counts() < 0.75 * alignment.fit_counts()
 
 
 def _layout(views: ViewSet) -> Cameras | Grid:

@@ -27,7 +27,8 @@ _FAULTS = (
 _BASELINE = 0
 # The columns are how far a point of disparity 1 moves in (x, y) per step in column, and in row.
 _UPRIGHT_STEPS = -np.eye(2)
-_LEAST_PARALLAX_PX = 1.0
+# From end to end of the rig, at the middle of the range; noise alone widens a range.
+_LEAST_PARALLAX_PX = 0.3
 # Views are taken off the grid if they fit this much better when their baselines are let go.
 _LOOSENING, _IRREGULAR_COST = 20, 0.8
 _LARGEST_STRAY = 0.3
@@ -80,7 +81,8 @@ class Grid:
         """Return the refined geometry, the regular grid nearest to it, and that grid's finding."""
         geometry, steps = rig.geometry, self._nearest_grid(rig, trusted)[0]
         reach = np.ptp(self._positions @ steps.T, axis=0).max()
-        parallax = bool(np.abs(geometry.disparity_range).max() * reach > _LEAST_PARALLAX_PX)
+        moves_px = geometry.disparity_range * reach
+        parallax = bool(max(abs(moves_px.mean()), np.ptp(moves_px) / 6) > _LEAST_PARALLAX_PX)
         unit = self._unit(steps)
         rescale = np.array([1, 1, 1, unit])
         geometry = replace(

@@ -20,8 +20,9 @@ _LEAST_SURE_POINTS = 40
 _LEAST_GAIN = 0.4
 _NEAR_PX, _FAR_PX = 3, 24
 _CAPTURE_ROUNDS = 3
-_LOST_AGREEMENT, _PROGRESS = 0.6, 0.15
-_LEAST_SCORE, _LEAST_VOTES = 0.5, 5
+_LOST_SHARE = 0.6
+_MOST_PASSES, _SETTLED_PX = 4, 0.5
+_LEAST_SCORE, _LEAST_VOTES, _WINNING_SHARE = 0.5, 5, 0.25
 
 
 def refine(
@@ -49,41 +50,67 @@ def refine(
             coarse = finer.adjusted(rounds=2)
         else:
             final = finer
-    final = (final or seeded(coarse.level, _FINE_POINTS)).adjusted(rounds=2)
-    final = Alignment.measured(final.rig, final.level, final.ties)
+    final = final or seeded(coarse.level, _FINE_POINTS)
+    for _ in range(_MOST_PASSES):
+        before, after = final, final.adjusted(rounds=2)
+        final = Alignment.measured(after.rig, after.level, after.ties)
+        if after.moved_px(before) < _SETTLED_PX * after.level.scale:
+            break
     # Whatever a foreign view matches, it matches by chance.
     sound = ~(final.agreements() < LEAST_AGREEMENT)
     sightings = [x.only(sound[x.ties.views, None] & sound[x.ties.anchor]) for x in final.sightings]
-    rig, fitted = adjust(final.rig, sightings, rounds=1, shrink=True)
+    rig, fitted = adjust(final.rig, sightings, rounds=2, shrink=True)
     pairs = zip(final.sightings, fitted, strict=True)
     return coarse, Alignment(rig, final.level, [replace(old, ties=new.ties) for old, new in pairs])
 
 
 def _capture(level: Level, rig: Rig, neighbourhoods: Sequence[np.ndarray]) -> Alignment:
-    """Bring every view to within a pixel, searching widely for those that match poorly."""
+    """Bring every view to within a pixel, searching widely in those that match poorly."""
     for _ in range(_CAPTURE_ROUNDS):
         geometry = rig.geometry
         ties = seed_ties(level, geometry, neighbourhoods, _COARSE_POINTS)
         start = Alignment.measured(rig, level, ties)
-        lost = start.agreements() < _LOST_AGREEMENT
-        if not lost.any():
+        missed = _missed(start)
+        if not any(mask.any() for mask in missed):
             return start.adjusted(rounds=2)
-        sightings = [measure(level, geometry, x, _found(level, geometry, x, lost)) for x in ties]
+        sightings = [
+            measure(level, geometry, each, _found(level, geometry, each, mask))
+            for each, mask in zip(ties, missed, strict=True)
+        ]
         result = Alignment(rig, level, sightings).adjusted(rounds=5)
         rig = result.rig
-        if not (result.agreements() > start.agreements() + _PROGRESS).any():
+        if result.moved_px(start) < level.scale:
             break
     return result
 
 
-def _found(level: Level, geometry: Geometry, ties: Ties, lost: np.ndarray) -> Places:
-    """Search near each place, once the lost views' places have been moved as most of them ask."""
+def _missed(alignment: Alignment) -> list[np.ndarray]:
+    """For each anchor, the (view, point) places that do not fit, in the views that seem lost.
+
+    Far from an anchor it is normal for few to fit. A view that fits one of its nearest anchors
+    and not the next is lost all the same: a wrong depth can hide its error from one of them.
+    """
+    nowhere, masks = alignment.agreements() < _LOST_SHARE, []
+    for each, fits in zip(alignment.sightings, alignment.fitting, strict=True):
+        lost = nowhere[each.ties.views]
+        lost[1:3] |= fits[1:3].sum(axis=1) < _LOST_SHARE * each.seen[1:3].sum(axis=1)
+        lost[0] = False
+        masks.append(~fits & lost[:, None])
+    return masks
+
+
+def _found(level: Level, geometry: Geometry, ties: Ties, missed: np.ndarray) -> Places:
+    """Move each view's missed places as most of them ask, and search again near by."""
     places = locate(geometry, ties)
-    slots = 1 + np.flatnonzero(lost[ties.views[1:]])
+    slots = np.flatnonzero(missed.any(axis=1))
     far, scores = look_around(level, ties, places, _FAR_PX, slots)
     for slot in slots:
-        moves = (far.centres_px[slot] - places.centres_px[slot])[scores[slot] > _LEAST_SCORE]
+        voters = missed[slot] & (scores[slot] > _LEAST_SCORE)
+        moves = (far.centres_px[slot] - places.centres_px[slot])[voters]
         alike = np.abs(moves[:, None] - moves).max(axis=-1, initial=0) < _NEAR_PX * level.scale
-        if alike.sum(axis=1).max(initial=0) >= _LEAST_VOTES:
-            places.centres_px[slot] += np.median(moves[alike[alike.sum(axis=1).argmax()]], axis=0)
-    return look_around(level, ties, places, _NEAR_PX, np.arange(1, len(ties.views)))[0]
+        votes = alike.sum(axis=1) * (np.abs(moves).max(axis=1, initial=0) > _NEAR_PX * level.scale)
+        if votes.max(initial=0) >= max(_LEAST_VOTES, _WINNING_SHARE * len(moves)):
+            places.centres_px[slot, missed[slot]] += np.median(moves[alike[votes.argmax()]], axis=0)
+    near, _ = look_around(level, ties, places, _NEAR_PX, slots)
+    places.centres_px[missed] = near.centres_px[missed]
+    return places

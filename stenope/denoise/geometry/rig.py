@@ -32,7 +32,9 @@ FORWARD = ({(2, 3): 1.0},)
 
 @dataclass(frozen=True, eq=False)
 class Rig:
-    """Each view's map is ``(I + Σ parameter × generator) @ nominal``.
+    """Each view's map is ``exp(Σ parameter × generator) @ nominal``.
+
+    The series stops at its square, which keeps a turn of some degrees rigid.
 
     Attributes:
         nominal: the regular grid, or the cameras as calibrated.
@@ -72,9 +74,19 @@ class Rig:
         return self.own + self.trends @ self.shared
 
     @cached_property
+    def _faults(self) -> np.ndarray:
+        return np.einsum("vk,vkij->vij", self.parameters, self.generators)
+
+    @cached_property
     def corrections(self) -> np.ndarray:
         """(view, 4, 4) map from each view's nominal pixel to its true one."""
-        return np.eye(4) + np.einsum("vk,vkij->vij", self.parameters, self.generators)
+        return np.eye(4) + self._faults + self._faults @ self._faults / 2
+
+    @cached_property
+    def slopes(self) -> np.ndarray:
+        """(view, parameter, 4, 4) derivatives of the corrections."""
+        faults = self._faults[:, None]
+        return self.generators + (faults @ self.generators + self.generators @ faults) / 2
 
     @cached_property
     def geometry(self) -> Geometry:
