@@ -268,23 +268,42 @@ def slide(typing: Any, vector: Any, first: Any) -> Any:
     return Vector(len(order))(vector, first), emit
 
 
-def _pairwise(orders: Callable[[int], tuple[list[int], list[int]]]) -> Any:
+@intrinsic
+def unzipped(typing: Any, first: Any, second: Any) -> Any:
+    """The even and the odd lanes of two vectors laid end to end."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pair = [_shuffled(builder, *arguments, order) for order in orders(signature.args[0].lanes)]
+        orders = (list(range(start, 2 * first.lanes, 2)) for start in (0, 1))
+        pair = [_shuffled(builder, arguments[0], arguments[1], order) for order in orders]
         return context.make_tuple(builder, signature.return_type, pair)
 
-    return intrinsic(lambda typing, first, second: (types.UniTuple(first, 2)(first, second), emit))
+    return types.UniTuple(first, 2)(first, second), emit
 
 
-unzipped = _pairwise(lambda n: (list(range(0, 2 * n, 2)), list(range(1, 2 * n, 2))))
-"""The even and the odd lanes of two vectors laid end to end."""
-zipped = _pairwise(
-    lambda n: (
-        [i // 2 + i % 2 * n for i in range(n)],
-        [(n + i) // 2 + i % 2 * n for i in range(n)],
-    )
-)
-"""Two vectors' lanes taken in turn, as two vectors: the inverse of ``unzipped``."""
+@intrinsic
+def transpose16(typing: Any, source: Any, target: Any, stride: Any) -> Any:
+    """Transpose 16×16 values between two pointers whose rows are both ``stride`` apart."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        kind = ir.VectorType(_FLOAT, 16)
+        step = context.cast(builder, arguments[2], stride, types.intp)
+
+        def row(data: Any, index: int) -> Any:
+            address = builder.gep(data, [builder.mul(step, step.type(index))])
+            return builder.bitcast(address, kind.as_pointer())
+
+        rows = [builder.load(row(arguments[0], index), align=4, typ=kind) for index in range(16)]
+        in_turn = [lane // 2 + lane % 2 * 16 for lane in range(32)]
+        for _ in range(4):  # perfect shuffles
+            rows = [
+                _shuffled(builder, upper, lower, order)
+                for upper, lower in zip(rows[:8], rows[8:], strict=True)
+                for order in (in_turn[:16], in_turn[16:])
+            ]
+        for index, values in enumerate(rows):
+            builder.store(values, row(arguments[1], index), align=4)
+
+    return (types.void(source, target, stride), emit) if source == target == _POINTER else None
 
 
 @intrinsic

@@ -16,7 +16,7 @@ def every_operation(a, b, out):
     simd.store(out[2], 0, simd.floor(simd.square_root(simd.absolute(x)) * 9))
     even, odd = simd.unzipped(x, y)
     simd.store(out[3], 0, odd)
-    simd.store(out[4], 0, simd.zipped(even, odd)[1])
+    simd.store(out[4], 0, even)
     simd.store(out[5], 0, simd.halves(simd.load32(a, 0))[1])
     simd.store(out[6], 0, simd.gather(room, 4, simd.splat16(2), simd.absolute(y)))
     simd.store(out[7], 0, simd.slide(simd.load32(a, 0), 3))
@@ -35,7 +35,7 @@ def test_vectors_agree_with_numpy():
         np.where(x < y, np.maximum(x, 0), np.minimum(y, 0.5)),
         np.floor(np.sqrt(np.abs(x)) * 9),
         np.concatenate([x, y])[1::2],
-        y,
+        np.concatenate([x, y])[::2],
         a[16:],
         x[8 + np.abs(y).astype(int)],
         a[3:19],

@@ -11,16 +11,18 @@ from stenope.imaging.simd import Floats, load32, scratch, splat32, store, total
 
 
 @subroutine
-def find_axes(patches: Floats, length: int, axes: Floats, knee: float, prior: float) -> None:
-    """Write the (3, 3) axes, as rows, of three channels of ``length`` values each.
+def find_axes(
+    patches: Floats, stride: int, length: int, axes: Floats, knee: float, prior: float
+) -> None:
+    """Write the (3, 3) axes, as rows, of three channels of ``length`` values, ``stride`` apart.
 
     No value counts for more energy than ``knee``, since faint detail has most to gain. ``prior``
     is energy added along the present axes, which noise alone should not turn.
     """
     aa = ab = ac = bb = bc = cc = splat32(0)
     for at in range(0, length, 32):
-        a, b = load32(patches, at), load32(patches, length + at)
-        c = load32(patches, 2 * length + at)
+        a, b = load32(patches, at), load32(patches, stride + at)
+        c = load32(patches, 2 * stride + at)
         w = knee / (a * a + b * b + c * c + knee)
         aa, ab, ac = aa + a * w * a, ab + a * w * b, ac + a * w * c
         bb, bc, cc = bb + b * w * b, bc + b * w * c, cc + c * w * c
@@ -51,12 +53,12 @@ def _rotate(values: Floats, first: int, second: int, cosine: float, sine: float)
 
 
 @inlined
-def turn(patches: Floats, length: int, axes: Floats, back: bool) -> None:
+def turn(patches: Floats, stride: int, length: int, axes: Floats, back: bool) -> None:
     """Express three channels, laid out as for ``find_axes``, in the axes, or undo that."""
     row, column = (1, 3) if back else (3, 1)
     for at in range(0, length, 32):
-        a, b = load32(patches, at), load32(patches, length + at)
-        c = load32(patches, 2 * length + at)
+        a, b = load32(patches, at), load32(patches, stride + at)
+        c = load32(patches, 2 * stride + at)
         for k in range(3):
             mixed = a * axes[k * row] + b * axes[k * row + column] + c * axes[k * row + 2 * column]
-            store(patches, k * length + at, mixed)
+            store(patches, k * stride + at, mixed)

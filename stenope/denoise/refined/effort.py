@@ -32,7 +32,7 @@ def choose_effort(member_count: int, fast: bool) -> Effort:
     """Few views leave much noise after merging, and time to spare: spend it within each view."""
     if member_count >= _FEW_VIEWS:
         if fast:
-            return Effort(1.0, (3, 3), 5, (RidgePass(SMALL_SIDE, 6, 16, 7, 0.5),), 0)
+            return Effort(1.0, (4,), 5, (RidgePass(SMALL_SIDE, 6, 16, 7, 0.5),), 0)
         passes = RidgePass(SMALL_SIDE, 6, 16, 7, 0.5), RidgePass(SMALL_SIDE, 5, 32, 11, 0.5)
         return Effort(0.7, (8, 12), 24, passes, 1)
     if fast:

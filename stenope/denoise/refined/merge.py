@@ -22,14 +22,15 @@ def merge_views(
     rig: Rig,
     neighbours: Neighbours,
     most_warps: int,
+    merged: Planes,
 ) -> None:
     """Replace each view's samples by the merged ones, and their precision by that of the mean.
 
     Args:
         disparity: (view, cell row, cell column).
         most_warps: see ``merge_rounds``.
+        merged: room, with one more channel than the samples.
     """
-    merged = Planes.zeros(rig.sizes, pilot.channels + 1)
 
     def keep(view: int) -> None:
         samples.planes.put(view, merged.inner(view)[:-1])

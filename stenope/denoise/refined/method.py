@@ -9,7 +9,7 @@ from stenope.denoise.refined.depth import estimate_disparity
 from stenope.denoise.refined.effort import Effort, choose_effort
 from stenope.denoise.refined.merge import merge_views
 from stenope.denoise.refined.neighbours import Rig, find_neighbours
-from stenope.denoise.refined.planes import enlarged, reduced
+from stenope.denoise.refined.planes import Planes, enlarged, reduced
 from stenope.denoise.refined.pyramid import regress_at_scales
 from stenope.denoise.refined.samples import Samples, gather_samples, with_raw_samples
 from stenope.denoise.refined.shrinkage import view_bases
@@ -48,15 +48,17 @@ def refine_views(
         range(len(effort.coverages)),
     )
     progress("Filtering stacks", 0.1)
-    pilot = filter_stacks(samples, None, rig, bases, plans[0])
+    room = Planes.zeros(sizes, samples.planes.channels + 1)
+    pilot = filter_stacks(samples, None, rig, bases, plans[0], room)
     for waves in plans[1:]:
         progress("Filtering stacks", 0.25)
-        pilot = filter_stacks(samples, pilot, rig, bases, waves)
+        pilot = filter_stacks(samples, pilot, rig, bases, waves, room)
 
     progress("Merging views", 0.45)
     if any(view.bayer for view in views):
         samples = with_raw_samples(samples, pilot, views)
-    merge_views(samples, pilot, disparity, rig, neighbours, effort.most_warps)
+    merge_views(samples, pilot, disparity, rig, neighbours, effort.most_warps, room)
+    del room
 
     def finish(view: int) -> Estimate:
         progress("Filtering each view", 0.6 + 0.4 * view / len(views))

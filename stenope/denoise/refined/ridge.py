@@ -119,13 +119,14 @@ def _filter_group(
     gram, upper, inverse = scratch(1024), scratch(1024), scratch(32)
     axes, damping = scratch(9), scratch(32)
     span, length = parts * _SHEET, SMALL_SIDE**2 if parts == 1 else LANES
+    used = span - _SHEET + count * LANES
     if channels == 3:
-        find_axes(guides, span, axes, 1e12, noise[0] * _COLOUR_PRIOR)
-        turn(guides, span, axes, False)
-        turn(patches, span, axes, False)
+        find_axes(guides, span, used, axes, 1e12, noise[0] * _COLOUR_PRIOR)
+        turn(guides, span, used, axes, False)
+        turn(patches, span, used, axes, False)
     freedom = 1.0
     for channel in range(channels - 1, -1, -1):
-        for k in range(LANES):
+        for k in range(-(-count // 8) * 8):
             store(gram, k * LANES, splat32(0))
         for at in range(channel * span, (channel + 1) * span, _SHEET):
             add_gram(pointer(guides, at), count, length, gram)
@@ -134,7 +135,7 @@ def _filter_group(
         for at in range(channel * span, (channel + 1) * span, _SHEET):
             subtract_noise(upper, inverse, damping, count, pointer(patches, at))
     if channels == 3:
-        turn(patches, span, axes, True)
+        turn(patches, span, used, axes, True)
     return freedom
 
 

@@ -91,7 +91,7 @@ def shrink_stack(
     """Fill ``stack.filtered`` and ``stack.kept`` for the patches at ``places``."""
     count, channels = len(places), stack.noisy.shape[1]
     shares, mean, noise, axes = scratch(64), scratch(192), scratch(192), scratch(9)
-    pooled = 0.0
+    pooled, length = 0.0, np.int64(AREA)
     for root in stack.roots[:count]:
         pooled += root * root
     for i in range(count):
@@ -104,20 +104,19 @@ def shrink_stack(
             store(mean, at, low)
             store(mean, at + 32, high)
             mean[at] = 0
-        length = np.int64(AREA)
-        find_axes(mean, length, axes, rule.colour_knee / pooled, rule.colour_prior / pooled)
+        find_axes(mean, length, length, axes, rule.colour_knee / pooled, rule.colour_prior / pooled)
         for i in range(count):
-            turn(pointer(stack.noisy[i], 0), length, axes, False)
+            turn(pointer(stack.noisy[i], 0), length, length, axes, False)
             if rule.wiener:
-                turn(pointer(stack.guide[i], 0), length, axes, False)
+                turn(pointer(stack.guide[i], 0), length, length, axes, False)
         for k in range(9):
             mean[k] = axes[k] * axes[k]
-        turn(noise, length, mean, False)
+        turn(noise, length, length, mean, False)
     for at in range(0, channels * AREA, AREA):
         _shrink_channel(stack, at, places, basis, shares, pooled, pointer(noise, at), rule)
     if channels == 3:
         for i in range(count):
-            turn(pointer(stack.filtered[i], 0), np.int64(AREA), axes, True)
+            turn(pointer(stack.filtered[i], 0), length, length, axes, True)
 
 
 @inlined

@@ -1,48 +1,43 @@
 """Ridge regression among up to 32 patches, each held in one vector.
 
-Loops take two or four rows at a time, to keep the multipliers busy.
+Loops take several rows at a time, to keep the multipliers busy.
 """
 
 import numpy as np
 
-from stenope.imaging.compiled import inlined, subroutine
-from stenope.imaging.simd import Floats, load32, pointer, scratch, store, zipped
+from stenope.imaging.compiled import subroutine
+from stenope.imaging.simd import (
+    Floats,
+    load16,
+    load32,
+    pointer,
+    scratch,
+    splat16,
+    store,
+    transpose16,
+)
 
 LANES = 32
 
 
-@inlined
-def _transpose(rows: Floats, spare: Floats, columns: Floats) -> None:
-    """Transpose 32×32 values by five perfect shuffles."""
-    source = rows
-    for shuffle in range(5):
-        target = spare if shuffle % 2 else columns
-        for k in range(LANES // 2):
-            low, high = zipped(load32(source, k * LANES), load32(source, (k + 16) * LANES))
-            store(target, 2 * k * LANES, low)
-            store(target, (2 * k + 1) * LANES, high)
-        source = target
-
-
 @subroutine
 def add_gram(sheet: Floats, count: int, length: int, gram: Floats) -> None:
-    """Add ``X Xᵀ`` of a sheet's first ``length`` lanes."""
-    columns, spare = scratch(1024), scratch(1024)
-    _transpose(sheet, spare, columns)
-    for k in range(0, count, 4):
-        row, out = pointer(sheet, k * LANES), pointer(gram, k * LANES)
-        a, b, c, d = (
-            load32(out, 0),
-            load32(out, LANES),
-            load32(out, 2 * LANES),
-            load32(out, 3 * LANES),
-        )
-        for p in range(length):
-            column = load32(columns, p * LANES)
-            a, b = a + column * row[p], b + column * row[LANES + p]
-            c, d = c + column * row[2 * LANES + p], d + column * row[3 * LANES + p]
-        for index, summed in enumerate((a, b, c, d)):
-            store(out, index * LANES, summed)
+    """Add ``X Xᵀ`` of a sheet's first ``length`` lanes, right only from the diagonal on."""
+    columns = scratch(1024)
+    for first in range(0, count, 16):
+        for lane in (0, 16):
+            transpose16(pointer(sheet, first * LANES + lane), pointer(columns, lane * LANES), LANES)
+        for k in range(0, min(first + 16, count), 8):
+            a = b = c = d = e = f = g = h = splat16(0)
+            for p in range(length):
+                column, x = load16(columns, p * LANES), pointer(sheet, k * LANES + p)
+                a, b = a + column * x[0], b + column * x[LANES]
+                c, d = c + column * x[2 * LANES], d + column * x[3 * LANES]
+                e, f = e + column * x[4 * LANES], f + column * x[5 * LANES]
+                g, h = g + column * x[6 * LANES], h + column * x[7 * LANES]
+            for index, summed in enumerate((a, b, c, d, e, f, g, h)):
+                at = (k + index) * LANES + first
+                store(gram, at, load16(gram, at) + summed)
 
 
 @subroutine

@@ -39,16 +39,17 @@ def filter_stacks(
     rig: Rig,
     bases: np.ndarray,
     waves: list[list[np.ndarray]],
+    sums: Planes,
 ) -> Planes:
     """Threshold the stacks or, given a pilot, Wiener-filter them into the pilot's own array.
 
     Args:
         bases: from ``view_bases``.
         waves: from ``plan_stacks``.
+        sums: zeros with one more channel than the samples, which are left as zeros.
     """
     noisy, most = samples.planes, rig.members.shape[1]
     channels, rule = noisy.channels, THRESHOLD if pilot is None else WIENER
-    sums = Planes.zeros(noisy.sizes, channels + 1)
     guides = noisy if pilot is None else pilot
     images = (noisy.data, guides.data, samples.block_precision, samples.spectrum, sums.data)
 
@@ -66,6 +67,7 @@ def filter_stacks(
     def normalise(view: int) -> None:
         summed = sums.inner(view)
         estimate = summed[:channels] / summed[channels]
+        sums.data[view] = 0
         result.put(view, _near_samples(estimate, noisy.inner(view), samples.block_precision[view]))
 
     thread_map(normalise, range(len(noisy)))
