@@ -1,9 +1,11 @@
 """Cut a set of views into tiles that can be denoised apart.
 
 A tile owns a core in each view, and the cores of all tiles cover each view exactly once. Its window
-in a view holds whatever any of its cores may show there, at any disparity, with some context.
+in a view holds whatever any of its cores may show there, at any disparity, and the context
+of those cores at a middling one.
 """
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
@@ -13,8 +15,8 @@ import numpy as np
 from stenope.imaging.transfer import OUTSIDE_PX, transfer
 from stenope.model.geometry import Geometry
 
-CONTEXT_PX = 32
-
+_CONTEXT_PX = 24
+_PATCH_PX = 8
 # Windows lie on this lattice, so that patches, pyramids and mosaics fall as in the whole view.
 _LATTICE_PX = 16
 _LEAST_CORE_PX = 64
@@ -88,10 +90,16 @@ class Tiler:
             finer = [(rows + 1, columns)] if height // (rows + 1) >= _LEAST_CORE_PX else []
             finer += [(rows, columns + 1)] if width // (columns + 1) >= _LEAST_CORE_PX else []
             plans = {counts: self.grid(*counts) for counts in finer}
-            work = {counts: sum(tile.pixels for tile in plan) for counts, plan in plans.items()}
-            if not work or min(work.values()) > _MOST_OVERLAP * whole_pixels:
+            work = {counts: _pixels(plan) for counts, plan in plans.items()}
+            # Cut the way that adds the least work for each tile that it adds.
+            price = {
+                counts: (pixels - _pixels(tiles)) / (math.prod(counts) - rows * columns)
+                for counts, pixels in work.items()
+                if pixels <= _MOST_OVERLAP * whole_pixels
+            }
+            if not price:
                 break
-            rows, columns = min(work, key=work.__getitem__)
+            rows, columns = min(price, key=price.__getitem__)
             tiles = plans[rows, columns]
         return tiles
 
@@ -156,15 +164,15 @@ class Tiler:
         """Return the tiles of (view, tile, 4) cores."""
         low, high = cores[..., :2], cores[..., 2:]
         owned = (high - low).min(axis=-1) > 0
-        least = np.where(owned[..., None], low, np.inf)
-        most = np.where(owned[..., None], high, -np.inf)
+        least = np.where(owned[..., None], low - _CONTEXT_PX, np.inf)
+        most = np.where(owned[..., None], high + _CONTEXT_PX, -np.inf)
         for source in self._together:
             if owned[source].any():
                 self._widen(source, low[source], high[source], owned[source], least, most)
         sizes = np.array(self.sizes_px)[:, None]
         needed = np.minimum(most, sizes - least).min(axis=-1) > 0
-        least = np.floor((least - CONTEXT_PX) / _LATTICE_PX) * _LATTICE_PX
-        most = np.ceil((most + CONTEXT_PX) / _LATTICE_PX) * _LATTICE_PX
+        least = np.floor((least - _PATCH_PX) / _LATTICE_PX) * _LATTICE_PX
+        most = np.ceil((most + _PATCH_PX) / _LATTICE_PX) * _LATTICE_PX
         windows = np.concatenate([least.clip(0, sizes), most.clip(0, sizes)], axis=-1).astype(int)
         return [
             Tile(_boxes(cores[:, tile], owned[:, tile]), _boxes(windows[:, tile], needed[:, tile]))
@@ -181,9 +189,11 @@ class Tiler:
         most: np.ndarray,
     ) -> None:
         """Widen the (view, tile, 2) bounds to hold where a view's (tile, 2) cores may appear."""
-        points = np.empty((len(low), 2, len(_OUTLINE), 3))
-        points[..., :2] = (low[:, None] + _OUTLINE * (high - low)[:, None])[:, None]
-        points[..., 2] = self.geometry.disparity_range[source][:, None]
+        far, near = self.geometry.disparity_range[source]
+        points = np.empty((len(low), 3, len(_OUTLINE), 3))
+        rims = np.array([0, _CONTEXT_PX, 0])[:, None, None] * (2 * _OUTLINE - 1)
+        points[..., :2] = (low[:, None] + _OUTLINE * (high - low)[:, None])[:, None] + rims
+        points[..., 2] = np.linspace(far, near, 3)[:, None]
         for target in self._together:
             moved = transfer(self.geometry, target, source, points)[..., :2].reshape(
                 len(low), -1, 2
@@ -191,6 +201,10 @@ class Tiler:
             seen = (moved != OUTSIDE_PX) & owned[:, None, None]
             least[target] = np.minimum(least[target], moved.min(1, where=seen, initial=np.inf))
             most[target] = np.maximum(most[target], moved.max(1, where=seen, initial=-np.inf))
+
+
+def _pixels(tiles: Sequence[Tile]) -> int:
+    return sum(tile.pixels for tile in tiles)
 
 
 def _even_cuts(length: int, count: int) -> np.ndarray:

@@ -19,7 +19,13 @@ from stenope.formats.outputs import OutputFolder, deciding_versions
 from stenope.imaging.compiled import THREADS_VARIABLE, thread_count
 from stenope.model.errors import InputError, StenopeError
 from stenope.model.progress import Progress, silent
-from stenope.workflows.resources import PROCESS_BYTES, Needs, Resources, describe_bytes
+from stenope.workflows.resources import (
+    PROCESS_BYTES,
+    Needs,
+    Resources,
+    describe_bytes,
+    release_freed_memory,
+)
 from stenope.workflows.tasks import BaseTask, Receipt
 
 CONNECT_TIMEOUT_S = 10
@@ -211,4 +217,5 @@ def _run(task: BaseTask, store: Path, versions: dict[str, str]) -> Receipt:
     os.environ[THREADS_VARIABLE] = str(worker.state.nthreads)
     cv2.setNumThreads(worker.state.nthreads)
     with _one_task_at_a_time:
+        release_freed_memory()
         return task.run(store, nullcontext(), silent)

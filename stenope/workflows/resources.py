@@ -1,8 +1,10 @@
 """What a job may use, what it needs, and so how much of it runs at once."""
 
+import ctypes
 import logging
 import re
 import shutil
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +13,8 @@ import psutil
 
 from stenope.model.errors import InputError
 
-PROCESS_BYTES = 330 * 10**6
-"""Python with its libraries and compiled kernels, before any picture is read."""
+PROCESS_BYTES = 380 * 10**6
+"""Python, its libraries and what compiling the kernels leaves behind: all but the pictures."""
 
 _MACHINE_SHARE = 0.8
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -120,6 +122,12 @@ def announce(
             describe_bytes(memory_bytes),
             describe_bytes(disk_bytes),
         )
+
+
+def release_freed_memory() -> None:
+    """Give freed arrays back to the system. glibc keeps each thread's, up to gigabytes in all."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _machine_bytes() -> int:

@@ -10,7 +10,13 @@ from stenope.formats.outputs import OutputFolder
 from stenope.imaging.compiled import thread_count
 from stenope.model.errors import CancelledError, MissingExtraError
 from stenope.model.progress import Progress
-from stenope.workflows.resources import PROCESS_BYTES, Needs, Resources, announce
+from stenope.workflows.resources import (
+    PROCESS_BYTES,
+    Needs,
+    Resources,
+    announce,
+    release_freed_memory,
+)
 from stenope.workflows.tasks import BaseTask, Journal, Receipt, Runner, run_tasks
 
 # A task spreads over several threads by itself; past this many, a second task uses them better.
@@ -30,6 +36,7 @@ class ThreadRunner:
         self.memory_bytes = (
             PROCESS_BYTES + computing * needs.task_bytes + overlapping * needs.waiting_bytes
         )
+        self._has_several_tasks = task_count > 1
         self._lanes = computing + overlapping
         self._turn = threading.Semaphore(computing)
         self._stopping = threading.Event()
@@ -44,6 +51,8 @@ class ThreadRunner:
                 raise CancelledError("The job was stopped.")
             progress(step, share)
 
+        if self._has_several_tasks:
+            release_freed_memory()
         return self._pool.submit(task.run, store, self._turn, report)
 
     def close(self) -> None:

@@ -59,7 +59,7 @@ def test_tiles_keep_to_their_size_with_little_overlap(rolls):
     assert len(tiler.up_to(27_000_000)) == 1
     pixels = [tile.pixels for tile in tiler.up_to(3_000_000)]
     assert max(pixels) <= 3_000_000
-    assert sum(pixels) < 1.7 * 27_000_000
+    assert sum(pixels) < 1.4 * 27_000_000
 
 
 def test_tiles_leave_no_seam(stenope, tmp_path):

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 from stenope.denoise.pipeline import DenoiseOptions
 from stenope.denoise.tiles import Tile
+from stenope.workflows.denoising.sources import Source
 from stenope.workflows.resources import Needs
 
-TILE_BYTES = 1.3e9
+TILE_BYTES = 1.5e9
 """A job is cut until its tiles take this much. Fixed, so that results are the same anywhere."""
 
 _SAMPLE_BYTES = 4
+_SURVEY_PLANES = 2
 
 
 @dataclass(frozen=True)
@@ -26,9 +28,9 @@ class Rates:
         """Return a method's rates for results with this many channels."""
         if options.method == "refined":
             cpu_us = (0.2 + 0.15 * channels) * (1 if options.fast else 3)
-            return cls(channels, 24 + 27 * channels, cpu_us * 1e-6)
+            return cls(channels, 17 + 28 * channels, cpu_us * 1e-6)
         runs = max(options.subspace.depth_samples, 1) if options.subspace else 1
-        return cls(channels, 24 + 27 * channels, (1.5 + channels) * runs * 1e-6)
+        return cls(channels, 17 + 28 * channels, (1.5 + channels) * runs * 1e-6)
 
     @property
     def tile_pixels(self) -> int:
@@ -50,6 +52,8 @@ class Rates:
         )
 
 
-def survey_bytes(shape: tuple[int, int, int]) -> float:
-    """Return the memory that surveying a view of this shape takes, the view included."""
-    return shape[0] * shape[1] * _SAMPLE_BYTES * (shape[2] + 3)
+def survey_bytes(source: Source) -> float:
+    """Return the memory that surveying a view takes, the view included."""
+    rows, columns, channels = source.header.shape
+    planes = channels + _SURVEY_PLANES + bool(source.correction)
+    return rows * columns * planes * _SAMPLE_BYTES

@@ -99,10 +99,9 @@ def _deciding(settings: DenoiseSettings) -> DenoiseSettings:
 
 
 def _check_survey_fits(material: Material, resources: Resources) -> None:
-    samples = [source.header.shape for source in material.sources]
     resources.check_fits(
-        PROCESS_BYTES + sum(survey_bytes(shape) for shape in samples),
-        f"Surveying the {len(samples)} views of {material.footage.folder}",
+        PROCESS_BYTES + sum(map(survey_bytes, material.sources)),
+        f"Surveying the {len(material.sources)} views of {material.footage.folder}",
         ", or choose fewer with --views",
     )
 
