@@ -21,7 +21,7 @@ _GAIN, _OFFSET, _SHADING = slice(0, 1), slice(1, 2), slice(2, None)
 
 # The share of a view's misfit that a term must remove. Occlusions and highlights bend any term a
 # little, and the more freedom it has, the more.
-_WORTH_A_GAIN, _WORTH_AN_OFFSET, _WORTH_SHADING = 0.015, 0.25, 0.3
+_WORTH_A_GAIN, _WORTH_AN_OFFSET, _WORTH_SHADING = 0.015, 0.25, 0.08
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from stenope.denoise.geometry import GeometrySurvey
+from stenope.denoise.sensors.bad_views import FOREIGN
 from stenope.denoise.sensors.noise import NoiseSurvey
 from stenope.denoise.sensors.sensor import Sensor
 from stenope.model.noise import PerChannel
@@ -37,9 +38,10 @@ def write_warnings(
             f"The pictures contradict the pose of {_listed(corrected)}, which was corrected for "
             "this run. A camera may have been bumped: calibrate the poses again."
         )
-    if geometry.geometry.calibrated and (lost := geometry.named("disagrees")):
+    lost = _which(names, sensors, lambda sensor: sensor.fault == FOREIGN)
+    if lost and geometry.geometry.calibrated:
         lines.append(
-            f"If nothing is wrong with the picture of {_listed(lost)}, the camera file is: "
+            f"If nothing is wrong with the picture of {lost}, the camera file is: "
             "calibrate the poses again."
         )
     if which := _which(names, sensors, lambda sensor: not sensor.colours_known):
