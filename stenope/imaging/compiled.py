@@ -7,8 +7,11 @@ result, independent of the thread count.
 
 import math
 import os
+import zlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,9 +25,19 @@ THREADS_VARIABLE = "STENOPE_THREADS"
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 
 
+@cache
+def _checksum(folder: Path) -> int:
+    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py"))))
+
+
 def _compile(function: Callable[..., Any], **options: bool) -> Any:
     import numba
 
+    if options.get("cache"):
+        # Numba renews cached code only when the kernel's own file changes, but files it by name.
+        # Its helpers and constants come from its own folder and from this one.
+        folders = Path(function.__code__.co_filename).parent, Path(__file__).parent
+        function.__qualname__ += "".join(f"_{_checksum(folder):08x}" for folder in folders)
     return numba.njit(fastmath=_FAST_MATH, error_model="numpy", **options)(function)
 
 

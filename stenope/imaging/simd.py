@@ -4,8 +4,6 @@ A vector has 4, 8, 16 or 32 lanes; LLVM maps it to whatever registers the proces
 add, subtract, multiply and divide with each other and with scalars, and ``a * b + c`` fuses.
 ``data`` is a C-contiguous float32 array, read as flat, or a pointer into one. **Nothing is bounds
 checked**: callers pad their arrays. All of this exists only inside kernels.
-
-Numba's disk cache does not notice a change to this file: delete ``__pycache__`` after one.
 """
 
 import operator

@@ -43,7 +43,7 @@ def distort(lens: np.ndarray, x_px: float, y_px: float) -> tuple[float, float]:
 
 @kernel
 def undistort(lens: np.ndarray, x_px: float, y_px: float) -> tuple[float, float]:
-    """Return the ideal pixel that the lens puts at a recorded one."""
+    """Return the ideal pixel that the lens puts at a recorded one, if there is any."""
     seen_x, seen_y = (x_px - lens[3]) / lens[1], (y_px - lens[4]) / lens[2]
     x, y = seen_x, seen_y
     for _ in range(_UNDISTORT_ROUNDS):
@@ -53,8 +53,11 @@ def undistort(lens: np.ndarray, x_px: float, y_px: float) -> tuple[float, float]
         error_x, error_y = seen_x - shift_x - x * scale, seen_y - shift_y - y * scale
         slope = max(slope, 0.02)
         x, y = x + error_x / slope, y + error_y / slope
-        if abs(error_x) + abs(error_y) < 1e-7:
+        error = abs(error_x) + abs(error_y)
+        if error < 1e-7:
             break
+    if not error < 1e-3:  # past the fold of the polynomial
+        return OUTSIDE_PX, OUTSIDE_PX
     return x * lens[1] + lens[3], y * lens[2] + lens[4]
 
 

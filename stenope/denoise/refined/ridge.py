@@ -42,14 +42,14 @@ class RidgePass(NamedTuple):
         side: of the patches: ``SMALL_SIDE`` or ``LARGE_SIDE``.
         step: pixels between the patches that start a group. Pixels that no group covers
             keep the pilot's value.
-        count: patches in a group, at most 32.
+        group_size: patches in a group, at most 32.
         radius: rows that are searched above and below, at most 15.
         pilot_share: how much of a group's mean patch is taken from the pilot.
     """
 
     side: int
     step: int
-    count: int
+    group_size: int
     radius: int
     pilot_share: float
 
@@ -64,7 +64,7 @@ def regress(
     last_x, last_y = np.maximum(noisy.sizes[0] - side, 0).tolist()
     images, found = (
         (noisy.data[0], pilot.data[0], patch_variance),
-        np.empty(settings.count, np.int64),
+        np.empty(settings.group_size, np.int64),
     )
     _regress(images, (last_x, last_y), settings, stagger, found, sums.data[0])
     summed = sums.inner(0)

@@ -61,7 +61,7 @@ def factorise(gram: Floats, noise: Floats, count: int, upper: Floats, inverse: F
             store(upper, k * LANES, row * inverse[k])
             freedom += np.float32(1) - noise[k] * inverse[k]
             row = below - row * (gram[i * LANES + i + 1] * inverse[k])
-    return freedom
+    return float(freedom)
 
 
 @subroutine

@@ -174,4 +174,4 @@ def _lay(
                     dx, dy = (2 + 3 * extra) % 5, (2 + 2 * extra) % 5
                     _add(rig, disparity, view, left - dx, top - dy, count, layout)
                     count += 1
-    return count
+    return int(count)

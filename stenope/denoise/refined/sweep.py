@@ -146,7 +146,7 @@ def _sweep_band(
                 # plain surfaces would prefer the labels that fall between pixels.
                 calming = 0.0
                 for view in range(views):
-                    scale = 1 / (1 + epipoles[view, 2] * offsets[label])
+                    scale = 1 / max(1 + epipoles[view, 2] * offsets[label], 0.01)
                     x = (left + RUN_PX / 2 + epipoles[view, 0] * offsets[label]) * scale
                     y = (top + epipoles[view, 1] * offsets[label]) * scale
                     x = min(max(x - RUN_PX / 2, 0.0), width - RUN_PX - 2.0)

@@ -1,0 +1,33 @@
+import subprocess
+import sys
+
+import numpy as np
+
+from stenope.imaging.transfer import OUTSIDE_PX, distort, undistort
+
+KERNEL = """
+from constants import GAIN
+from stenope.imaging.compiled import kernel
+
+@kernel
+def amplify(value):
+    return value * GAIN
+
+print(amplify(1))
+"""
+
+
+def test_a_cached_kernel_follows_a_change_in_another_file(tmp_path):
+    (tmp_path / "program.py").write_text(KERNEL)
+    for gain in (2, 30):
+        (tmp_path / "constants.py").write_text(f"GAIN = {gain}")
+        assert int(subprocess.check_output([sys.executable, tmp_path / "program.py"])) == gain
+
+
+def test_a_lens_is_undone_up_to_its_fold_and_no_further():
+    # This lens puts nothing farther than 54.4 pixels from its centre.
+    lens = np.array([1, 100, 100, 0, 0, -0.5, *[0] * 7], float)
+    for x in (0.0, 20.0, 53.0):
+        np.testing.assert_allclose(distort(lens, *undistort(lens, x, 0.0)), (x, 0), atol=1e-3)
+    for x in (56.0, 90.0, 400.0):
+        assert undistort(lens, x, 0.0) == (OUTSIDE_PX, OUTSIDE_PX)
