@@ -40,8 +40,7 @@ def _as_recorded(frames: _Frames, frame: FrameRecord) -> FrameRecord:
         return replace(frame, status=Status.MISSING)
     if not first.checksums:
         return first
-    kept = frame.status in (Status.OK, Status.LATE)
-    return replace(frame, time_s=first.time_s, status=first.status) if kept else frame
+    return replace(frame, time_s=first.time_s, status=first.status) if frame.status.kept else frame
 
 
 def _stops_mm(take: Take) -> list[float]:

@@ -8,7 +8,6 @@ from stenope.formats.session import Status
 REPEATED, STRAY = "repeated", "stray"
 """Frames that answer no trigger, counted beside the statuses."""
 
-_KEPT = (Status.OK, Status.LATE)
 _LINK_REMEDY = "Check its cable, and lower the rate or the region if it shares a link."
 _REMEDIES = {
     Status.MISSING.value: _LINK_REMEDY,
@@ -44,11 +43,11 @@ class Tally:
 
     @property
     def kept_frames(self) -> int:
-        return sum(self.total(status.value) for status in _KEPT)
+        return sum(self.total(status.value) for status in Status if status.kept)
 
     @property
     def lost_frames(self) -> int:
-        return sum(self.total(status.value) for status in Status if status not in _KEPT)
+        return sum(self.total(status.value) for status in Status if not status.kept)
 
     def total(self, kind: str) -> int:
         """Return the count of one status, or of repeated or stray frames, over all cameras."""
@@ -59,7 +58,7 @@ class Tally:
         self.cameras[camera][status.value] += 1
         self.triggers += trigger not in self._unfinished
         answers = self._unfinished.setdefault(trigger, {})
-        answers[camera] = (status in _KEPT, timestamp_ns)
+        answers[camera] = (status.kept, timestamp_ns)
         if len(answers) < len(self.cameras):
             return
         del self._unfinished[trigger]

@@ -23,11 +23,16 @@ class Damage:
 
 @dataclass(frozen=True)
 class TakeFindings:
-    """One take. In its tally a damaged frame counts as missing."""
+    """One take. In its tally a damaged frame counts as missing.
+
+    Attributes:
+        damaged_frames: each counts once, whatever its parts. So does each fault of the log.
+    """
 
     take: Take
     tally: Tally
     damage: list[Damage]
+    damaged_frames: int
 
     @property
     def ending(self) -> str:
@@ -57,7 +62,7 @@ class Inspection:
             "session": self.folder,
             "complete_sets": sum(findings.tally.complete_sets for findings in self.takes),
             "incomplete_sets": sum(findings.tally.incomplete_sets for findings in self.takes),
-            "damaged_frames": len(self.damage),
+            "damaged_frames": sum(findings.damaged_frames for findings in self.takes),
             "damaged": self.damage,
             "calibrations": self.calibrations,
             "takes": [
@@ -67,7 +72,7 @@ class Inspection:
                     "kind": findings.take.kind,
                     "started": findings.take.record.started,
                     "ending": findings.ending,
-                    "damaged_frames": len(findings.damage),
+                    "damaged_frames": findings.damaged_frames,
                     **findings.tally.summary(),
                 }
                 for findings in self.takes
@@ -92,13 +97,15 @@ def _inspect_take(take: Take, progress: Progress) -> TakeFindings:
     inside = f"{take.folder.parent.name}/{take.name}"
     log, tally = take.log, Tally(take.devices)
     damage = [Damage(f"{inside}/{LOG_FILE}", fault) for fault in log.faults]
+    damaged_frames = len(damage)
     for index, frame in enumerate(log.frames):
         progress(f"Checking {take.name}", index / len(log.frames))
         causes = {frame.file_name(part): take.damage(frame, part) for part in frame.checksums}
         found = [Damage(f"{inside}/{name}", cause) for name, cause in causes.items() if cause]
         damage += found
+        damaged_frames += bool(found)
         status = Status.MISSING if found else frame.status
         tally.count(frame.device, frame.trigger, status, frame.timestamp_ns)
     logged = max((frame.trigger + 1 for frame in log.frames), default=0)
     tally.close(triggers=take.record.triggers if take.finished else logged)
-    return TakeFindings(take, tally, damage)
+    return TakeFindings(take, tally, damage, damaged_frames)

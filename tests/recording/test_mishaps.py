@@ -2,6 +2,7 @@
 
 import errno
 import itertools
+import json
 import signal
 import subprocess
 import sys
@@ -77,6 +78,8 @@ def test_one_flipped_byte_gives_status_1_and_the_frames_name(stenope, tmp_path, 
     [
         (lambda lines: lines[:2], "lacks 2 of its 4 lines"),
         (lambda lines: [*lines[:3], lines[3][:-30]], "lacks 1 of its 4 lines"),
+        (lambda lines: [one.replace(b'"repeat": 1', b'"repeat": 0') for one in lines], "line"),
+        (lambda lines: [one.replace(b'"ok"', b'"missing"') for one in lines], "line 1"),
         (lambda lines: [], "lacks 4 of its 4 lines"),
         (lambda lines: [b"[" * 100_000 + b"\n", *lines[1:]], "line 1"),
         (lambda lines: [b"{oops\n", *lines[1:]], "line 1"),
@@ -93,6 +96,18 @@ def test_a_damaged_log_is_found(stenope, tmp_path, spoil, cause):
     summary = inspect_session(tmp_path / "s").summary()
     assert summary["complete_sets"] + summary["incomplete_sets"] == 2
     assert summary["incomplete_sets"] > 0
+
+
+def test_a_frame_counts_once_however_many_of_its_parts_are_gone_or_short(stenope, tmp_path):
+    capture(rig_file(tmp_path, kind="tof"), tmp_path / "s", frames=3)
+    frames = tmp_path / "s/takes/scene-1/cam"
+    (frames / "000001.range.tiff").unlink()
+    (frames / "000001.amplitude.tiff").write_bytes(b"II")
+    outcome = stenope("inspect", tmp_path / "s", "--json")
+    found = json.loads(outcome.out)
+    assert (outcome.status, found["complete_sets"], found["damaged_frames"]) == (1, 2, 1)
+    assert "000001.range.tiff is gone" in outcome.err
+    assert "000001.amplitude.tiff has changed" in outcome.err
 
 
 def test_reading_a_take_warns_of_lines_that_its_log_has_lost(tmp_path, caplog):
@@ -144,6 +159,7 @@ def test_a_takes_name_that_windows_would_change_or_refuse_is_refused(tmp_path, n
         ("format_version: 1", "format_version: 2", "Update Stenope"),
         ("name: left", "name: ../left", "cannot be a file's name"),
         ("repeats:", "repeat:", "is damaged"),
+        ("region: [0, 0,", "region: [0,", "is damaged"),
     ],
 )
 def test_an_unusable_take_file_is_named(stenope, tmp_path, old, new, cause):

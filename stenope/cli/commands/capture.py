@@ -119,9 +119,10 @@ def replay(
 
 def _outcome(recording: "Recording") -> str:
     tally = recording.tally
+    kept = "1 frame" if tally.kept_frames == 1 else f"{tally.kept_frames} frames"
     return (
         f"{'Stopped' if recording.stopped else 'Recorded'} {recording.folder} "
-        f"({recording.purpose}): {tally.kept_frames} frames kept, {tally.lost_frames} dropped; "
+        f"({recording.purpose}): {kept} kept, {tally.lost_frames} dropped; "
         f"{tally.complete_sets} of {tally.triggers} sets complete."
     )
 
@@ -135,7 +136,7 @@ def _print_inspection(inspection: "Inspection") -> None:
             findings.views,
             findings.tally.complete_sets,
             findings.tally.incomplete_sets,
-            len(findings.damage),
+            findings.damaged_frames,
             findings.ending.partition(":")[0],
         ]
         for findings in inspection.takes

@@ -4,7 +4,7 @@ Keys that a record does not know are passed over, so that later releases may add
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, TypeVar
@@ -44,6 +44,11 @@ class Status(str, Enum):
     """The camera's counter shows that it never exposed."""
     UNDECIDED = "undecided"
     """A frame came that may answer this trigger or another, and was not kept."""
+
+    @property
+    def kept(self) -> bool:
+        """Whether the frame's pixels are stored."""
+        return self in (Status.OK, Status.LATE)
 
 
 @dataclass(frozen=True)
@@ -86,7 +91,10 @@ class FrameRecord:
         checksums = {_file_name(part): str(value) for part, value in data["checksums"].items()}
         numbers = _converted(data, int, "trigger", "repeat", "stop", "frame_id", "timestamp_ns")
         numbers |= _converted(data, float, "time_s", "exposure_us", "gain_db", "rail_position_m")
-        return _build(cls, data, status=Status(data["status"]), checksums=checksums, **numbers)
+        status = Status(data["status"])
+        if status.kept != bool(checksums):
+            raise ValueError("kept frames, and no others, have checksums")
+        return _build(cls, data, status=status, checksums=checksums, **numbers)
 
 
 @dataclass(frozen=True)
@@ -105,6 +113,12 @@ class TofRecord:
     radial: bool = False
     wrap_m: float | None = None
     intrinsics: tuple[float, ...] | None = None
+
+    @classmethod
+    def from_plain(cls, data: Mapping[str, Any]) -> "TofRecord":
+        """Return the record of parsed YAML."""
+        numbers = _converted(data, float, "scale_m", "offset_m", "invalid_value", "wrap_m")
+        return _build(cls, data, **numbers, **_converted(data, _floats, "intrinsics"))
 
 
 @dataclass(frozen=True)
@@ -141,16 +155,17 @@ class DeviceRecord:
     @classmethod
     def from_plain(cls, data: Mapping[str, Any]) -> "DeviceRecord":
         """Return the record of parsed YAML."""
-        tof = data.get("tof")
+        x, y, width, height = map(int, data["region"])
         return _build(
             cls,
             data,
             name=_file_name(data["name"]),
-            tof=tof and _build(TofRecord, tof, **_converted(tof, tuple, "intrinsics")),
+            region=(x, y, width, height),
+            **_converted(data, TofRecord.from_plain, "tof"),
             **_converted(data, str, "serial"),
             **_converted(data, int, "bit_depth"),
             **_converted(data, float, "black_level", "white_level", "exposure_us", "gain_db"),
-            **_converted(data, tuple, "region", "grid_position"),
+            **_converted(data, tuple, "grid_position"),
         )
 
 
@@ -186,6 +201,13 @@ class TakeRecord:
         """How many a finished take has."""
         return self.repeats * (len(self.stops_m) or 1)
 
+    def has_place_for(self, frame: FrameRecord) -> bool:
+        """Return whether a frame's trigger is one of the take's, at that stop and repeat."""
+        if not 0 <= frame.trigger < self.triggers:
+            return False
+        stop, repeat = divmod(frame.trigger, self.repeats)
+        return (frame.stop, frame.repeat) == (stop if self.stops_m else None, repeat)
+
     @classmethod
     def from_plain(cls, data: Mapping[str, Any]) -> "TakeRecord":
         """Return the record of parsed YAML."""
@@ -193,19 +215,24 @@ class TakeRecord:
             cls,
             data,
             devices=tuple(DeviceRecord.from_plain(device) for device in data["devices"]),
-            stops_m=tuple(float(stop) for stop in data.get("stops_m", ())),
+            **_converted(data, _floats, "stops_m"),
+            **_converted(data, str, "purpose", "kind", "started", "board", "ending"),
             **_converted(data, int, "number", "repeats"),
         )
 
 
-def _build(kind: type[Record], data: Mapping[str, Any], **replacements: Any) -> Record:
+def _build(kind: type[Record], data: Mapping[str, Any], /, **replacements: Any) -> Record:
     known = kind.__annotations__
     given = {key: value for key, value in data.items() if key in known and value is not None}
     return kind(**(given | replacements))
 
 
-def _converted(data: Mapping[str, Any], convert: type, *keys: str) -> dict[str, Any]:
+def _converted(data: Mapping[str, Any], convert: Callable, *keys: str) -> dict[str, Any]:
     return {key: convert(data[key]) for key in keys if data.get(key) is not None}
+
+
+def _floats(values: Iterable[Any]) -> tuple[float, ...]:
+    return tuple(map(float, values))
 
 
 def _file_name(name: object) -> str:

@@ -96,12 +96,12 @@ class Take:
     def log(self) -> FrameLog:
         """Every line of the log, also those of frames that never came."""
         path = self.folder / LOG_FILE
-        frames, bad_lines, triggers = {}, [], range(self.record.triggers)
+        frames, bad_lines = {}, []
         with path.open("rb") if path.exists() else io.BytesIO() as lines:
             for number, line in enumerate(lines, 1):
                 try:
                     frame = FrameRecord.from_plain(json.loads(line))
-                    if frame.device not in self.devices or frame.trigger not in triggers:
+                    if frame.device not in self.devices or not self.record.has_place_for(frame):
                         raise ValueError("the take has no such frame")
                     frames[frame.trigger, frame.device] = frame
                 except _MALFORMED:
@@ -110,7 +110,7 @@ class Take:
                         bad_lines.append(number)
         faults = [f"is unreadable at line {number}" for number in bad_lines]
         # A take that finished has a line for every camera and trigger.
-        planned = len(triggers) * len(self.devices)
+        planned = self.record.triggers * len(self.devices)
         if self.finished and (lacking := planned - len(frames) - len(bad_lines)) > 0:
             faults.append(f"lacks {lacking} of its {planned} lines")
         return FrameLog([frames[key] for key in sorted(frames)], faults)
