@@ -10,6 +10,8 @@ from stenope.tof.wrap import wrapped
 
 GEOMETRIC_MEAN = 0.6
 """Of ``Detail.fine``, for Gaussian noise of unit deviation."""
+MEDIAN = 0.6745
+"""Of the magnitude of Gaussian noise of unit deviation."""
 
 _STRUCTURE_RATIO = 4.5
 _CLUTTER_COARSER = 1.35

@@ -16,7 +16,10 @@ from stenope.tof.wrap import on_circle, wrap_distance, wrapped
 
 _SURFACE_SIGMAS = 6.0
 _SLID_SIGMAS = 1.3
-_SPLIT_ROUNDS = 2
+# Frame-to-frame variance over the whole variance: one for noise, and far less for a slide.
+_SLID_ROUGHNESS = 0.5
+# The median gap between n sorted samples of unit Gaussian noise is about this over n.
+_MEDIAN_GAP = 2.6
 _FEW_FRAMES = 8
 _BAND_SAMPLES = 200_000
 _LEAST_SIDE_PX = 3
@@ -35,8 +38,9 @@ def average_depth(frames: Sequence[DepthFrame]) -> DepthTruth:
     fullest = int(np.argmax([np.isfinite(range_m).sum() for range_m in ranges_m]))
     single = measure(ranges_m[fullest], frames[fullest].amplitude, wrap_m)
 
-    seen = np.isfinite(ranges_m).sum(axis=0)
-    mean_m, deviation_m = _average_surfaces(ranges_m, single)
+    seen = np.isfinite(ranges_m)
+    mean_m, deviation_m, stepwise_m = _average_surfaces(ranges_m, single)
+    left_out = seen & np.isnan(ranges_m)
     count = np.isfinite(ranges_m).sum(axis=0)
     amplitude = _mean_amplitude(frames, ranges_m, count)
     noise_m = _pooled_noise(deviation_m, count, single.noise_m)
@@ -52,10 +56,11 @@ def average_depth(frames: Sequence[DepthFrame]) -> DepthTruth:
         mean = dataclasses.replace(
             mean, signal=np.where(np.isfinite(signal), signal, single.signal)
         )
-    motion, smeared = measure_motion(ranges_m, signals, mean, count < seen)
+    lasting = (count < _FEW_FRAMES) | (stepwise_m**2 < _SLID_ROUGHNESS * deviation_m**2)
+    motion, smeared = measure_motion(ranges_m, signals, mean, left_out)
     if not motion.faults:
         near = cv2.dilate(smeared.view(np.uint8), np.ones((7, 7))).view(bool)
-        count[near & (deviation_m > _SLID_SIGMAS * noise_m)] = 0
+        count[near & lasting & (deviation_m > _SLID_SIGMAS * noise_m)] = 0
 
     def result(values_m: np.ndarray) -> np.ndarray:
         return np.where(count > 0, values_m / stretch, np.nan).astype(np.float32)
@@ -67,7 +72,7 @@ def average_depth(frames: Sequence[DepthFrame]) -> DepthTruth:
         result(np.where(count > 1, deviation_m, noise_m)),
         result(uncertainty_m),
         count.astype(np.uint16),
-        (count > 0) & (count < seen),
+        (count > 0) & left_out.any(axis=0),
         motion,
     )
 
@@ -85,7 +90,10 @@ def _check(frames: Sequence[DepthFrame]) -> None:
 
 
 def _average_surfaces(ranges_m: np.ndarray, single: Measurement) -> np.ndarray:
-    """Return (2, row, column) mean and deviation, and put NaN in the samples left out."""
+    """Return the mean, the deviation, and the deviation that successive frames stand for.
+
+    Each is (row, column). NaN is put in the samples that are left out.
+    """
     frames, rows, columns = ranges_m.shape
     height = max(_BAND_SAMPLES // (frames * columns), 1)
 
@@ -93,14 +101,17 @@ def _average_surfaces(ranges_m: np.ndarray, single: Measurement) -> np.ndarray:
         band = np.s_[..., top : top + height, :]
         centre_m = _rough_centre(ranges_m[band], single.wrap_m)
         offsets_m = wrapped(ranges_m[band] - centre_m, single.wrap_m).astype(np.float64)
-        for _ in range(_SPLIT_ROUNDS if frames > 1 else 0):
+        if frames > 1:
+            offsets_m[_beyond_gaps(offsets_m, single.noise_m[band])] = np.nan
             offsets_m[_other_surface(offsets_m, single.noise_m[band])] = np.nan
         ranges_m[band][np.isnan(offsets_m)] = np.nan
         count = np.isfinite(offsets_m).sum(axis=0)
         mean_m = np.nansum(offsets_m, axis=0) / count.clip(1)
         variance = np.nansum((offsets_m - mean_m) ** 2, axis=0) / (count - 1).clip(1)
-        mean_m = on_circle(centre_m + mean_m, single.wrap_m)
-        return np.where(count > 0, [mean_m, np.sqrt(variance)], np.nan).astype(np.float32)
+        steps_m = np.diff(offsets_m, axis=0)
+        stepwise = np.nansum(steps_m**2, axis=0) / (2 * np.isfinite(steps_m).sum(axis=0)).clip(1)
+        planes = [on_circle(centre_m + mean_m, single.wrap_m), *np.sqrt([variance, stepwise])]
+        return np.where(count > 0, planes, np.nan).astype(np.float32)
 
     return np.concatenate(thread_map(average_band, range(0, rows, height)), axis=1)
 
@@ -114,10 +125,30 @@ def _rough_centre(ranges_m: np.ndarray, wrap_m: float) -> np.ndarray:
     return mean * np.float32(wrap_m / (2 * np.pi))
 
 
+def _beyond_gaps(offsets_m: np.ndarray, spatial_noise_m: np.ndarray) -> np.ndarray:
+    """Return the samples that a wide gap parts from a pixel's largest group, among any number.
+
+    A tie goes to the nearer surface.
+    """
+    ordered = np.sort(offsets_m, axis=0)
+    count = np.isfinite(ordered).sum(axis=0)
+    gaps_m = np.diff(ordered, axis=0, prepend=ordered[:1])
+    median_m = np.take_along_axis(np.sort(gaps_m, axis=0), count[None] // 2, axis=0)
+    # With few samples, a gap that is small by chance would make the others seem wide.
+    noise_m = np.maximum(median_m * count.clip(_FEW_FRAMES) / _MEDIAN_GAP, spatial_noise_m)
+    place = np.arange(len(ordered))[:, None, None]
+    starts = np.maximum.accumulate(place * (gaps_m > _SURFACE_SIGMAS * noise_m), axis=0)
+    last = np.where(place < count, place - starts, -1).argmax(axis=0)[None]
+    first = np.take_along_axis(starts, last, axis=0)
+    least_m, most_m = (np.take_along_axis(ordered, end, axis=0) for end in (first, last))
+    return (offsets_m < least_m) | (offsets_m > most_m)
+
+
 def _other_surface(offsets_m: np.ndarray, spatial_noise_m: np.ndarray) -> np.ndarray:
     """Return the samples of the smaller group, where a pixel's fall into two far apart.
 
-    The groups are the best split of the sorted samples. A tie goes to the nearer surface.
+    The groups are the best split of the sorted samples, which finds surfaces too close together
+    to leave a wide gap. A tie goes to the nearer surface.
     """
     ordered = np.sort(offsets_m, axis=0)
     count = np.isfinite(ordered).sum(axis=0)

@@ -93,6 +93,13 @@ def test_a_moving_scene_is_no_truth(stenope, tmp_path):
     assert "moving" in stenope("tof", "denoise", stack, "-o", tmp_path / "d", "--truth", out).err
 
 
+def test_a_thing_that_moves_through_the_picture_marks_the_mean(stenope, tmp_path):
+    scenes_m = [np.where((ROW < 10) & (abs(COLUMN - 4 * i) < 4), 1, ROOM_M) for i in range(20)]
+    stack = save_stack(tmp_path / "in", [exposure(m, seed=i) for i, m in enumerate(scenes_m)])
+    outcome = stenope("tof", "truth", stack, "-o", tmp_path / "out", "--json")
+    assert outcome.json["still"] is False and "not still" in outcome.err
+
+
 @pytest.mark.parametrize("kind", ["radial", "z"])
 def test_a_wall_is_flat_in_the_cloud_whichever_kind_its_depth_is(stenope, tmp_path, kind):
     export_opencv_yaml(

@@ -1,3 +1,5 @@
+from functools import partial
+
 import cv2
 import numpy as np
 import pytest
@@ -5,7 +7,18 @@ import pytest
 from stenope.model.depth import DepthFrame
 from stenope.model.errors import InputError
 from stenope.tof.truth import average_depth
-from tests.tof.planted import COLUMN, PAINT, ROOM_M, ROW, SHAPE, around, exposure, exposures, rms
+from tests.tof.planted import (
+    COLUMN,
+    DISC,
+    PAINT,
+    ROOM_M,
+    ROW,
+    SHAPE,
+    around,
+    exposure,
+    exposures,
+    rms,
+)
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 5, 20])
@@ -52,6 +65,60 @@ def test_an_edge_that_flickers_keeps_the_surface_that_it_saw_most(near_frames, g
     assert np.abs(truth.frame.depth_m[:, 40] - expected_m).max() < 0.012
     assert np.all(truth.count[:, 40] == max(near_frames, 20 - near_frames))
     assert truth.motion.faults == ()
+
+
+@pytest.mark.parametrize(
+    ("others_m", "wrap_m"),
+    [([3.0] * 5 + [2.0] * 3, None), ([3.0] * 5 + [1.4, 2.1, 2.7], None), ([3.5] * 6, 5.0)],
+    ids=["three surfaces", "flying pixels", "half a wrap apart"],
+)
+def test_an_edge_keeps_one_surface_among_any_number(others_m, wrap_m):
+    edges_m = [1.0] * (20 - len(others_m)) + others_m
+    frames = [
+        DepthFrame(exposure(np.where(COLUMN == 40, edge_m, 1), seed=seed).depth_m, wrap_m=wrap_m)
+        for seed, edge_m in enumerate(edges_m)
+    ]
+    truth = average_depth(frames)
+    assert np.abs(truth.frame.depth_m - 1).max() < 0.012
+    assert np.all(truth.count[:, 40] == 20 - len(others_m))
+
+
+def smoothed(noise):
+    noise = cv2.GaussianBlur(noise, (0, 0), 0.8)
+    return noise / noise.std()
+
+
+STILL_BUT_NOISY = {
+    "amplitude noisier than range": lambda n: (ROOM_M + 0.001 * n(), 1000 + 100 * n()),
+    "exact range": lambda n: (ROOM_M, 1000 + 50 * n()),
+    "bare wall": lambda n: (2 + 0.3 * n(), np.abs(10 + 10 * n())),
+    "faint step": lambda n: (2 + 0.06 * DISC + 0.01 * n(), None),
+    "smoothed by the camera": lambda n: (ROOM_M + 0.01 * smoothed(n()), None),
+    "dark patch": lambda n: (ROOM_M + np.where(DISC & (ROW < 20), 0.15, 0.005) * n(), None),
+    "outliers": lambda n: (ROOM_M + 0.01 * n() + (n() > 1.3), None),
+}
+
+
+@pytest.mark.parametrize("scene", STILL_BUT_NOISY)
+def test_noise_is_not_taken_for_motion(scene):
+    noise = partial(np.random.default_rng(0).standard_normal, SHAPE)
+    truth = average_depth([DepthFrame(*STILL_BUT_NOISY[scene](noise)) for _ in range(20)])
+    assert truth.motion.faults == ()
+    assert truth.motion.drift_px < 0.25
+    assert np.mean(truth.count == 0) < 0.002
+
+
+@pytest.mark.parametrize(
+    "shifts_px",
+    [np.linspace(0, 1, 20), np.linspace(0, 40, 20), np.tile([0, 1, -1, 0.5], 5)],
+    ids=["creeps", "pans", "shakes"],
+)
+def test_motion_that_only_the_range_shows_is_found(shifts_px):
+    frames = [
+        exposure(2 + 0.1 * np.sin((COLUMN - x_px) / 4) * np.sin(ROW / 5), seed=seed, paint=1000)
+        for seed, x_px in enumerate(shifts_px)
+    ]
+    assert average_depth(frames).motion.faults
 
 
 def test_rounding_is_not_taken_for_two_surfaces():

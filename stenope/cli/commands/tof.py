@@ -102,7 +102,7 @@ def truth(
         print_json(record)
         return
     print(
-        f"Averaged {_frames(record['frames'])}, which drift by {record['drift_px']:.2f} px. "
+        f"Averaged {_frames(record['frames'])}, with a drift of {record['drift_px']:.2f} px. "
         f"Typical noise: {1000 * record['deviation_m']:.3g} mm in a frame, "
         f"{1000 * record['uncertainty_m']:.3g} mm in the mean."
     )

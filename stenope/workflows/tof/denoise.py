@@ -139,7 +139,7 @@ def _open_truth(path: Path, series: DepthSeries) -> tuple[Stored, list[str]]:
         )
     if record.get("still", True):
         return stored, []
-    return stored, [f"{path} is the mean of a moving scene, so errors against it are too large."]
+    return stored, [f"{path} is the mean of a moving scene, so errors may be overstated."]
 
 
 def _needs(frame: DepthFrame, frame_count: int, neighbours: int) -> Needs:

@@ -87,7 +87,7 @@ def _figures(truth: DepthTruth, frame_count: int) -> dict[str, Any]:
     return {
         "frames": frame_count,
         "wrap_m": truth.frame.wrap_m,
-        "still": not motion.faults,
+        "still": not motion.faults and motion.moved_share <= _NOTABLE_SHARE,
         "drift_px": motion.drift_px,
         "drift_m": motion.drift_m,
         "moved_share": motion.moved_share,
@@ -102,14 +102,14 @@ def _warnings(truth: DepthTruth, figures: dict[str, Any], wanted_frames: int) ->
     warnings = []
     if truth.motion.faults:
         warnings.append(f"This mean is no ground truth: {' and '.join(truth.motion.faults)}.")
-    elif truth.motion.moved_share > _NOTABLE_SHARE:
+    elif not figures["still"]:
         warnings.append(
-            f"Something moved in {truth.motion.moved_share:.1%} of the picture. Those pixels hold "
-            "the surface that they saw most, or are holes."
+            f"The scene is not still: there is motion in {truth.motion.moved_share:.1%} of the "
+            "picture. Those pixels hold the surface that they saw most, or are holes."
         )
     if figures["frames"] < wanted_frames:
         warnings.append(
-            f"There are only {figures['frames']} of {wanted_frames} frames, so the mean is "
+            f"The mean holds only {figures['frames']} of {wanted_frames} frames, so it is "
             f"uncertain by typically {1000 * figures['uncertainty_m']:.3g} mm. "
             "uncertainty.tiff gives each pixel's."
         )
