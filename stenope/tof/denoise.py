@@ -16,6 +16,8 @@ from stenope.tof.wrap import settled, wrap_distance, wrapped
 
 _LEAST_SIDE_PX = {"nonlocal": 16, "db4": 28, "db8": 60}
 _MOST_CHANGE_SIGMAS = 4.0
+# The least step that is guarded. Wavelets soften a step, so that it looks smaller than it is.
+_STEP_SIGMAS, _WAVELET_STEP_SIGMAS = 7.0, 5.5
 
 
 def denoise_depth(
@@ -40,7 +42,8 @@ def denoise_depth(
         measured = merge_still(single, ((n.depth_m * stretch, n.amplitude) for n in neighbours))
 
     range_m, signal, contexts = _filter(measured, options)
-    range_m = _bounded(range_m, measured)
+    step_sigmas = _STEP_SIGMAS if options.method == "nonlocal" else _WAVELET_STEP_SIGMAS
+    range_m = _bounded(range_m, measured, step_sigmas)
     amplitude = frame.amplitude
     if amplitude is not None:
         usable = measured.valid & np.isfinite(amplitude)
@@ -90,10 +93,10 @@ def _filter(measured: Measurement, options: TofOptions) -> tuple[np.ndarray, ...
     return range_m, signal, contexts
 
 
-def _bounded(range_m: np.ndarray, measured: Measurement) -> np.ndarray:
+def _bounded(range_m: np.ndarray, measured: Measurement, step_sigmas: float) -> np.ndarray:
     """Return positive ranges within the noise of the measured ones, with none new in mid-gap."""
     limit_m = _MOST_CHANGE_SIGMAS * measured.noise_m
     change_m = np.clip(wrapped(range_m - measured.range_m, measured.wrap_m), -limit_m, limit_m)
     range_m = settled(measured.range_m + change_m, measured.noise_m, measured.wrap_m)
-    undone = (range_m <= 0) | pulled_into_gaps(range_m, measured.range_m, measured.noise_m)
-    return np.where(undone, measured.range_m, range_m)
+    pulled = pulled_into_gaps(range_m, measured.range_m, step_sigmas * measured.noise_m)
+    return np.where(pulled | (range_m <= 0), measured.range_m, range_m)

@@ -9,7 +9,6 @@ from stenope.tof.wrap import wrapped
 _GAP_SIGMAS = 4.0
 _GAP_SLOPES = 3.0
 _REACH_PX = 3
-_STEP_SIGMAS = 7.0
 _MID_GAP_SHARE = 0.5
 
 
@@ -25,8 +24,10 @@ def flying_pixels(range_m: np.ndarray, noise_m: np.ndarray, wrap_m: float) -> np
 
 def _flying(range_m: np.ndarray, least_gap_m: np.ndarray, wrap_m: float) -> np.ndarray:
     between, nearest_m = np.zeros(range_m.shape, bool), np.full_like(range_m, np.nan)
-    for axis in (0, 1):
-        after = wrapped(np.roll(range_m, -1, axis) - range_m, wrap_m)
+    steps = [wrapped(np.roll(range_m, -1, axis) - range_m, wrap_m) for axis in (0, 1)]
+    usual_step_m = cv2.medianBlur(np.fmax(np.fmax(*np.abs(steps)), 0), 5)
+    least_gap_m = np.maximum(least_gap_m, usual_step_m)
+    for axis, after in enumerate(steps):
         before = np.roll(after, 1, axis)
         size = np.abs(after)
         gap_m = np.minimum(size, np.abs(before))
@@ -45,14 +46,12 @@ def _flying(range_m: np.ndarray, least_gap_m: np.ndarray, wrap_m: float) -> np.n
     return between | alone
 
 
-def pulled_into_gaps(range_m: np.ndarray, raw_m: np.ndarray, noise_m: np.ndarray) -> np.ndarray:
-    """Return the pixels at a step that a filter has moved, alone, towards mid-gap."""
+def pulled_into_gaps(range_m: np.ndarray, raw_m: np.ndarray, least_m: np.ndarray) -> np.ndarray:
+    """Return the pixels at a step of over ``least_m`` that a filter moved, alone, to mid-gap."""
     near, wide = np.ones((3, 3)), np.ones((7, 7))
     front_m, back_m = cv2.erode(range_m, near), cv2.dilate(range_m, near)
     gap_m, middle_m = back_m - front_m, (back_m + front_m) / 2
-    step = (gap_m > _STEP_SIGMAS * noise_m) & (
-        cv2.morphologyEx(range_m, cv2.MORPH_GRADIENT, wide) < 1.6 * gap_m
-    )
+    step = (gap_m > least_m) & (cv2.morphologyEx(range_m, cv2.MORPH_GRADIENT, wide) < 1.6 * gap_m)
     half_m = _MID_GAP_SHARE / 2 * gap_m
     inside = step & (np.abs(range_m - middle_m) < half_m)
     # Pixels that truly mix two surfaces line up along the edge.

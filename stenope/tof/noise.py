@@ -12,7 +12,7 @@ import numpy as np
 
 from stenope.imaging.compiled import kernel, thread_map
 from stenope.imaging.simd import load16, splat16, store
-from stenope.tof.detail import GEOMETRIC_MEAN, Detail, fine_detail
+from stenope.tof.detail import GEOMETRIC_MEAN, MEDIAN, Detail, fine_detail
 from stenope.tof.planes import LANES, bell, blurred, filled_from_nearest, in_tiles, typical, window
 
 # How far apart, in natural logarithms, two pixels may be and still share a noise level.
@@ -34,9 +34,9 @@ _MOST_PHASE_NOISES = 1.2
 _WILD_SHARE_OF_RANGE = 0.1
 # Detail at two pixels over detail at one, and the factor on the noise: about its square.
 _COARSENESS = ((1.2, 1.5, 1.75), (1.0, 2.25, 3.0))
+_LEAST_COARSE_SAMPLES = 200
 # For the magnitude of unit Gaussian noise, as ``Detail.fine`` gives it.
 _MEAN_ROOT = 0.83
-_MEDIAN = 0.6745
 
 _Likeness = tuple[np.ndarray, np.ndarray]
 
@@ -104,12 +104,12 @@ def _coarseness(
     range_m: np.ndarray, noise_m: np.ndarray, smooth: np.ndarray, wrap_m: float
 ) -> float:
     """Return by how much the fine detail understates noise that the camera has smoothed itself."""
-    if min(range_m.shape) < _LOCAL_RADIUS_PX:
-        return 1.0
     apart = np.s_[::2, ::2]
     inner = cv2.erode(smooth.view(np.uint8), np.ones((3, 3)))[apart].view(bool)
+    if np.count_nonzero(inner) < _LEAST_COARSE_SAMPLES:
+        return 1.0
     detail = np.abs(fine_detail(range_m[apart], wrap_m)) / noise_m[apart]
-    ratio = typical(detail[inner]) / _MEDIAN
+    ratio = typical(detail[inner]) / MEDIAN
     return float(np.interp(ratio, *_COARSENESS))
 
 

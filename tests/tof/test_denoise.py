@@ -53,6 +53,12 @@ def test_noise_is_learnt_whatever_law_it_follows(noise_m):
     assert np.median(np.abs(np.log(ratio))) < 0.2
 
 
+def test_scattered_holes_do_not_inflate_the_noise():
+    holes = np.random.default_rng(1).random(SHAPE) < 0.25
+    result = denoise_depth(DepthFrame(np.where(holes, 0, exposure().depth_m)))
+    assert np.nanmedian(result.noise_m) == pytest.approx(0.01, rel=0.25)
+
+
 def test_thin_things_are_not_taken_for_noise():
     bars = (COLUMN + 0.37 * ROW) % 30 < 2.5
     true_m = np.where(bars, 1.2, 2.0)
@@ -87,6 +93,15 @@ def test_steps_gain_no_points_in_mid_gap(method, sigmas, side):
             for depth_m in (frame.depth_m, result_m)
         )
         assert after <= before
+
+
+def test_wavelets_put_no_stray_point_in_the_gap_of_the_smallest_step():
+    for seed in range(25):
+        frame = exposure(2.5 + 0.02 * DISC, 0.002, seed, paint=np.full(SHAPE, 1000.0))
+        depths_m = np.stack([frame.depth_m, filtered(frame, "activity")])
+        for half_m in (0.002, 0.0033):
+            before, after = np.sum(np.abs(depths_m - 2.51) < half_m, axis=(1, 2))
+            assert after <= before
 
 
 @every_method
@@ -147,6 +162,11 @@ def test_flying_pixels_and_outliers_are_flagged_but_steep_slopes_are_not(method)
     result = denoise_depth(exposure(true_m), TofOptions(method))
     assert np.array_equal(result.mask == Pixel.FLYING, flying)
     assert np.abs(result.frame.depth_m - true_m)[8:13, 8:13].max() < 0.035
+
+
+def test_a_curved_surface_without_noise_does_not_fly():
+    result = denoise_depth(DepthFrame(2 + 0.1 * np.sin(COLUMN / 3) * np.sin(ROW / 4)))
+    assert np.mean(result.mask == Pixel.FLYING) < 0.01
 
 
 def test_neighbouring_frames_help_where_nothing_moved_and_leave_no_ghost():
