@@ -23,6 +23,7 @@ from stenope.simulation.render import camera_rays
 
 KINDS = ("radial", "z")
 _METRES_PER_COUNT = 0.001
+_LARGEST_16_BIT = 65535
 
 
 @dataclass(frozen=True)
@@ -121,10 +122,14 @@ class _Recorded(Stored):
 def _metres(stored: np.ndarray, given: DepthInput) -> np.ndarray:
     whole = stored.dtype.kind != "f"
     hole = stored == (np.iinfo(stored.dtype) if whole else np.finfo(stored.dtype)).max
+    values = stored.astype(np.float64)
+    # A 16-bit frame keeps its sentinel when it is saved in a wider type.
+    if not (values[~hole & np.isfinite(values)] > _LARGEST_16_BIT).any():
+        hole |= values == _LARGEST_16_BIT
     if given.invalid is not None:
         hole |= stored == given.invalid
     unit_m = given.unit_m or (_METRES_PER_COUNT if whole else 1.0)
-    return np.where(hole, np.nan, stored.astype(np.float64)) * unit_m
+    return np.where(hole, np.nan, values) * unit_m
 
 
 @dataclass(frozen=True)

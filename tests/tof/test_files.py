@@ -44,10 +44,11 @@ def test_floats_are_metres_and_integers_millimetres_unless_told(tmp_path, name, 
     np.testing.assert_allclose(frame.depth_m, ROOM_M, atol=1e-6)
 
 
-def test_sentinels_are_holes(tmp_path):
-    image = MILLIMETRES.copy()
+@pytest.mark.parametrize(("name", "dtype"), [("a.png", "u2"), ("a.npy", "i8"), ("a.tif", "f4")])
+def test_sentinels_are_holes(tmp_path, name, dtype):
+    image = MILLIMETRES.astype(dtype)
     image[0, :3] = 0, 65535, 9999
-    depth_m = read_all(write(tmp_path / "a.png", image), invalid=9999)["a"].depth_m
+    depth_m = read_all(write(tmp_path / name, image), invalid=9999)["a"].depth_m
     assert np.argwhere(np.isnan(depth_m)).tolist() == [[0, 0], [0, 1], [0, 2]]
 
 
