@@ -27,12 +27,14 @@ class TakeFindings:
 
     Attributes:
         damaged_frames: each counts once, whatever its parts. So does each fault of the log.
+        camera_faults: what went wrong at the rig. Frames lost to a kill or to damage did not.
     """
 
     take: Take
     tally: Tally
     damage: list[Damage]
     damaged_frames: int
+    camera_faults: list[str]
 
     @property
     def ending(self) -> str:
@@ -106,6 +108,7 @@ def _inspect_take(take: Take, progress: Progress) -> TakeFindings:
         damaged_frames += bool(found)
         status = Status.MISSING if found else frame.status
         tally.count(frame.device, frame.trigger, status, frame.timestamp_ns)
+    camera_faults = [] if damage else tally.faults()
     logged = max((frame.trigger + 1 for frame in log.frames), default=0)
     tally.close(triggers=take.record.triggers if take.finished else logged)
-    return TakeFindings(take, tally, damage, damaged_frames)
+    return TakeFindings(take, tally, damage, damaged_frames, camera_faults)

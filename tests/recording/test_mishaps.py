@@ -200,6 +200,7 @@ def test_half_a_last_line_is_no_damage_in_a_take_that_was_cut_short(stenope, tmp
     log.write_bytes(log.read_bytes()[:-30])
     found = stenope("inspect", tmp_path / "s", "--json").json
     assert (found["complete_sets"], found["incomplete_sets"]) == (2, 1)
+    assert "cable" not in stenope("inspect", tmp_path / "s").out
     assert stenope("replay", tmp_path / "s", "-o", tmp_path / "t").status == 0
     assert len(frame_files(tmp_path / "t")) == 5
 

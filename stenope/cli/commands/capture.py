@@ -144,9 +144,7 @@ def _print_inspection(inspection: "Inspection") -> None:
     print_table(headers, rows)
     for findings in inspection.takes:
         failure = findings.ending.partition(": ")[2]
-        # Damaged frames count as missing, and no cable is to blame for those.
-        faults = [] if findings.damage else findings.tally.faults()
-        for remark in filter(None, [failure, *faults]):
+        for remark in filter(None, [failure, *findings.camera_faults]):
             print(f"{findings.take.name}: {remark}")
     for kind, path in inspection.calibrations.items():
         print(f"Calibration of {kind}: {path}")
