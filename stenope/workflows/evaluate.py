@@ -51,8 +51,8 @@ def evaluate_files(
     Args:
         result, reference: images, folders or our output folders. Views match by name; a reference
             with one frame of a view serves all of its instants.
-        depth: score depth, in which NaN, infinity and an integer 0 are holes. A result called
-            ``depth``, or in such a folder, is always depth.
+        depth: score depth, in which NaN, infinity, and an integer type's 0 and largest value are
+            holes. A result called ``depth``, or in such a folder, is always depth.
         peak: the full scale for PSNR and SSIM. By default, that of the reference's bit depth.
         clip: cut results to the range from 0 to the peak first.
         reference_scale: what to multiply the reference by. By default 1, except that integer depth
@@ -160,4 +160,5 @@ def _depth_scores(
 def _with_holes(depth: np.ndarray, scale: float | None) -> np.ndarray:
     if depth.dtype.kind == "f":
         return depth.astype(np.float64) * (scale or 1)
-    return np.where(depth > 0, depth * (scale or _METRES_PER_COUNT), np.nan)
+    valid = (depth > 0) & (depth < np.iinfo(depth.dtype).max)
+    return np.where(valid, depth * (scale or _METRES_PER_COUNT), np.nan)

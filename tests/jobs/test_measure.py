@@ -58,7 +58,7 @@ def test_ssim_is_the_published_formula():
 
 def test_depth_is_scored_where_both_have_it(stenope, tmp_path):
     truth_mm = np.full((10, 10), 1500, np.uint16)
-    truth_mm[:2] = 0
+    truth_mm[0], truth_mm[1] = 0, 65535
     result_m = np.full((10, 10), 1.503, np.float32)
     result_m[-2:] = np.nan
     write_png(tmp_path / "truth.png", truth_mm)
