@@ -125,6 +125,15 @@ def test_twelve_bits_in_sixteen_keep_their_own_counts():
     assert found.levels.white == 65520
 
 
+def test_clipping_that_only_the_flicker_reaches_is_noticed():
+    lamp = 1 + 0.03 * np.sin(np.arange(40) - 1.5)
+    frames = [SENSOR.expose(ramp(7900) * one, frame=frame) for frame, one in enumerate(lamp)]
+    assert np.sum(frames[0] == 4095) < 4
+    found = calibrate_sensor([series(frames)], black_level=128)
+    assert found.levels.white == 4095
+    assert_planted(found.fits[0].noise, SENSOR, kappa_within=0.01)
+
+
 def test_wells_that_fill_before_the_converter_are_left_out():
     wells = np.random.default_rng(0).normal(3000, 30, (*SHAPE, 1)).round()
     assert_planted(fit([np.minimum(one, wells) for one in record(SENSOR, ramp(8000), 30)]), SENSOR)
@@ -148,6 +157,15 @@ def test_gamma_is_refused(gamma, bits, with_darks):
     sensor = Sensor(bits, "mono", 2**bits / 3000, black_level=2 ** (bits - 5), gamma=gamma)
     with pytest.raises(InputError, match="gamma"):
         calibrate_sensor([series(record(sensor, ramp(2700), 20))] + with_darks * [darks(sensor)])
+
+
+def test_a_gamma_too_weak_to_tell_from_read_noise_gets_a_line_that_holds():
+    sensor = Sensor(12, "mono", 1.3, read_noise_e=5, black_level=0, gamma=1.6)
+    noise = fit(record(sensor, ramp(2700, 100), 20), sensor)
+    for electrons in (150, 800, 2500):
+        first, second = np.float64(record(sensor, ramp(electrons, electrons), 2))
+        predicted = noise.tau2 + noise.kappa * first.mean()
+        assert predicted == pytest.approx(np.var(first - second) / 2, rel=0.12)
 
 
 @pytest.mark.parametrize("light", [ramp(3000, 3000), ramp(3000, 2700), ramp(0), ramp(9e4, 9e4)])

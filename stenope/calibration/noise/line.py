@@ -9,8 +9,6 @@ from stenope.calibration.noise.series import Levels
 from stenope.model.errors import InputError
 from stenope.model.profile import ChannelNoise
 
-GROSS_BEND = 0.35
-
 _CONFIDENCE_95 = 1.96
 _MODEL_ERROR = 0.005
 _OUTLIER_SHARE = 0.05
@@ -18,6 +16,7 @@ _LEAST_FREEDOM = 200
 _LEAST_RISE = 1.15
 _MOST_KAPPA_DOUBT = 0.2
 _GROSS_BOW = 0.15
+_GROSS_BEND = 0.35
 _GAMMA_FOOT = 0.2
 # Shares of the unsaturated range to try, and the bow that still counts as straight. EMVA 1288
 # fits up to 70% of saturation, so it takes a clearer bow to stop short of that.
@@ -37,10 +36,6 @@ class LineFit:
     curve: Curve
     fitted: np.ndarray
     error: np.ndarray
-
-    def line(self, values: np.ndarray) -> np.ndarray:
-        """The fitted variance at some values."""
-        return self.noise.tau2 + self.noise.kappa * (values - (self.noise.black_level or 0))
 
 
 def fit_line(
@@ -76,11 +71,11 @@ def fit_line(
         np.average(curve.variance[top] / line(curve.mean[top]), weights=curve.freedom[top])
     )
     errors = _errors(curve, line(curve.mean), anchor, levels.step)
-    off = (np.abs(curve.variance - line(curve.mean)) - 3 * errors) / line(curve.mean)
+    straight &= abs(bend - 1) <= _GROSS_BEND
     # A weak gamma passes for a very great read noise, so such a line must be a flawless one.
     if line.at(black_level or 0.0)[0] > _GAMMA_FOOT * line.at(high)[0]:
+        off = (np.abs(curve.variance - line(curve.mean)) - 3 * errors) / line(curve.mean)
         straight &= off[unsaturated].max() <= _GROSS_BOW
-    straight &= abs(bend - 1) <= GROSS_BEND
     _check_line(curve[unsaturated], line, straight)
 
     tau2, tau2_doubt = line.at(black_level or 0.0)

@@ -94,7 +94,7 @@ def calibrate_sensor(
     shape = all_series[0].read(all_series[0].frames[0]).shape
     if min(shape[:2]) < _LEAST_SIDE_PX:
         raise InputError(f"the frames are under {_LEAST_SIDE_PX} pixels across. Use larger ones.")
-    levels = find_levels((one.read(one.frames[0]) for one in all_series), white_level)
+    levels = find_levels((frame for one in all_series for frame in one.sample()), white_level)
     gathered = _gather_all(all_series, shape, bayer, levels, progress)
     assert gathered.shown is not None
     _check_still(gathered.shown)

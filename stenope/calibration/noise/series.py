@@ -15,6 +15,7 @@ _TILE_PX = (24, 48)
 _MOST_LEVERAGE = 0.1
 _BLANK_SHARE = 0.9
 _LEAST_PILE = 4
+_SAMPLE_FRAMES = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,10 @@ class Series:
     frames: Sequence[str]
     read: Callable[[str], np.ndarray]
     exposure_us: float | None = None
+
+    def sample(self) -> Iterator[np.ndarray]:
+        """A few frames from all through the series."""
+        return map(self.read, self.frames[:: -(-len(self.frames) // _SAMPLE_FRAMES)])
 
 
 @dataclass(frozen=True)
@@ -79,7 +84,7 @@ def planes_of(channel_count: int, bayer: str | None) -> list[Plane]:
 
 
 def find_levels(frames: Iterable[np.ndarray], white_level: float | None = None) -> Levels:
-    """Infer the limits from where samples pile up, given a frame of every series."""
+    """Infer the limits from where samples pile up. Under flicker, only some frames may show it."""
     tops, zeros, step, unsigned = [], 0, 0, False
     for frame in frames:
         unsigned = frame.dtype.kind == "u"
