@@ -7,7 +7,7 @@ from pathlib import Path
 
 from stenope.model.errors import InputError
 
-_SERIES = re.compile(rb"^[ \t]*b[ \t]+[0-9.].*\s+i[ \t]", re.MULTILINE)
+_SERIES = re.compile(r"^[ \t]*b[ \t]+[0-9.].*\n(?:[ \t]*(?:#.*)?\n)*[ \t]*i[ \t]", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ def find_descriptor(path: Path) -> Path | None:
     found = [
         text
         for text in sorted(path.iterdir())
-        if text.suffix.lower() == ".txt" and text.is_file() and _SERIES.search(text.read_bytes())
+        if text.suffix.lower() == ".txt" and text.is_file() and _SERIES.search(_text(text))
     ]
     if len(found) > 1:
         names = " and ".join(text.name for text in found)
@@ -37,9 +37,7 @@ def find_descriptor(path: Path) -> Path | None:
 def read_descriptor(path: Path) -> list[EmvaSeries]:
     """Return the series in their order. Photon counts are not needed, and not read."""
     series: list[EmvaSeries] = []
-    # The comments of older sets are in a Windows code page, and need not be understood.
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    for number, line in enumerate(text.splitlines(), 1):
+    for number, line in enumerate(_text(path).splitlines(), 1):
         key, value, *_ = [*line.strip().split(maxsplit=1), "", ""]
         where = f"{path}, line {number}"
         if key in ("b", "d"):
@@ -57,6 +55,11 @@ def read_descriptor(path: Path) -> list[EmvaSeries]:
     if not any(one.images for one in series):
         raise InputError(f"{path} lists no images. Give an EMVA 1288 descriptor or a folder.")
     return [one for one in series if one.images]
+
+
+def _text(path: Path) -> str:
+    # The comments of older sets are in a Windows code page, and need not be understood.
+    return path.read_text(encoding="utf-8-sig", errors="replace")
 
 
 def _exposure_us(value: str, where: str) -> float:

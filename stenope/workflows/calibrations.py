@@ -17,6 +17,7 @@ from stenope.model.errors import CalibrationMismatchError
 from stenope.model.noise import NoiseModel
 from stenope.model.poses import RigPoses
 from stenope.model.profile import Readout
+from stenope.model.wording import itemised, listed
 from stenope.workflows.noise_choice import Correction, ViewReadout, choose_noise, readout_of
 
 logger = logging.getLogger(__name__)
@@ -98,19 +99,19 @@ def _choose_cameras(
         except CalibrationMismatchError as error:
             faults.append(str(error))
     if faults:
-        listed = list(dict.fromkeys(faults))
-        more = [f"and {len(listed) - 30} more."] if len(listed) > 30 else []
-        raise CalibrationMismatchError(
-            "\n  ".join([f"The cameras in {path} do not fit these views:", *listed[:30], *more])
-            + "\nCalibrate poses again, give another file with --cameras, or leave them out."
+        heading = f"The cameras in {path} do not fit these views:"
+        remedy = (
+            "Calibrate poses again, give another file with --cameras, or choose the other views "
+            "with --views."
         )
+        raise CalibrationMismatchError(itemised(heading, faults, remedy))
     return cameras
 
 
 def _named_camera(poses: RigPoses, name: str) -> Camera:
     if name in poses.cameras:
         return poses.cameras[name]
-    known = ", ".join(list(poses.cameras)[:3]) + (", …" if len(poses.cameras) > 3 else "")
+    known = listed(poses.cameras)
     raise CalibrationMismatchError(f"{name} is missing from the file, which has {known}.")
 
 

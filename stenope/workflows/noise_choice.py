@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from stenope.formats.session.records import DeviceRecord
 from stenope.model.errors import CalibrationMismatchError
 from stenope.model.noise import NoiseModel
 from stenope.model.profile import Readout
+from stenope.model.wording import itemised, listed
 
 GAIN_TOLERANCE_DB = 0.1
 
@@ -116,17 +117,14 @@ def choose_noise(
         except CalibrationMismatchError as error:
             faults.append(str(error))
     if faults:
-        raise CalibrationMismatchError(
-            "\n  ".join(
-                [f"The noise profiles in {path} do not fit these views:", *dict.fromkeys(faults)]
-            )
-            + "\nCalibrate noise with these cameras and settings, give the right file with "
-            "--noise, or state the noise with --tau2 and --kappa."
+        heading = f"The noise profiles in {path} do not fit these views:"
+        remedy = (
+            "Calibrate noise with these cameras and settings, give the right file with --noise, "
+            "or state the noise with --tau2 and --kappa."
         )
+        raise CalibrationMismatchError(itemised(heading, faults, remedy))
     for warning, cameras in chooser.warnings.items():
-        names = list(dict.fromkeys(cameras))
-        more = f" and {len(names) - 3} more" if len(names) > 3 else ""
-        logger.warning("%s%s: %s", ", ".join(names[:3]), more, warning)
+        logger.warning("%s: %s", listed(cameras), warning)
     return choices
 
 
@@ -186,10 +184,11 @@ class _Chooser:
         if made_for.gain_db is not None and view.readout.gain_db is None:
             settings = made_for.describe_settings()
             self._warn(view, f"the profile holds for {settings}. The pictures state no settings.")
-        needs_look = self._read_view and (noise.white_level or stored.maps)
+        needs_look = stored.maps or (noise.floor_level, noise.white_level) != (None, None)
         image = self._read_view(view.name) if self._read_view and needs_look else None
         if image is not None:
             _check_counts(image, noise, view.name)
+            noise = _without_passed_limits(noise, image)
         if not stored.maps or not self._maps_fit(stored.maps, view, image, identified):
             return NoiseChoice(made_for, noise, None)
         paths = {one.kind: one.path for one in stored.maps}
@@ -247,3 +246,14 @@ def _check_counts(image: np.ndarray, noise: NoiseModel, name: str) -> None:
             f"{name} holds {image.dtype} counts up to {image.max()}, but the profile is for a "
             f"pixel format whose white level is {noise.white_level:g}."
         )
+
+
+def _without_passed_limits(noise: NoiseModel, image: np.ndarray) -> NoiseModel:
+    """Floating-point pictures may run past the limits, and were then not cut off at them."""
+    if image.dtype.kind != "f":
+        return noise
+    if noise.floor_level is not None and np.any(image < noise.floor_level):
+        noise = replace(noise, floor_level=None)
+    if noise.white_level is not None and np.any(image > noise.white_level):
+        noise = replace(noise, white_level=None)
+    return noise

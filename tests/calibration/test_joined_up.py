@@ -1,14 +1,24 @@
 """Takes become a session's calibrations, and the denoiser is handed the right ones."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from stenope.capture.rig_file import read_rig_file
 from stenope.capture.simulated.rig import planted_views
+from stenope.formats.cameras import write_cameras
+from stenope.formats.images import read_image, write_tiff
 from stenope.formats.session import Session
 from stenope.formats.yaml_files import write_yaml
 from stenope.model.errors import CalibrationMismatchError
+from stenope.simulation.cameras import pinhole
+from stenope.simulation.render import render
+from stenope.simulation.scene import placement
+from stenope.simulation.sensor import Sensor
+from stenope.simulation.still_life import still_life
 from stenope.workflows.calibrations import choose_calibrations
+from tests.calibration.stills import ramp, record, saved
 
 FLAWS = {"offset_pattern_e": 3, "response_pattern": 0.02, "hot_pixel_share": 0.005}
 
@@ -138,3 +148,26 @@ def test_a_rail_calibrated_lit_places_other_stops_later(run, tmp_path):
     run("capture", swapped, "-o", tmp_path / "other")
     with pytest.raises(CalibrationMismatchError, match="cam is serial 777"):
         chosen_for(tmp_path / "other")
+
+
+def test_a_plain_folder_is_denoised_by_both_files_and_a_bumped_camera_is_named(run, tmp_path):
+    sensor = Sensor(layout="mono", counts_per_electron=0.5, read_noise_e=6)
+    still = saved(tmp_path / "still", record(sensor, ramp(3000), 10))
+    run("calibrate", "noise", still, "-o", tmp_path / "noise.yaml")
+    cameras = {name: pinhole((240, 180), (0.06 * i - 0.06, 0, 0)) for i, name in enumerate("abc")}
+    write_cameras(tmp_path / "cameras.yaml", cameras)
+    bumped = placement(turn_deg=(2, 1, 0)) @ cameras["b"].cam_from_world
+    cameras["b"] = replace(cameras["b"], cam_from_world=bumped)
+    lights = {name: 300 * render(still_life(), one).image for name, one in cameras.items()}
+    for frame, (name, light) in enumerate(lights.items()):
+        write_tiff(tmp_path / "in" / f"{name}.tiff", sensor.expose(light, frame=frame))
+
+    files = "--noise", tmp_path / "noise.yaml", "--cameras", tmp_path / "cameras.yaml"
+    outcome = run("denoise", tmp_path / "in", "-o", tmp_path / "out", "--fast", *files)
+    assert "contradict the pose of b, which" in outcome.err
+    for name, light in lights.items():
+        before, after = (
+            np.std(read_image(tmp_path / folder / f"{name}.tiff") - sensor.expected(light))
+            for folder in ("in", "out/views")
+        )
+        assert after < 0.7 * before

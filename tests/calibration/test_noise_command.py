@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from stenope.formats.emva import find_descriptor
 from stenope.formats.images import write_png
 from stenope.formats.noise_profiles import read_noise_file
 from stenope.model.errors import CalibrationMismatchError, InputError
@@ -79,6 +80,13 @@ def test_a_bad_descriptor_names_its_line(calibrate, tmp_path, text, cause):
     assert outcome.status == 2 and cause in outcome.err
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r", "\n\n# µs\n"])
+def test_a_folders_descriptor_is_told_from_its_notes(tmp_path, line_end):
+    (tmp_path / "notes.txt").write_text("b 2 is the better lamp\n")
+    (tmp_path / "data.txt").write_bytes(line_end.join(["b 1 1", "i 0.png"]).encode("utf-8-sig"))
+    assert find_descriptor(tmp_path) == tmp_path / "data.txt"
+
+
 def test_a_folder_per_camera_gives_each_its_profile(calibrate, tmp_path):
     for name, gain_db in (("left", 0), ("r&ght", 6)):
         saved(tmp_path / "in" / name, record(SENSOR, ramp(3500), 15, gain_db=gain_db))
@@ -136,6 +144,21 @@ def test_pictures_of_another_bit_depth_are_refused(with_maps):
     image = 16 * SENSOR.expose(ramp(900))
     with pytest.raises(CalibrationMismatchError, match="white level is 4095"):
         choose_calibrations(SHAPES, noise_path=with_maps, read_view=lambda name: image)
+
+
+@pytest.mark.parametrize(
+    ("shift", "limits"), [(0, (0, 4095)), (-200, (None, 4095)), (200, (0, None))]
+)
+def test_a_limit_that_float_pictures_run_past_is_not_theirs(with_maps, shift, limits):
+    image = SENSOR.expose(ramp(9000), frame=500).astype(np.float32) + shift
+    chosen = choose_calibrations(SHAPES, noise_path=with_maps, read_view=lambda name: image)
+    assert (chosen.noise["view"].floor_level, chosen.noise["view"].white_level) == limits
+
+
+def test_a_long_list_of_faults_is_cut_short(tmp_path):
+    path = typed(tmp_path, "profiles: [{camera: v0, tau2: 1, kappa: 1}]")
+    with pytest.raises(CalibrationMismatchError, match=r"v30 has no profile\.\n  and 69 more"):
+        choose_calibrations({f"v{index}": (*SHAPE, 1) for index in range(100)}, noise_path=path)
 
 
 def test_a_changed_map_is_refused(with_maps):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from stenope.calibration.poses.placing import Placement, Sightings, first_lens, listed, place
+from stenope.calibration.poses.placing import Placement, Sightings, first_lens, place
 from stenope.calibration.poses.solution import Solution, Station, ViewFit, fit_rail, rides_rail
 from stenope.imaging.bundle import (
     Bundle,
@@ -24,6 +24,7 @@ from stenope.model.camera import Camera
 from stenope.model.errors import InputError
 from stenope.model.poses import Rail
 from stenope.model.progress import Progress, silent
+from stenope.model.wording import listed
 
 _FOLDS = 3
 _LEAST_TILT_DEG = 5.0

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from stenope.calibration.poses import colmap
-from stenope.calibration.poses.placing import listed, pinhole
+from stenope.calibration.poses.placing import pinhole
 from stenope.calibration.poses.solution import Solution, Station, ViewFit, fit_rail, rides_rail
 from stenope.calibration.poses.tracks import sharpened
 from stenope.imaging.bundle import (
@@ -22,6 +22,7 @@ from stenope.imaging.bundle import (
 from stenope.model.errors import InputError
 from stenope.model.poses import Rail
 from stenope.model.progress import Progress, silent, span
+from stenope.model.wording import listed
 
 _LEAST_POINTS = 12
 _WORRYING_FOCAL_DOUBT = 0.02

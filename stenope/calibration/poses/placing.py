@@ -10,6 +10,7 @@ from stenope.calibration.poses.detection import Corners
 from stenope.model.board import Board
 from stenope.model.camera import Camera
 from stenope.model.errors import InputError
+from stenope.model.wording import listed
 
 LEAST_BOARDS = 3
 
@@ -93,7 +94,7 @@ def place(sightings: Sightings, lenses: Mapping[str, Camera], board: Board) -> P
         if placement.cam_from_world and not shared[view]:
             raise InputError(
                 f"{listed(waiting)} never saw the board at the same instant as "
-                f"{listed(list(placement.cam_from_world))}. Record the board where cameras of "
+                f"{listed(placement.cam_from_world)}. Record the board where cameras of "
                 "both groups see it whole."
             )
         pose = _agreed_pose(view, options[view], placement, board) if shared[view] else np.eye(4)
@@ -107,11 +108,6 @@ def place(sightings: Sightings, lenses: Mapping[str, Camera], board: Board) -> P
             )
         waiting.remove(view)
     return placement
-
-
-def listed(names: Sequence[str]) -> str:
-    """Return a few names for a message, and how many more there are."""
-    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
 
 
 def _possible_poses(corners: Corners, camera: Camera, board: Board) -> list[np.ndarray]:

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from stenope.calibration.poses import pictures
-from stenope.calibration.poses.placing import listed
 from stenope.calibration.poses.solution import Station
 from stenope.formats.footage import FLAT_INSTANT, Footage, Frame, open_footage
 from stenope.formats.images import list_images, read_header
@@ -20,6 +19,7 @@ from stenope.imaging.bundle import lens_of
 from stenope.model.camera import Camera
 from stenope.model.errors import InputError
 from stenope.model.poses import Device
+from stenope.model.wording import listed
 
 LEAST_SIDE_PX = 48
 
@@ -109,7 +109,7 @@ def with_lenses(stations: Sequence[Station], path: Path) -> list[Station]:
     lenses = {one.name: known.get(one.name) or known.get(one.device) or only for one in stations}
     if missing := [name for name, lens in lenses.items() if lens is None]:
         raise InputError(
-            f"{path} has no lens for {listed(missing)}; it names {listed(list(known))}. "
+            f"{path} has no lens for {listed(missing)}; it names {listed(known)}. "
             "Name each camera as its view or folder is named, or give a file with one lens."
         )
     given = [replace(one, lens=_checked(lenses[one.name], one, path)) for one in stations]

@@ -11,7 +11,6 @@ from stenope.calibration.poses import pictures
 from stenope.calibration.poses.from_board import as_moving_camera, solve_board
 from stenope.calibration.poses.from_rail import solve_rail
 from stenope.calibration.poses.from_scene import solve_scene
-from stenope.calibration.poses.placing import listed
 from stenope.calibration.poses.solution import Solution, rides_rail
 from stenope.formats.cameras import export_colmap_text, export_opencv_yaml
 from stenope.formats.outputs import check_output_file
@@ -20,6 +19,7 @@ from stenope.model.board import Board
 from stenope.model.errors import InputError
 from stenope.model.poses import RigPoses
 from stenope.model.progress import Progress, silent, span
+from stenope.model.wording import listed
 from stenope.report import pose_calibration as report
 from stenope.workflows.calibrating.pose_inputs import PoseInputs, gather_views, with_lenses
 from stenope.workflows.calibrating.results import adopt, report_beside

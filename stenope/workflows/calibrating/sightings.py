@@ -18,6 +18,7 @@ from stenope.imaging.compiled import thread_map
 from stenope.model.board import Board
 from stenope.model.errors import InputError
 from stenope.model.progress import Progress
+from stenope.model.wording import listed
 from stenope.workflows.calibrating.pose_inputs import PoseInputs
 
 _SAMPLE_COUNT = 5
@@ -73,7 +74,7 @@ def find_board(inputs: PoseInputs, board: Board, source: Path, progress: Progres
             if board.charuco
             else "inner corners, one fewer than its squares"
         )
-        names = ", ".join(list(dict.fromkeys(one.device for one in inputs.stations))[:6])
+        names = listed(one.device for one in inputs.stations)
         raise InputError(
             f"{source}: no picture of {names} shows the board {board}. Its size counts {counted}. "
             "Check that, and that the board is in view, lit and sharp."
