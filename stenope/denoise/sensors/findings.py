@@ -9,7 +9,7 @@ from stenope.denoise.geometry import GeometrySurvey
 from stenope.denoise.sensors.bad_views import FOREIGN
 from stenope.denoise.sensors.noise import NoiseSurvey
 from stenope.denoise.sensors.sensor import Sensor
-from stenope.model.noise import PerChannel
+from stenope.model.noise import NoiseModel, PerChannel
 
 _MOST_NAMES = 6
 _NOTABLE_GAIN = 1.02
@@ -145,13 +145,18 @@ def _on_files(names: Sequence[str], sensors: Sequence[Sensor], noise: NoiseSurve
         lines.append(
             f"White is at {_figure(tuple(whites[-3:]))}{depth}; clipping there was allowed for."
         )
-    if floors and any(np.max(sensor.noise.tau2) > 0 for sensor in sensors):
+    if floors and any(_reaches_floor(sensor.noise) for sensor in sensors):
         lines.append(
             f"Noise is cut off at {_figure(tuple(floors[:3]))}; shadows were corrected for it."
         )
     if which := _which(names, sensors, lambda sensor: bool(sensor.bayer) and sensor.colours_known):
         lines.append(f"The mosaics of {which} were denoised and demosaiced together.")
     return lines
+
+
+def _reaches_floor(noise: NoiseModel) -> bool:
+    darkest = np.min(noise.black_level - 3 * np.sqrt(noise.tau2))
+    return noise.floor_level is not None and bool(darkest < noise.floor_level)
 
 
 def _on_cameras(names: Sequence[str], sensors: Sequence[Sensor]) -> list[str]:
