@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import io
 import pkgutil
 import sys
 from typing import Annotated
@@ -57,6 +58,9 @@ def run_program() -> None:
     Numba's many small objects live to the end. Left to its defaults, the collector would spend
     most of a second walking them, while they load and again on exit.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Redirected on Windows, it has a code page that lacks κ and many letters of file names.
+        sys.stdout.reconfigure(errors="backslashreplace")
     gc.set_threshold(20_000)
     try:
         main()
