@@ -3,7 +3,6 @@
 import re
 import shlex
 import shutil
-import sys
 import webbrowser
 from pathlib import Path
 
@@ -35,9 +34,6 @@ def each(pages):
 def readers_folder(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "configs", tmp_path / "configs")
     monkeypatch.chdir(tmp_path)
-    # On a lab's PC, an installed SDK would search the network and take hold of cameras.
-    monkeypatch.delenv("GENICAM_GENTL64_PATH", raising=False)
-    monkeypatch.setitem(sys.modules, "PySpin", None)
     monkeypatch.setattr(webbrowser, "open", lambda url: True)
     monkeypatch.setattr(ConsoleServer, "run", _serve_for_a_moment)
     yield tmp_path

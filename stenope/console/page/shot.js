@@ -59,7 +59,6 @@ async function show(shot) {
   $("#shot-facts dl").replaceChildren(
     ...facts.flatMap(([label, value]) => [element("dt", {}, label), element("dd", {}, value)]));
   setText($("#shot-note"), `${shot.title} · both on one scale`);
-  $("#shot-hint").hidden = true;
   $("#compare").hidden = $("#shot-facts").hidden = false;
 }
 
