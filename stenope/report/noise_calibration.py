@@ -13,7 +13,12 @@ from stenope.report.page import number, write_page
 from stenope.report.pictures import ColourMap, Display, colour_map, picture_uri, thinned
 from stenope.report.plots import CHANNEL_COLOURS, PALETTE, Series, plot
 
-_LEFT_OUT_COLOURS = {"clipped": (255, 196, 0), "moving": (230, 40, 140), "erratic": (0, 200, 255)}
+_LEFT_OUT_COLOURS = {
+    "clipped": (255, 196, 0),
+    "hot": (255, 60, 0),
+    "moving": (230, 40, 140),
+    "erratic": (0, 200, 255),
+}
 _GREY = PALETTE[-1]
 
 

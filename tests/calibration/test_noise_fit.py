@@ -72,6 +72,26 @@ def test_a_fixed_pattern_is_not_taken_for_signal():
     assert_planted(fit(record(sensor, ramp(60), 40)), sensor, tau_within=0.03)
 
 
+@pytest.mark.parametrize(("top_e", "with_darks"), [(1000, False), (4000, True)])
+def test_hot_pixels_above_a_rough_scene_are_kept_out(top_e, with_darks):
+    rng, sensor = np.random.default_rng(0), replace(SENSOR, flicker=0.02)
+    light = rng.permutation(ramp(top_e).ravel()).reshape(*SHAPE, 1)
+    hot = (rng.random(light.shape) < 0.005) * rng.integers(1200, 1900, light.shape, np.uint16)
+    lit = series([one + hot for one in record(sensor, light, 40)])
+    dark = series([one + hot for one in record(sensor, 0 * light, 10, first=100)], "dark")
+    found = calibrate_sensor([lit] + with_darks * [dark], black_level=128)
+    assert found.left_out["hot"][hot[..., 0] > 0].mean() > (0.95 if with_darks else 0.5)
+    assert_planted(found.fits[0].noise, SENSOR, kappa_within=0.015, tau_within=0.02)
+    assert not found.warnings
+
+
+def test_blinking_pixels_are_not_taken_for_a_moving_camera():
+    blinking = np.random.default_rng(0).random((*SHAPE, 1)) < 0.002
+    frames = np.array(record(SENSOR, ramp(1000), 20))
+    frames[8:12] += blinking * np.uint16(900)
+    assert_planted(fit(frames), SENSOR)
+
+
 def test_intervals_hold_the_truth_and_are_no_wider_than_need_be():
     planted, hits = SENSOR.noise_model(), 0
     for seed in range(12):

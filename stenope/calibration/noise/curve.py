@@ -74,12 +74,16 @@ def level_bins(levels: np.ndarray, count: int = BIN_COUNT) -> np.ndarray:
 
 
 def gather(
-    statistics: PixelStatistics, plane: Plane, levels: Levels, known_moving: np.ndarray
+    statistics: PixelStatistics,
+    plane: Plane,
+    levels: Levels,
+    known_moving: np.ndarray,
+    hot: np.ndarray,
 ) -> tuple[Curve, Screening]:
-    """Return one plane's curve, and the pixels that it leaves out."""
+    """Return one plane's curve, and the pixels that it leaves out besides the hot ones."""
     mean, variance = statistics.mean[plane.index], statistics.variance[plane.index]
     clipped_share = statistics.floored[plane.index] + statistics.saturated[plane.index]
-    known = np.isfinite(mean) & np.isfinite(variance)
+    known = np.isfinite(mean) & np.isfinite(variance) & ~hot[plane.index[:2]]
     moved = known_moving[plane.index[:2]]
     usable = known & (clipped_share == 0) & ~moved
     if usable.sum() < _LEAST_BIN_PIXELS:

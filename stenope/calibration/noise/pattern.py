@@ -9,6 +9,7 @@ from scipy import signal, special
 from stenope.calibration.noise.series import Levels, PixelStatistics, Plane, planes_of
 
 _HOT_DEVIATIONS = 6.0
+_HOT_SPREADS = 10.0
 _RESPONSE_LIMITS = (0.7, 1.3)
 _MOST_RESPONSE_SPREAD = 0.06
 _MOST_DEFECT_SHARE = 0.02
@@ -36,6 +37,20 @@ def black_level(dark: PixelStatistics, planes: Sequence[Plane], levels: Levels) 
     if deviation < 0.7 * levels.step:
         return mean
     return float(levels.floor + levels.step / 2 + place * deviation)
+
+
+def standing_out(mean: np.ndarray, planes: Sequence[Plane], levels: Levels) -> np.ndarray:
+    """Return the (row, column) mask of pixels too bright for the detail and noise around them.
+
+    However few, hot pixels fill the levels above a dim scene's, and they do not flicker with it.
+    """
+    hot = np.zeros(mean.shape[:2], bool)
+    for plane in planes:
+        samples = np.nan_to_num(mean[plane.index])
+        excess = samples - cv2.medianBlur(samples, 3)
+        spread = cv2.medianBlur(np.abs(excess), 5)
+        hot[plane.index[:2]] |= excess > _HOT_SPREADS * spread + 2 * levels.step
+    return hot
 
 
 def dark_map(

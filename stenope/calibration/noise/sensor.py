@@ -35,7 +35,7 @@ class SensorCalibration:
 
     Attributes:
         picture: (row, column, channel) mean of the lit series with the most frames.
-        left_out: for "clipped", "moving" and "erratic", the (row, column) mask in that series.
+        left_out: for "clipped", "hot", "moving" and "erratic", that series' (row, column) mask.
         flicker: the standard deviation of that series' brightness, as a share of it.
         warnings: sentences for the user.
     """
@@ -128,14 +128,16 @@ def _gather_all(
     exposures = [one.exposure_us or 0.0 for one in darks] or [0.0]
     brief_us = min(exposures) + 0.1 * float(np.ptp(exposures))
     mapped = _darks_to_map(darks)
-    gathered = _Gathered()
-    for index, series in enumerate(all_series):
+    gathered, hot = _Gathered(), np.zeros(shape[:2], bool)
+    # Darks go first: they show the hot pixels that a scene's detail hides.
+    for index, series in enumerate(sorted(all_series, key=lambda one: one not in mapped)):
         progress("Measuring noise", index / len(all_series))
         brief = (series.exposure_us or 0.0) <= brief_us
         if series.subject == "dark" and not brief and series not in mapped:
             continue
-        measured = _measure(series, shape, bayer, levels)
+        measured = _measure(series, shape, bayer, levels, hot)
         if series in mapped:
+            hot = measured.left_out["hot"]
             gathered.darks.append(measured)
         if series.subject != "dark":
             _keep_lit(gathered, measured)
@@ -162,23 +164,24 @@ def _darks_to_map(darks: Sequence[Series]) -> list[Series]:
 
 
 def _measure(
-    series: Series, shape: tuple[int, ...], bayer: str | None, levels: Levels
+    series: Series, shape: tuple[int, ...], bayer: str | None, levels: Levels, known_hot: np.ndarray
 ) -> _Measured:
     planes = planes_of(shape[2], bayer)
     raw, moving = raw_statistics(series, levels, shape), np.zeros(shape[:2], bool)
+    hot = known_hot | pattern.standing_out(raw.mean, planes, levels)
     # What moves also sways the flicker fit around it, so that is made again without it.
     for _ in range(2):
-        statistics = steadied(series, raw, planes, moving)
+        statistics = steadied(series, raw, planes, moving | hot)
         curves: dict[str, list[Curve]] = defaultdict(list)
         left_out = {name: np.zeros(shape[:2], bool) for name in ("clipped", "moving", "erratic")}
         for plane in planes:
-            curve, screening = gather(statistics, plane, levels, moving)
+            curve, screening = gather(statistics, plane, levels, moving, hot)
             curves[plane.channel].append(curve)
             for name, mask in left_out.items():
                 mask[plane.index[:2]] |= getattr(screening, name)
         if (moving := left_out["moving"]).mean() < _NEGLIGIBLE_SHARE:
             break
-    return _Measured(series, statistics, curves, left_out)
+    return _Measured(series, statistics, curves, left_out | {"hot": hot})
 
 
 def _keep_lit(gathered: _Gathered, measured: _Measured) -> None:
@@ -199,7 +202,7 @@ def _keep_lit(gathered: _Gathered, measured: _Measured) -> None:
 def _check_still(measured: _Measured) -> None:
     """Refuse frames whose changes are mostly the scene's, and so shared between neighbours."""
     series, moving = measured.series, measured.left_out["moving"]
-    usable = ~(moving | measured.left_out["clipped"])
+    usable = ~np.any(list(measured.left_out.values()), axis=0)
     # Pixels two rows apart have one colour in a mosaic, and next to no noise in common otherwise.
     pairs = usable[2:] & usable[:-2]
     shared = False

@@ -125,16 +125,16 @@ def raw_statistics(series: Series, levels: Levels, shape: tuple[int, ...]) -> Pi
 
 
 def steadied(
-    series: Series, raw: PixelStatistics, planes: Sequence[Plane], moving: np.ndarray
+    series: Series, raw: PixelStatistics, planes: Sequence[Plane], ignored: np.ndarray
 ) -> PixelStatistics:
     """Read the frames again, for the variance that flicker, drift and shake do not explain.
 
     Args:
-        moving: (row, column) mask of the pixels that must have no say in the explanation.
+        ignored: (row, column) mask of the pixels that must have no say in the explanation.
     """
     if raw.frame_count < 2:
         return raw
-    usable = (raw.floored == 0) & (raw.saturated == 0) & np.isfinite(raw.mean) & ~moving[..., None]
+    usable = (raw.floored == 0) & (raw.saturated == 0) & np.isfinite(raw.mean) & ~ignored[..., None]
     fits = [
         _SceneFit(raw.mean[plane.index], raw.variance[plane.index], usable[plane.index])
         for plane in planes
