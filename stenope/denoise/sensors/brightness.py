@@ -57,6 +57,11 @@ def fit_brightness(patches: Patches, sensors: Sequence[Sensor]) -> list[Sensor]:
     )
     log_gains = _fit_colours(each, shared, np.log(tints[:, 0]))
     log_gains -= np.median(log_gains, axis=0)
+    # The mean of a frame's row noise looks like a gain, and must not be kept as one.
+    row_means = np.median([sensor.row_noise / sensor.size_px[1] ** 0.5 for sensor in sensors])
+    spread = np.abs(log_gains).max() * np.abs(patches.light[seen]).mean()
+    if spread < 4 * row_means and not shared[:, _SHADING].any():
+        return list(sensors)
     return [
         replace(
             sensor,
