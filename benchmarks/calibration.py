@@ -31,20 +31,22 @@ _IMPERFECT = {"mounts": {"rotation_deg": 0.5, "shift_mm": 0.5}, "distortion": [-
 @benchmark
 def noise(bench: Bench) -> Table:
     """The noise fit on a real CCD's EMVA 1288 series, and on a disturbed simulated scene."""
-    sensor, frames, darks = Sensor(layout="mono", flicker=0.02), bench.folder(), bench.folder()
+    sensor, darks = Sensor(layout="mono", flicker=0.02), bench.folder()
     light = 22_000 * render(still_life(), pinhole((320, 240))).image
-    for frame in range(50):
-        scene = light.copy()
-        scene[100:140, 20 + 4 * frame : 60 + 4 * frame] = 12_000
-        write_tiff(frames / f"{frame}.tiff", sensor.expose(scene, 6, frame))
-    planted = sensor.noise_model(6)
-    truth = (planted.kappa, np.sqrt(planted.tau2), planted.black_level)
+    frames = _disturbed(bench, sensor, light)
+    light[190:, :50] = 10
+    with_black = _disturbed(bench, sensor, light)
     for frame in range(10):
         write_tiff(darks / f"{frame}.tiff", sensor.expose(0 * light, 6, 100 + frame))
+    planted = sensor.noise_model(6)
+    truth = (planted.kappa, np.sqrt(planted.tau2), planted.black_level)
     disturbed = "50 frames with 2% flicker, a moving patch and clipping"
+    told = "--black-level", planted.black_level
     runs = {
         "`noise/emva_ccd12`": ([bench.dataset("noise/emva_ccd12")], EMVA1288_FIGURES),
         f"Simulated: {disturbed}; 10 darks": ([frames, "--dark", darks], truth),
+        "The same with `--black-level`, no darks and nothing black": ([frames, *told], truth),
+        "The same with a black card in the scene": ([with_black, *told], truth),
     }
     rows = []
     for name, (arguments, reference) in runs.items():
@@ -144,6 +146,16 @@ def rail(bench: Bench) -> Table:
         ]
         rows.append([name, np.mean(scores)])
     return Table(["Poses", f"Mean PSNR of {count} dark views, dB"], rows)
+
+
+def _disturbed(bench: Bench, sensor: Sensor, light: np.ndarray) -> Path:
+    """A folder of frames of a still scene that a bright patch crosses."""
+    folder = bench.folder()
+    for frame in range(50):
+        scene = light.copy()
+        scene[100:140, 20 + 4 * frame : 60 + 4 * frame] = 12_000
+        write_tiff(folder / f"{frame}.tiff", sensor.expose(scene, 6, frame))
+    return folder
 
 
 def _calibrate(bench: Bench, kind: str, *arguments: object) -> tuple[dict[str, Any], float]:
