@@ -42,7 +42,7 @@ def noise(bench: Bench) -> Table:
     truth = (planted.kappa, np.sqrt(planted.tau2), planted.black_level)
     disturbed = "50 frames with 2% flicker, a moving patch and clipping"
     told = "--black-level", planted.black_level
-    runs = {
+    runs: dict[str, tuple[list[Any], tuple[Any, ...]]] = {
         "`noise/emva_ccd12`": ([bench.dataset("noise/emva_ccd12")], EMVA1288_FIGURES),
         f"Simulated: {disturbed}; 10 darks": ([frames, "--dark", darks], truth),
         "The same with `--black-level`, no darks and nothing black": ([frames, *told], truth),
@@ -88,7 +88,7 @@ def scenes(bench: Bench) -> Table:
     for name in published:
         clean = read_image(temple / f"{name}.png")
         write_tiff(noisy / f"{name}.tiff", rng.normal(clean, 25).astype(np.float32))
-    runs = {
+    runs: dict[str, tuple[Any, ...]] = {
         "`views/temple`, noise of 25": (published, noisy, "--intrinsics", temple / "temple_par.txt")
     }
 
