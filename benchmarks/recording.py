@@ -50,7 +50,7 @@ class _ReadyCamera(CameraDevice):
 
     def __init__(self, entry: CameraEntry, counts: np.ndarray) -> None:
         super().__init__(entry)
-        self._counts, self._ids, self._frames = counts, itertools.count(), queue.SimpleQueue()
+        self._counts, self._ids, self._frames = counts, itertools.count(), queue.Queue()
 
     def configure(self, *settings: object) -> CameraState:
         height, width = self._counts.shape

@@ -4,7 +4,6 @@ import queue
 import threading
 from collections.abc import Iterator, Mapping
 
-from stenope.capture.bounded import BoundedQueue
 from stenope.capture.devices import CameraDevice, Frame
 
 _POLL_S = 0.01
@@ -22,7 +21,8 @@ class Inbox:
 
     def __init__(self, cameras: Mapping[str, CameraDevice]) -> None:
         self.failure: Exception | None = None
-        self._queue: BoundedQueue[tuple[str, Frame | None]] = BoundedQueue(
+        # Not SimpleQueue: on Python 3.10, its get with a tiny timeout can wait for ever.
+        self._queue: queue.Queue[tuple[str, Frame | None]] = queue.Queue(
             _FRAMES_PER_CAMERA * len(cameras)
         )
         self._closing = threading.Event()
@@ -33,7 +33,7 @@ class Inbox:
     def get(self, timeout_s: float) -> tuple[str, Frame] | None:
         """Return the oldest frame, or None if none comes in time or a camera has failed."""
         try:
-            name, frame = self._queue.get(max(timeout_s, 0))
+            name, frame = self._queue.get(timeout=max(timeout_s, 0))
         except queue.Empty:
             return None
         if frame is None:

@@ -1,6 +1,7 @@
 """Record a take into a session: frames go through a bounded queue to threads that write them."""
 
 import errno
+import queue
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -8,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 
-from stenope.capture.bounded import BoundedQueue
 from stenope.capture.devices import CameraState
 from stenope.capture.rig import Rig
 from stenope.capture.takes import Plan, TakeRun, Watch
@@ -94,7 +94,7 @@ class _Backlog:
 
     def __init__(self, writer: TakeWriter) -> None:
         self._writer = writer
-        self._jobs: BoundedQueue[_Job | None] = BoundedQueue(_QUEUED_FRAMES)
+        self._jobs: queue.Queue[_Job | None] = queue.Queue(_QUEUED_FRAMES)
         self._failure: Exception | None = None
         self._threads = [threading.Thread(target=self._work, daemon=True) for _ in range(_WRITERS)]
         for thread in self._threads:

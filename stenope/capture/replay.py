@@ -66,7 +66,7 @@ class _ReplayCamera(CameraDevice):
         super().__init__(entry)
         self._take, self._frames = take, frames
         self._triggers = 0
-        self._buffer: queue.SimpleQueue[Frame] = queue.SimpleQueue()
+        self._buffer: queue.Queue[Frame] = queue.Queue()
 
     def open(self) -> None:
         """The take is open already."""

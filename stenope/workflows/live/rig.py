@@ -51,7 +51,7 @@ class LiveRig:
         self._rig: Rig | None = None
         self._adjusted: dict[str, float] = {}
         self._subject = "scene"
-        self._answers: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+        self._answers: queue.Queue[str | None] = queue.Queue()
         self._cameras_in_use, self._adjusting = threading.Lock(), threading.Lock()
         self._preview_rate_hz = PREVIEW_RATE_HZ
         self._watched_s = 0.0
