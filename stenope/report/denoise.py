@@ -239,7 +239,7 @@ def _view_table(record: Mapping[str, Any]) -> tuple[list[str], list[list[Any]]]:
     keys = [key for key in _COLUMNS if any(view.get(key) for view in views)]
     rows = [
         [
-            f"{value:.2f}" if key in _HUNDREDTHS and value is not None else value
+            f"{round(value, 2) + 0.0:.2f}" if key in _HUNDREDTHS and value is not None else value
             for key, value in zip(keys, map(view.get, keys), strict=True)
         ]
         for view in views

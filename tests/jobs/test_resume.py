@@ -58,8 +58,8 @@ def test_a_stopped_job_goes_on(take, settings, undisturbed, tmp_path, monkeypatc
     (tmp_path / "views/view_00_00/t0.tiff").write_bytes(b"")
     computed.clear()
     api.denoise_files(take, tmp_path, settings)
-    assert "instant t0 tile 0" in computed
-    assert "instant t1 tile 0" not in computed
+    assert "t0 tile 0" in computed
+    assert "t1 tile 0" not in computed
     assert_same_pixels(tmp_path, undisturbed)
     assert not list(tmp_path.rglob(".*"))
 

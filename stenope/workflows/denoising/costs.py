@@ -1,4 +1,4 @@
-"""What denoising takes in memory, time and disk. ``benchmarks/scale.py`` checks these figures."""
+"""What denoising takes in memory, time and disk. The rates were measured on one machine."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

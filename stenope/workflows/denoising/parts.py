@@ -73,7 +73,7 @@ class TileTask(Task):
 
     @property
     def name(self) -> str:
-        return f"instant {self.instant} tile {self.number}"
+        return f"{self.instant} tile {self.number}".strip()
 
     @property
     def tile(self) -> Tile:
@@ -150,7 +150,7 @@ class JoinTask(BaseTask):
 
     @property
     def name(self) -> str:
-        return f"instant {self.instant}"
+        return f"{self.instant} joined".strip()
 
     @property
     def needs(self) -> list[str]:
