@@ -30,7 +30,7 @@ def _checksum(folder: Path) -> int:
     return zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py"))))
 
 
-def _compile(function: Callable[..., Any], **options: bool) -> Any:
+def _compile(function: Callable[..., Any], **options: Any) -> Any:
     import numba
 
     if options.get("cache"):
@@ -78,7 +78,7 @@ def thread_count() -> int:
         return max(int(chosen), 1)
     import numba
 
-    return int(numba.config.NUMBA_DEFAULT_NUM_THREADS)
+    return int(numba.config.NUMBA_DEFAULT_NUM_THREADS)  # type: ignore[attr-defined]
 
 
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

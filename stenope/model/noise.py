@@ -42,7 +42,7 @@ class NoiseModel:
     def channel(self, index: int) -> "NoiseModel":
         """The model of one channel, with a single value in every field."""
         tau2, kappa, black_level = (
-            float(value if np.ndim(value) == 0 else np.asarray(value)[index])
+            float(np.ravel(value)[index if np.ndim(value) else 0])
             for value in (self.tau2, self.kappa, self.black_level)
         )
         return replace(self, tau2=tau2, kappa=kappa, black_level=black_level)

@@ -202,7 +202,7 @@ class _Track:
                 self._ledger.suspect(range(least, greatest + 1), Status.UNDECIDED)
             else:
                 return
-            self.readings = [_Reading(spans[1:], *rest) for spans, *rest in self.readings]
+            self.readings = [each._replace(spans=each.spans[1:]) for each in self.readings]
 
     def _place_overtaken(self) -> None:
         """Frames that came out of order are placed by the clock alone, once that is known."""

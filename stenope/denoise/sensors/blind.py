@@ -126,7 +126,7 @@ def _is_noiseless(blocks: Blocks, limits: Limits) -> bool:
     flat = np.ptp(blocks.own, axis=(2, 3)) == 0
     if blocks.other is not None:
         flat |= (blocks.own == blocks.other).all(axis=(2, 3))
-    return np.count_nonzero(flat & free) > 0.4 * np.count_nonzero(free)
+    return bool(np.count_nonzero(flat & free) > 0.4 * np.count_nonzero(free))
 
 
 def _odd_views(curves: Sequence[NoiseCurve]) -> set[int]:

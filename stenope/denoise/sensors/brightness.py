@@ -159,7 +159,7 @@ def _residuals(samples: _Samples, parameters: np.ndarray) -> tuple[np.ndarray, .
 
 def _solve(samples: _Samples, start: np.ndarray, free: np.ndarray, rounds: int) -> np.ndarray:
     """Alternate between the scene and a Gauss-Newton step in each view's free parameters."""
-    parameters, used = start.copy(), free.any(axis=0)
+    parameters, used = start.copy(), np.count_nonzero(free, axis=0) > 0
     if not used[0]:
         return parameters
     stiffness = np.r_[1.0, 1e-3, np.full(len(SHADING_POWERS), _SHADING_SPREAD**-2)][used]

@@ -118,7 +118,7 @@ def _usable(view: View, sensor: Sensor, factor: int) -> np.ndarray:
         at_white = (view.image >= sensor.stored_limits[1]).view(np.uint8) * np.uint8(255)
         spoilt += np.atleast_3d(reduced(at_white, factor)).max(axis=2) / np.float32(255)
     if view.weights is not None:
-        spoilt += reduced(np.float32(view.weights == 0), factor)
+        spoilt += reduced((view.weights == 0).astype(np.float32), factor)
     return (spoilt <= _MOST_SPOILT).astype(np.float32)
 
 

@@ -68,4 +68,4 @@ def _read(image: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray
     (x, y), (right, down) = corner.T, (pixels - corner).T[..., None]
     top = image[y, x] * (1 - right) + image[y, x + 1] * right
     bottom = image[y + 1, x] * (1 - right) + image[y + 1, x + 1] * right
-    return top * (1 - down) + bottom * down, inside
+    return top * (1 - down) + bottom * down, np.asarray(inside)

@@ -103,13 +103,14 @@ def _vote(
     height = _prominence(greys[view], found)
     # A point that falls between pixels shares its light among them.
     bright = _prominence(greys[other], pixels) > np.maximum(0.3 * height, 3.0)[:, None]
-    return np.where((bright & inside).any(axis=1), 1, -1) * inside.any(axis=1)
+    return np.where(np.any(bright & inside, axis=1), 1, -1) * np.any(inside, axis=1)
 
 
 def _path(geometry: Geometry, other: int, view: int, pixels: np.ndarray, steps: int) -> np.ndarray:
     points = np.empty((len(pixels), steps, 3))
     points[..., :2] = pixels[:, None]
-    points[..., 2] = np.linspace(*geometry.disparity_range[view], steps)
+    low, high = geometry.disparity_range[view]
+    points[..., 2] = np.linspace(low, high, steps)
     return transfer(geometry, other, view, points)[..., :2]
 
 

@@ -101,4 +101,4 @@ def _piles_up(sample: np.ndarray, end: np.generic) -> bool:
         return False
     others = sample[~at_end]
     next_in = others.min() if others[0] > end else others.max()
-    return pile > 4 * np.count_nonzero(others == next_in)
+    return bool(pile > 4 * np.count_nonzero(others == next_in))

@@ -76,7 +76,7 @@ def _carriers(image: np.ndarray) -> _Carriers:
 
 def _carrier(image: np.ndarray, x: int, y: int, cell_px: int) -> np.ndarray:
     """Each cell's amplitude at the highest frequency along x, y or both; slopes give none."""
-    smooth, sharp = np.float32([1, 2, 1]) / 4, np.float32([-1, 2, -1]) / 4
+    smooth, sharp = np.array([[1, 2, 1], [-1, 2, -1]], np.float32) / 4
     carried = cv2.sepFilter2D(image, -1, sharp if x else smooth, sharp if y else smooth)
     carried[:, 1::2] *= (-1) ** x
     carried[1::2] *= (-1) ** y

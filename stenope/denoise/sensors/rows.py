@@ -33,12 +33,11 @@ def row_deviations(
             deviations[view] = np.sqrt(max(common, 0) / 24)
     rig_has_it = np.median(scores) * np.sqrt(len(scores)) > _LEAST_SCORE
     suspect = (rig_has_it | (scores > _LEAST_SCORE)) & (deviations > _LEAST_SHARE * noise)
-    repeats = np.array(
-        [
-            _likeness(sum(halves[view]), sum(halves[nearest_views(distances, view)[0]]))
-            for view in np.flatnonzero(suspect)
-        ]
-    )
+    bends = [left + right for left, right in halves]
+    repeats = [
+        _likeness(bends[view], bends[nearest_views(distances, view)[0]])
+        for view in np.flatnonzero(suspect).tolist()
+    ]
     if len(repeats) == 0 or np.median(repeats) > 1:
         return np.zeros(len(strips))
     return np.where(suspect, deviations, 0)

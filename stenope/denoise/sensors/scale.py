@@ -81,12 +81,10 @@ def _lost_brightness(light: np.ndarray, noisy: View, least: float) -> np.ndarray
     Detail that is too faint to keep is averaged under a square root, which darkens it. Going all
     the way would bring back more of the noise than that is worth.
     """
-    weights = (
-        np.float32([1, 2, 1]) / 4 if noisy.bayer else np.full(light.shape[2], 1 / light.shape[2])
-    )
+    counts = np.array([1, 2, 1] if noisy.bayer else [1] * light.shape[2], np.float32)
     seen, kept = (
         np.maximum(cv2.blur(cv2.blur(grey, _LOCAL_PX), _LOCAL_PX), 0) + least
-        for grey in (noisy.image.mean(axis=2), light @ np.float32(weights))
+        for grey in (noisy.image.mean(axis=2), light @ (counts / counts.sum()))
     )
     return 1 + 0.7 * (seen / kept - 1)
 
