@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 import tifffile
 
-from stenope.formats import camera_raw
+from stenope.formats import camera_raw, netpbm
 from stenope.formats.files import atomic_path, write_bytes
 from stenope.model.errors import InputError, StenopeError
 
@@ -23,7 +23,8 @@ IMAGE_SUFFIXES = (
     TIFF_SUFFIXES
     | JPEG_SUFFIXES
     | camera_raw.RAW_SUFFIXES
-    | {".png", ".bmp", ".pgm", ".ppm", ".pnm", ".pfm"}
+    | netpbm.NETPBM_SUFFIXES
+    | {".png", ".bmp"}
 )
 
 Window = tuple[slice, slice]
@@ -31,6 +32,7 @@ Window = tuple[slice, slice]
 
 _THUMBNAIL = re.compile(r"(^|[\W_])thumb(nail)?s?($|[\W_\d])", re.IGNORECASE)
 _GREY_MODES = ("1", "L", "LA", "I", "I;16", "I;16B", "F")
+_TIFF_COUNTS = ("MINISBLACK", "MINISWHITE", "RGB", "CFA", "LINEAR_RAW")
 
 # Damage is reported once, by us, with the file's name.
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)
@@ -85,8 +87,25 @@ def read_header(path: Path) -> ImageHeader:
             return ImageHeader(raw.image.shape, raw.bayer, raw.black_level, raw.white_level)
         if path.suffix.lower() in TIFF_SUFFIXES:
             with tifffile.TiffFile(path) as tiff:
-                return ImageHeader(_tiff_shape(path, tiff))
+                return ImageHeader(_tiff_picture(path, tiff)[1])
+        if path.suffix.lower() in netpbm.NETPBM_SUFFIXES:
+            return ImageHeader(_netpbm_layout(path).shape)
         return ImageHeader(_common_shape(path))
+
+
+def checked_shape(path: Path) -> tuple[int, int, int]:
+    """Return an image's (row, column, channel), having made sure that the file is not cut short."""
+    shape = read_header(path).shape
+    if path.suffix.lower() in (".png", ".bmp", *JPEG_SUFFIXES):
+        from PIL import Image
+
+        # Their headers do not say how long they are. A PNG's checksums spare decoding it.
+        with reading(path), Image.open(path) as picture:
+            if picture.format == "PNG":
+                picture.verify()
+            else:
+                picture.load()
+    return shape
 
 
 def read_image(path: Path, window: Window | None = None) -> np.ndarray:
@@ -100,6 +119,8 @@ def read_image(path: Path, window: Window | None = None) -> np.ndarray:
             image = camera_raw.read_raw(path).image
         elif path.suffix.lower() in TIFF_SUFFIXES:
             image = _read_tiff(path, mapped=window is not None)
+        elif path.suffix.lower() in netpbm.NETPBM_SUFFIXES:
+            image = netpbm.read_samples(path, _netpbm_layout(path))
         else:
             image = _read_common(path)
         native = image.dtype.newbyteorder("=")
@@ -138,7 +159,7 @@ def reading(path: Path) -> Iterator[None]:
         ) from error
 
 
-def _checked_shape(path: Path, rows: int, columns: int, samples: int) -> tuple[int, int, int]:
+def _limited_shape(path: Path, rows: int, columns: int, samples: int) -> tuple[int, int, int]:
     if rows * columns > MAX_PIXELS:
         raise _too_large(path, f"is {columns}×{rows} pixels,")
     if not rows * columns:
@@ -152,33 +173,52 @@ def _too_large(path: Path, size: str = "is") -> InputError:
     )
 
 
+def _netpbm_layout(path: Path) -> netpbm.NetpbmLayout:
+    layout = netpbm.read_layout(path)
+    _limited_shape(path, *layout.shape)
+    return layout
+
+
 def _is_planar(series: Any) -> bool:
-    return bool(series.axes[0] in "SC" and series.ndim == 3)
+    """Whether the channels come first. Two or four of a microscope's are no grey or RGB picture."""
+    return series.ndim == 3 and (
+        series.axes[0] == "S" or (series.axes[0] == "C" and series.shape[0] == 3)
+    )
 
 
-def _tiff_shape(path: Path, tiff: tifffile.TiffFile) -> tuple[int, int, int]:
-    series = tiff.series[0]
+def _tiff_picture(path: Path, tiff: tifffile.TiffFile) -> tuple[Any, tuple[int, int, int]]:
+    """Return the series that holds the picture, and its shape. Smaller ones are previews."""
+    series = max(tiff.series, key=lambda one: one.size)
     shape = (*series.shape[1:], series.shape[0]) if _is_planar(series) else series.shape
-    shape = shape[1:] if len(shape) > 2 and shape[0] == 1 and shape[-1] > 4 else shape
-    if len(shape) > 3 or (len(shape) == 3 and shape[2] > 4):
+    shape = shape[1:] if shape[0] == 1 and (len(shape) > 3 or shape[2:] > (4,)) else shape
+    count = sum((one.shape, one.dtype) == (series.shape, series.dtype) for one in tiff.series)
+    shape = (count, *shape) if count > 1 else shape
+    if count > 1 or len(shape) > 3 or shape[2:] > (4,):
         raise InputError(
-            f"{path} holds a stack of shape {series.shape}, not one grey or RGB picture. "
+            f"{path} holds a stack of shape {shape}, not one grey or RGB picture. "
             "Save each picture in a file of its own."
         )
     page = series.keyframe
-    # ImageJ keeps counts under its look-up tables; anyone else's palette holds the colours.
-    indexed = page.photometric == tifffile.PHOTOMETRIC.PALETTE and not tiff.is_imagej
-    if indexed or series.dtype.kind not in "uif":
+    if not _holds_counts(page, tiff) or series.dtype.kind not in "uif":
         raise InputError(f"{path} holds neither grey nor RGB counts. Save it as grey or RGB.")
     if max(np.add(page.dataoffsets, page.databytecounts)) > tiff.filehandle.size:
         raise ValueError("the file ends before its pixels do")
-    return _checked_shape(path, shape[0], shape[1], shape[2] if len(shape) == 3 else 1)
+    return series, _limited_shape(path, shape[0], shape[1], shape[2] if len(shape) == 3 else 1)
+
+
+def _holds_counts(page: Any, tiff: tifffile.TiffFile) -> bool:
+    colours = tifffile.PHOTOMETRIC(page.photometric).name
+    if colours == "PALETTE":
+        # ImageJ keeps counts under its look-up tables; anyone else's palette holds the colours.
+        return bool(tiff.is_imagej)
+    if colours == "YCBCR":
+        return bool(page.compression == tifffile.COMPRESSION.JPEG)  # Its decoder gives RGB.
+    return colours in _TIFF_COUNTS
 
 
 def _read_tiff(path: Path, mapped: bool) -> np.ndarray:
     with tifffile.TiffFile(path) as tiff:
-        rows, columns, channels = _tiff_shape(path, tiff)
-        series = tiff.series[0]
+        series, (rows, columns, channels) = _tiff_picture(path, tiff)
         if mapped and series.dataoffset is not None:
             stored_type = series.dtype.newbyteorder(tiff.byteorder)
             image: np.ndarray = np.memmap(path, stored_type, "r", series.dataoffset, series.shape)
@@ -195,8 +235,11 @@ def _common_shape(path: Path) -> tuple[int, int, int]:
     Image.MAX_IMAGE_PIXELS = MAX_PIXELS
     try:
         with Image.open(path) as image:
-            samples = 1 if image.mode in _GREY_MODES else 3
-            return _checked_shape(path, image.height, image.width, samples)
+            rows, columns, _ = _limited_shape(path, image.height, image.width, 1)
+            # Programs that shrink files give a grey picture a palette where that saves room.
+            palette = (image.getpalette() or []) if image.mode == "P" else []
+            greys = palette and palette[0::3] == palette[1::3] == palette[2::3]
+            return rows, columns, 1 if greys or image.mode in _GREY_MODES else 3
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise _too_large(path) from error
 

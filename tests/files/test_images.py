@@ -7,7 +7,14 @@ import pytest
 import tifffile
 from PIL import Image
 
-from stenope.formats.images import list_images, read_header, read_image, write_png, write_tiff
+from stenope.formats.images import (
+    checked_shape,
+    list_images,
+    read_header,
+    read_image,
+    write_png,
+    write_tiff,
+)
 from stenope.model.errors import InputError
 from tests.files.dng import write_dng
 
@@ -28,6 +35,7 @@ def picture(dtype, channels, top):
         ("a.bmp", np.uint8, 3, 255),
         ("a.TIF", np.uint16, 3, 4095),
         ("a.pfm", np.float32, 1, 1),
+        ("a.pfm", np.float32, 3, 1),
     ],
 )
 def test_files_from_opencv_keep_their_counts_and_colours(tmp_path, name, dtype, channels, top):
@@ -59,11 +67,45 @@ def test_tiff_layouts_give_the_same_picture_and_window(tmp_path, options):
 
 
 @pytest.mark.parametrize("top", [100, 4095])
-def test_pgm_is_not_scaled_by_its_stated_maximum(tmp_path, top):
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_pgm_is_not_scaled_by_its_stated_maximum(tmp_path, top, line_end):
     image = picture(np.uint8 if top < 256 else np.uint16, 1, top)
-    header = f"P5\n# a comment\n36 24\n{top}\n".encode()
-    (tmp_path / "a.pgm").write_bytes(header + image.astype(image.dtype.newbyteorder(">")).tobytes())
-    np.testing.assert_array_equal(read_image(tmp_path / "a.pgm"), image)
+    image[0, 0] = ord("\n")
+    header = f"\n# a comment\n36 24\n{top}\n".replace("\n", line_end).encode()
+    binary = image.astype(image.dtype.newbyteorder(">")).tobytes()
+    text = " ".join(map(str, image.ravel())).encode()
+    for content in (b"P5" + header + binary, b"P2" + header + text):
+        (tmp_path / "a.pgm").write_bytes(content)
+        np.testing.assert_array_equal(read_image(tmp_path / "a.pgm"), image, strict=True)
+
+
+@pytest.mark.parametrize(("scale", "stored"), [("-0.003922", "<f4"), ("2.0", ">f4")])
+def test_only_the_sign_of_a_pfm_scale_counts(tmp_path, scale, stored):
+    image = picture(np.float32, 1, 60)
+    header = f"Pf\n36 24\n{scale}\n".encode()
+    (tmp_path / "a.pfm").write_bytes(header + image[::-1].astype(stored).tobytes())
+    np.testing.assert_array_equal(read_image(tmp_path / "a.pfm"), image, strict=True)
+
+
+def test_a_palette_of_greys_is_a_grey_picture(tmp_path):
+    image = picture(np.uint8, 1, 255)
+    Image.fromarray(image[..., 0]).convert("P").save(tmp_path / "a.png")
+    np.testing.assert_array_equal(read_image(tmp_path / "a.png"), image, strict=True)
+
+
+def test_a_tiff_preview_is_passed_over(tmp_path):
+    image = picture(np.uint8, 3, 255)
+    with tifffile.TiffWriter(tmp_path / "a.tiff") as tiff:
+        tiff.write(image[::4, ::4], subfiletype=1)
+        tiff.write(image[None])
+    np.testing.assert_array_equal(read_image(tmp_path / "a.tiff"), image, strict=True)
+
+
+@pytest.mark.parametrize("mode", ["CMYK", "YCbCr", "LAB", "P"])
+def test_other_colour_spaces_are_not_taken_for_rgb(tmp_path, mode):
+    Image.new(mode, (8, 8)).save(tmp_path / "a.tiff")
+    with pytest.raises(InputError, match="neither grey nor RGB"):
+        read_image(tmp_path / "a.tiff")
 
 
 @pytest.mark.parametrize("channels", [1, 3])
@@ -93,8 +135,9 @@ def test_truncated_files_are_named(tmp_path, suffix, kept):
     else:
         cv2.imwrite(str(path), image)
     path.write_bytes(path.read_bytes()[: int(path.stat().st_size * kept)])
-    with pytest.raises(InputError, match=rf"cut\{suffix} is truncated"):
-        read_image(path)
+    for read in (read_image, checked_shape):
+        with pytest.raises(InputError, match=rf"cut\{suffix} is truncated"):
+            read(path)
 
 
 @pytest.mark.parametrize("side", [13_000, 100_000])
@@ -107,8 +150,14 @@ def test_a_huge_picture_is_refused_from_its_header(tmp_path, side):
         read_image(tmp_path / "huge.png")
 
 
-def test_a_stack_is_not_taken_for_a_view(tmp_path):
-    tifffile.imwrite(tmp_path / "a.tiff", np.zeros((5, 8, 8), np.uint8))
+@pytest.mark.parametrize(
+    ("shapes", "imagej"),
+    [([(5, 8, 8)], False), ([(8, 8)] * 3, False), ([(2, 8, 8)], True), ([(4, 8, 8)], True)],
+)
+def test_a_stack_is_not_taken_for_a_view(tmp_path, shapes, imagej):
+    with tifffile.TiffWriter(tmp_path / "a.tiff", imagej=imagej) as tiff:
+        for shape in shapes:
+            tiff.write(np.zeros(shape, np.uint8))
     with pytest.raises(InputError, match="stack"):
         read_image(tmp_path / "a.tiff")
 
