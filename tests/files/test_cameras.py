@@ -222,3 +222,63 @@ def test_a_misspelt_key_does_not_drop_the_lens(tmp_path):
     path.write_text(path.read_text().replace("distortion", "distorsion"))
     with pytest.raises(InputError, match=r"line 5: 'distorsion'.*'distortion'"):
         read_cameras(path)
+
+
+K = "[500, 0, 320, 0, 500, 240, 0, 0, 1]"
+TERMS = "[-0.2, 0.05, 0, 0]"
+POSE = "[1, 0, 0, -0.1, 0, 1, 0, 0, 0, 0, 1, 0]"
+PAIR = "R: [0, 0, 0]\nT: [-0.1, 0, 0]"
+
+
+def typed(folder, text):
+    (folder / "a.yaml").write_text(text, encoding="utf-8")
+    return folder / "a.yaml"
+
+
+def ours(*entries):
+    listed = (f"- {{name: v{index}, K: {K}, {entry}}}" for index, entry in enumerate(entries))
+    return "\n".join(["format_version: 1", "cameras:", *listed])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (ours(f"dist: {TERMS}"), "'dist' is not read"),
+        (f"K: {K}\nlens_distortion: {TERMS}", "'lens_distortion' is not read"),
+        (f"K: {K}\nk1: -0.2\nk2: 0.05", "'k1' is not read"),
+        (f"mtxL: {K}\nmtxR: {K}\ndist_left: {TERMS}\n{PAIR}", "'dist_left' is not read"),
+        (f"K: {K}\nD: {TERMS}\ndistortion_model: double_sphere", "model is 'double_sphere'"),
+        (ours(f"cam_from_world: {POSE}", ""), "camera v1 has no pose"),
+        (f"a: {{K: {K}, extrinsics: {POSE}}}\nb: {{K: {K}, R: [0, 0, 0]}}", "camera b has no pose"),
+        (f"K_rgb: {K}\nK_ir: {K}\n{PAIR}", "may place 'ir' or 'rgb'"),
+    ],
+)
+def test_no_lens_or_pose_is_dropped_or_guessed(tmp_path, text, message):
+    with pytest.raises(InputError, match=rf"a\.yaml.*{message}"):
+        read_cameras(typed(tmp_path, text))
+
+
+def test_the_first_camera_may_leave_its_pose_out(tmp_path):
+    for text in (
+        ours("", f"cam_from_world: {POSE}"),
+        f"K_right: {K}\nK_left: {K}\ndist_right: {TERMS}\n{PAIR}",
+    ):
+        found = read_cameras(typed(tmp_path, text))
+        assert [one.cam_from_world[0, 3] for one in found.values()] == [0, -0.1]
+
+
+@pytest.mark.parametrize("line", ["fisheye: yes", "distortion_model: Kannala_Brandt"])
+def test_spellings_of_a_fisheye(tmp_path, line):
+    assert read_cameras(typed(tmp_path, f"K: {K}\nD: {TERMS}\n{line}"))["a"].fisheye
+
+
+def test_accents_match_however_they_are_composed(tmp_path):
+    path = typed(tmp_path, ours("").replace("v0", "cam\u00e9ra"))
+    assert list(read_cameras(path, ["came\u0301ra"])) == ["came\u0301ra"]
+
+
+def test_half_a_colmap_model_is_named(tmp_path):
+    export_colmap_text(tmp_path, RIG)
+    (tmp_path / "images.txt").unlink()
+    with pytest.raises(InputError, match="not a whole COLMAP model"):
+        read_cameras(tmp_path / "cameras.txt")

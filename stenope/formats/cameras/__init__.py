@@ -5,6 +5,7 @@ Every reader returns cameras in OpenCV's conventions, under the stems of their i
 
 import logging
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -39,7 +40,15 @@ def read_cameras(path: Path | str, views: Sequence[str] = ()) -> dict[str, Camer
     Kalibr and OpenCV's stereo files only number their cameras. Where there is one for each of the
     ``views`` and no name matches, the cameras take the views' names in order.
     """
-    path = Path(path)
+    # macOS may spell the é of a file's name as e and an accent.
+    spelled = {unicodedata.normalize("NFC", view): view for view in views}
+    return {
+        spelled.get(unicodedata.normalize("NFC", name), name): camera
+        for name, camera in _read_any(Path(path), views).items()
+    }
+
+
+def _read_any(path: Path, views: Sequence[str]) -> dict[str, Camera]:
     if not path.exists():
         raise InputError(f"{path}: there is no such camera file. Check the path.")
     if model := colmap.find_model(path):
@@ -50,6 +59,11 @@ def read_cameras(path: Path | str, views: Sequence[str] = ()) -> dict[str, Camer
             "Give the model's folder, or a camera file."
         )
     suffix = path.suffix.lower()
+    if suffix == ".bin" or (suffix == ".txt" and colmap.has_heading(path)):
+        raise InputError(
+            f"{path} is not a whole COLMAP model. Put cameras{suffix} and images{suffix} in one "
+            "folder, under those names, and give the folder."
+        )
     if suffix == ".txt":
         return middlebury.read_parameters(path)
     if suffix not in (*_YAML_SUFFIXES, ".xml"):

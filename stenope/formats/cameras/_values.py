@@ -1,6 +1,7 @@
 """Cameras from the numbers in a file, checked."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import PurePosixPath
 from typing import Any
@@ -14,6 +15,8 @@ from stenope.model.errors import InputError
 
 # Files typed to three decimals pass; a scaled or mirrored matrix does not.
 _ROTATION_TOLERANCE = 0.01
+_LENS_KEY = re.compile(r"dist(?!ance)|^(d|kc|radial.*)$", re.IGNORECASE)
+_LENS_TERM_KEY = re.compile(r"[kp]_?[12]", re.IGNORECASE)
 
 
 @contextmanager
@@ -92,6 +95,26 @@ def make_camera(
         width, height = numbers(size_px, "the image size", (2,))
         size_px = (int(width), int(height))
     return Camera(matrix, cam_from_world, terms, fisheye, size_px)
+
+
+def check_no_lens(entry: Mapping[Any, Any], known_key: str) -> None:
+    """Refuse distortion under a key that is not read, which would be dropped without a word."""
+    for key, value in entry.items():
+        listed = _LENS_KEY.search(str(key)) and isinstance(value, list | dict)
+        if listed or (_LENS_TERM_KEY.fullmatch(str(key)) and isinstance(value, float)):
+            raise ValueError(
+                f"'{key}' is not read; list the terms k1, k2, p1, p2, k3 under '{known_key}'"
+            )
+
+
+def check_all_placed(has_pose: Mapping[str, bool]) -> None:
+    """Refuse a lost pose. Only the first camera may go without, and stand at the origin."""
+    lacking = [name for name, placed in list(has_pose.items())[1:] if not placed]
+    if lacking and any(has_pose.values()):
+        raise ValueError(
+            f"camera {lacking[0]} has no pose, and others have one; give its rotation and "
+            "translation, even if it stands at the origin"
+        )
 
 
 def by_view(cameras: Iterable[tuple[str, Camera]]) -> dict[str, Camera]:

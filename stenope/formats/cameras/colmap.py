@@ -48,6 +48,11 @@ def find_model(path: Path) -> tuple[Path, Path] | None:
     return None
 
 
+def has_heading(path: Path) -> bool:
+    """Whether a text file begins with the comments that COLMAP writes."""
+    return any(line[:1] == "#" and "CAMERA_ID" in line for line in read_text(path).split("\n")[:4])
+
+
 def read_model(cameras_path: Path, images_path: Path) -> dict[str, Camera]:
     """Return the camera of each registered image."""
     if cameras_path.suffix == ".txt":

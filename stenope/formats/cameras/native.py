@@ -7,7 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from stenope.formats.cameras._values import by_view, located, make_camera, rigid_matrix
+from stenope.formats.cameras._values import (
+    by_view,
+    check_all_placed,
+    check_no_lens,
+    located,
+    make_camera,
+    rigid_matrix,
+)
 from stenope.formats.yaml_files import VERSION_KEY, YamlFile, write_yaml
 from stenope.model.camera import Camera
 
@@ -42,6 +49,7 @@ def read_list(file: YamlFile) -> dict[str, Camera]:
                 raise ValueError("each camera needs a name and K")
             cameras.append((str(entry["name"]), _camera(entry)))
     with located(str(file.path)):
+        check_all_placed({str(entry["name"]): "cam_from_world" in entry for entry in entries})
         return by_view(cameras)
 
 
@@ -68,6 +76,8 @@ def _camera(entry: dict[str, Any]) -> Camera:
     for key in set(entry) - set(_KEYS):
         if meant := difflib.get_close_matches(str(key), set(_KEYS) - set(entry), 1, 0.75):
             raise ValueError(f"'{key}' is no key of a camera; it may be '{meant[0]}'")
+    if "distortion" not in entry:
+        check_no_lens(entry, "distortion")
     fisheye = str(entry.get("fisheye") or False).lower()
     if fisheye not in ("true", "yes", "false", "no"):
         raise ValueError(f"fisheye is '{fisheye}', not true or false")

@@ -5,14 +5,22 @@ them (``K_left``, ``left_K``, ``M1``). A stereo pair's ``R`` and ``T`` place the
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
-from stenope.formats.cameras._values import by_view, located, make_camera, rigid, rigid_matrix
+from stenope.formats.cameras._values import (
+    by_view,
+    check_all_placed,
+    check_no_lens,
+    located,
+    make_camera,
+    rigid,
+    rigid_matrix,
+)
 from stenope.formats.files import read_text, write_text
 from stenope.formats.images import natural_key
 from stenope.model.camera import Camera
@@ -31,7 +39,12 @@ _KEYS = {
     "model": r"distortion_model|fisheye(_model)?",
     "name": r"(camera_|image_)?name|image",
 }
-_FISHEYE_MODELS = ("1", "1.0", "true", "fisheye", "equidistant")
+_FISHEYE_MODELS = r"1(\.0)?|true|yes|on|(opencv_)?fisheye|equi(distant)?|kannala.?brandt"
+_PLAIN_MODELS = (
+    r"|0(\.0)?|false|no|off|none|standard|pinhole|opencv|plumb.?bob|rational(.?polynomial)?"
+    r"|radtan|radial.?tangential|brown(.?conrady)?"
+)
+_ORDERED_PAIR = re.compile(r"\d|left|right|^_?[lr]$", re.IGNORECASE)
 
 Entry = Mapping[str, Any]
 
@@ -55,7 +68,8 @@ def read_storage(path: Path) -> dict[str, Any]:
 
 def find_cameras(path: Path, tree: Entry) -> dict[str, Camera]:
     """Return the cameras in a document. One that has no name takes the file's stem."""
-    entries = list(_entries(tree, path.stem))
+    with located(str(path)):
+        entries = list(_entries(tree, path.stem))
     if not entries:
         raise InputError(
             f"{path} holds no camera matrix under a known key, such as camera_matrix or K. "
@@ -66,6 +80,7 @@ def find_cameras(path: Path, tree: Entry) -> dict[str, Camera]:
         with located(f"{path}, camera {name}"):
             cameras.append((name, _camera(entry)))
     with located(str(path)):
+        check_all_placed({name: bool({"pose", "translation"} & set(one)) for name, one in entries})
         return by_view(cameras)
 
 
@@ -123,7 +138,9 @@ def _entries(tree: Any, name: str) -> Iterator[tuple[str, Entry]]:
     }
     if "" in matrices:
         entry = {"intrinsics": matrices[""], **_values(tree, "")}
-        yield str(entry.get("name", name)), entry
+        if "distortion" not in entry:
+            check_no_lens(tree, "distortion_coefficients")
+        yield str(name if entry.get("name") is None else entry["name"]), entry
     elif matrices:
         yield from _side_by_side(tree, matrices)
     else:
@@ -134,13 +151,30 @@ def _entries(tree: Any, name: str) -> Iterator[tuple[str, Entry]]:
 def _side_by_side(tree: Entry, matrices: Entry) -> Iterator[tuple[str, Entry]]:
     shared = _values(tree, "")
     pose: Entry = {kind: shared.pop(kind) for kind in ("rotation", "translation") if kind in shared}
-    for index, owner in enumerate(sorted(matrices, key=natural_key)):
+    owners, is_pair = sorted(matrices, key=natural_key), len(matrices) == len(pose) == 2
+    if is_pair and owners != list(matrices) and not _ORDERED_PAIR.search(owners[0]):
+        raise ValueError(
+            f"R and T may place '{owners[0]}' or '{owners[1]}'; write K1 and D1 for the camera at "
+            "the origin, and K2 and D2 for the one that they place"
+        )
+    for index, owner in enumerate(owners):
         entry = {**shared, **_values(tree, owner), "intrinsics": matrices[owner]}
-        if len(matrices) == 2 and len(pose) == 2:
+        if "distortion" not in entry:
+            check_no_lens(_unclaimed(tree, owners), f"dist_{owner}")
+        if is_pair:
             # R1 and R2 of a stereo file rectify the pair; they are no poses.
             entry = {kind: value for kind, value in entry.items() if kind not in pose}
             entry |= pose if index else {}
         yield owner, entry
+
+
+def _unclaimed(tree: Entry, owners: Sequence[str]) -> Entry:
+    """Return the keys and values that belong to none of these cameras."""
+    return {
+        key: value
+        for key, value in tree.items()
+        if not any(_values({key: value}, owner) for owner in owners)
+    }
 
 
 def _owner(spellings: str, key: str) -> str | None:
@@ -172,5 +206,11 @@ def _camera(entry: Entry) -> Camera:
     size_px = values.get("size")
     if "width" in values and "height" in values:
         size_px = values["width"], values["height"]
-    fisheye = str(values.get("model")).lower() in _FISHEYE_MODELS
+    model = str(values.get("model")).lower()
+    fisheye = bool(re.fullmatch(_FISHEYE_MODELS, model))
+    if not (fisheye or re.fullmatch(_PLAIN_MODELS, model)):
+        raise ValueError(
+            f"the lens model is '{model}', and Stenope reads plumb_bob, rational_polynomial "
+            "and equidistant"
+        )
     return make_camera(values["intrinsics"], pose, values.get("distortion"), fisheye, size_px)
