@@ -118,11 +118,16 @@ class YamlFile:
 
     def check_version(self, newest: int) -> None:
         """Refuse a file of a later format than this release knows. None stated means the first."""
-        version = self.data.get(VERSION_KEY, 1)
-        if str(version).removesuffix(".0") not in map(str, range(1, newest + 1)):
+        given = self.data.get(VERSION_KEY)
+        version = "1" if given is None else str(given).strip().removesuffix(".0")
+        if not re.fullmatch(r"[1-9][0-9]{0,8}", version):
+            raise self.fault(
+                [VERSION_KEY], f"'{given}' is no version. Write a whole number, such as {newest}."
+            )
+        if int(version) > newest:
             raise self.fault(
                 [VERSION_KEY],
-                f"this release reads formats up to {newest}, not {version!r}. Update Stenope.",
+                f"this release reads formats up to {newest}, not {version}. Update Stenope.",
             )
 
     def validate(self, model: type[Model]) -> Model:
@@ -147,17 +152,29 @@ def _explain(fault: Any) -> str:
     return f"{fault['msg'].replace('Input', 'the value', 1)}{given}."
 
 
+def _remedy(problem: str, lines: Sequence[str]) -> str:
+    """Return what to do about a fault of syntax, given its line and the one before."""
+    if "escape" in problem or "hexdecimal" in problem:
+        return "Write a Windows path with / or in single quotes."
+    if "constructor" in problem:
+        return "Save plain numbers and lists, not Python's objects: use an array's .tolist()."
+    if any(line.startswith("```") for line in lines):
+        return "Delete the lines that begin with ```."
+    if any("\N{NO-BREAK SPACE}" in line for line in lines):
+        return "That line or the one before has a no-break space. Type its spaces again."
+    return "Mend that line or the one before; indent with spaces, not tabs."
+
+
 def read_yaml(path: Path) -> YamlFile:
     """Read a file that holds one YAML mapping."""
+    text = read_text(path)
     try:
-        loader = _Loader(read_text(path))
+        loader = _Loader(text)
         root = loader.get_single_node()
         data = root and loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        remedy = "Mend that line or the one before; indent with spaces, not tabs."
-        if "escape" in str(error.problem) or "hexdecimal" in str(error.problem):
-            remedy = "Write a Windows path with / or in single quotes."
+        remedy = _remedy(str(error.problem), text.split("\n")[max(line - 2, 0) : line])
         raise InputError(
             f"{path}, line {line}: not valid YAML: {error.problem}. {remedy}"
         ) from error

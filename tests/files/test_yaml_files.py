@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
+from stenope.capture.rig_file import read_rig_file
 from stenope.formats.yaml_files import read_yaml, write_yaml
 from stenope.model.errors import InputError
 
@@ -32,7 +33,9 @@ def test_scalars_mean_what_they_look_like(tmp_path):
         pytest.param(DOUBLING, "more than 5,000,000 values", id="doubling"),
         ("", "no 'key: value' lines"),
         ("a: é".encode("utf-16"), "Save it again as UTF-8"),
-        ("a: !!python/object/apply:os.getcwd []", "line 1: not valid YAML"),
+        ("a: !!python/object/apply:os.getcwd []", "line 1: not valid YAML.*tolist"),
+        ("a: 1\nb:\u00a02\nc: 3\n", "no-break space"),
+        ("```yaml\na: 1\n```\n", "Delete the lines"),
     ],
 )
 def test_faults_name_their_line(tmp_path, text, message):
@@ -53,9 +56,16 @@ def test_validation_lists_every_fault(tmp_path):
     assert "line 4, cameras[2].gian_db: there is no such key" in str(error.value)
 
 
-def test_a_later_format_is_refused(tmp_path):
-    with pytest.raises(InputError, match="Update Stenope"):
-        parse(tmp_path, "format_version: 2").check_version(1)
+@pytest.mark.parametrize(("version", "message"), [("2", "Update Stenope"), ("v1", "whole number")])
+def test_only_a_later_format_asks_for_an_update(tmp_path, version, message):
+    with pytest.raises(InputError, match=message):
+        parse(tmp_path, f"format_version: {version}").check_version(1)
+
+
+@pytest.mark.parametrize("version", ['"1"', "'1.0'", "1.0", ""])
+def test_a_rig_file_may_spell_its_version_otherwise(tmp_path, version):
+    rig = f"format_version: {version}\nkind: array\ndriver: simulated\ncameras: [a]"
+    assert read_rig_file(parse(tmp_path, rig).path).format_version == 1
 
 
 _SCALARS = st.one_of(
