@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -20,10 +21,11 @@ from stenope.formats.images import (
     read_header,
     read_image,
 )
-from stenope.formats.outputs import is_output
+from stenope.formats.outputs import is_output, is_unfinished
 from stenope.formats.session import IMAGE, Session, Take, is_session
 from stenope.formats.view_names import common_pattern, name_pattern
 from stenope.model.errors import InputError
+from stenope.model.wording import listed
 
 FLAT_INSTANT = ""
 """The name of a flat folder's one instant."""
@@ -72,6 +74,11 @@ class Footage:
         """Return one view's frames in order."""
         return [frames[view] for frames in self.instants.values() if view in frames]
 
+    def inputs(self) -> list[Path]:
+        """Return the folder and every frame's file: all that an output must keep clear of."""
+        frames = (frame for frames in self.instants.values() for frame in frames.values())
+        return [self.folder, *(frame.path for frame in frames)]
+
 
 def result_name(view: str, instant: str) -> str:
     """Return the name of a frame's result within its folder of results."""
@@ -97,11 +104,21 @@ def open_footage(
         if path.suffix.lower() not in IMAGE_SUFFIXES:
             raise _no_images(f"{path} is neither a folder nor an image")
         return _flat(path, [path])
+    if is_unfinished(path):
+        logger.warning("%s is the output of a job that has not ended, and may lack frames.", path)
     if is_output(path) and (path / "views").is_dir():
         return open_footage(path / "views")
     images, cameras = list_images(path), _camera_folders(path)
     # One picture beside several cameras' folders is a photograph of the rig, or the like.
     if len(images) > 1 or (images and len(cameras) < 2):
+        if sum(map(len, cameras.values())) > len(images) and len(cameras) > 1:
+            logger.warning(
+                "The %d pictures in %s are taken, and its folders (%s) are left out. "
+                "If those are the cameras, move the pictures away.",
+                len(images),
+                path,
+                listed(cameras),
+            )
         return _flat(path, _views_among(images))
     if not cameras:
         raise _no_images(f"{path} holds no images")
@@ -178,10 +195,9 @@ def _is_unlike(path: Path, typical: Path) -> bool:
 
 
 def _by_camera(folder: Path, cameras: Mapping[str, Sequence[Path]]) -> Footage:
-    """Pair frames by stem; where stems name the camera too, by the number at their end."""
+    """Pair frames by stem; where stems name the camera too, by the number that counts them."""
     images = {camera: _views_among(paths) for camera, paths in cameras.items()}
-    for key in (lambda path: path.stem, _last_number):
-        keyed = {camera: {key(path): path for path in paths} for camera, paths in images.items()}
+    for keyed in (_by_stem(images), {name: _by_counter(paths) for name, paths in images.items()}):
         counts = Counter(name for paths in keyed.values() for name in paths)
         distinct = all(len(keyed[camera]) == len(images[camera]) for camera in images)
         if distinct and (len(images) == 1 or _all_paired(keyed, counts)):
@@ -198,9 +214,26 @@ def _by_camera(folder: Path, cameras: Mapping[str, Sequence[Path]]) -> Footage:
     )
 
 
-def _last_number(path: Path) -> str:
-    numbers = re.findall(r"[0-9]+", path.stem)
-    return f"{int(numbers[-1]):06d}" if numbers else path.stem
+def _by_stem(images: Mapping[str, Sequence[Path]]) -> dict[str, dict[str, Path]]:
+    """Stems that differ only in case or leading zeros are one, spelled as the first camera does."""
+    spellings: dict[tuple[Any, ...], str] = {}
+    return {
+        camera: {
+            spellings.setdefault(tuple(natural_key(path.stem)[0]), path.stem): path
+            for path in paths
+        }
+        for camera, paths in images.items()
+    }
+
+
+def _by_counter(paths: Sequence[Path]) -> dict[str, Path]:
+    """Key one camera's frames by the last number that changes among them."""
+    numbers = [[int(text) for text in re.findall(r"[0-9]+", path.stem)] for path in paths]
+    from_the_end = list(zip(*map(reversed, numbers), strict=False))
+    if not from_the_end:
+        return {path.stem: path for path in paths}
+    counter = next((column for column in from_the_end if len(set(column)) > 1), from_the_end[0])
+    return {f"{number:06d}": path for number, path in zip(counter, paths, strict=True)}
 
 
 def _all_paired(keyed: Mapping[str, Mapping[str, Path]], counts: Counter[str]) -> bool:

@@ -86,6 +86,7 @@ class OutputFolder:
     def paths(self, names: Iterable[str]) -> list[Path]:
         """Return the paths of several results, and list them as ours."""
         names = list(names)
+        self._check_inside(names)
         with self._guard:
             self._begin()
             self._remove_earlier_results()
@@ -129,6 +130,15 @@ class OutputFolder:
                 f"{self.root} already exists and is not empty. Choose another output folder, "
                 "or pass --overwrite to replace the results in it."
             )
+
+    def _check_inside(self, names: Iterable[str]) -> None:
+        """A linked folder may lead to the input, or to another job's results."""
+        for folder in {(self.root / name).parent for name in names}:
+            if not folder.resolve().is_relative_to(self.root.resolve()):
+                raise InputError(
+                    f"{folder} leads to {folder.resolve()}, outside the output folder. "
+                    "Remove the link, or choose another output folder."
+                )
 
     def _unfinished_names(self) -> Iterator[str]:
         with suppress(FileNotFoundError):
@@ -187,7 +197,8 @@ def output_folder(
     Args:
         root: a new or empty folder, or one with this job's unfinished output.
         command: the job's name, for ``run.json``.
-        inputs: the files and folders that the job reads, the main one first.
+        inputs: the files and folders that the job reads, the main one first. A folder does not
+            stand for its files, which may be links to anywhere.
         overwrite: accept any folder. Only an earlier run's files, and those that have the name of
             a new result, are replaced.
         fingerprint: a digest of all that decides the result, for a job that can be resumed.
@@ -249,6 +260,11 @@ def fingerprint(paths: Iterable[Path], settings: Any) -> str:
 def is_output(folder: Path) -> bool:
     """Return whether a folder holds the finished or unfinished results of one of our jobs."""
     return (folder / _WORK_NAME).is_dir() or bool(_read_record(folder / RECORD_NAME))
+
+
+def is_unfinished(folder: Path) -> bool:
+    """Return whether a folder holds some of the results of a job that has not ended."""
+    return (folder / _WORK_NAME).is_dir() and not (folder / RECORD_NAME).exists()
 
 
 def record_above(path: Path) -> dict[str, Any]:

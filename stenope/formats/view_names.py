@@ -17,6 +17,7 @@ _STANFORD_COORDINATES = re.compile(rf"({_COORDINATE}){{2}}_?$")
 # A minus is a sign only where it cannot be a separator.
 _INDEX = re.compile(r"(?:(?<![^_ ])-)?[0-9]+")
 _COLUMN_FIRST = re.compile(r"(^|[^a-z])(x|c|col|column)_?#.*(y|r|row)_?#", re.IGNORECASE)
+_CLOCK = re.compile(r"\d\d([-_:.])[0-5]\d\1[0-5]\d")
 # Beyond these gaps, numbers are serials or times and not places.
 _WIDEST_GRID_STEPS = 32
 _SPARSEST_SEQUENCE = 2
@@ -69,6 +70,16 @@ def grid_positions(names: Sequence[str], grid: tuple[int, int] | None = None) ->
 def grid_shape(positions: Sequence[Position]) -> tuple[int, int]:
     """Return how many rows and columns hold a view."""
     return len({row for row, _ in positions}), len({column for _, column in positions})
+
+
+def spell_a_grid(names: Sequence[str]) -> bool:
+    """Return whether most of the names are those of views in several rows and columns."""
+    pattern = common_pattern(names)
+    alike = [name for name in names if name_pattern(name) == pattern]
+    rows, columns = grid_shape(_spelled_positions(alike) if alike else [])
+    # A clock's minutes and seconds make a grid too, but hardly ever a full one.
+    is_clock = len(alike) < rows * columns and _CLOCK.search(alike[0])
+    return min(rows, columns) > 1 and not is_clock
 
 
 def _spelled_positions(names: Sequence[str]) -> list[Position]:

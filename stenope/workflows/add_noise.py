@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stenope.formats.footage import open_footage, result_name
-from stenope.formats.images import read_header
+from stenope.formats.images import checked_shape
 from stenope.formats.outputs import output_folder
 from stenope.model.errors import InputError
 from stenope.model.progress import Progress, silent
@@ -69,9 +69,9 @@ def add_noise_to_files(
         for view, frame in views.items()
     }
     for frame in frames.values():
-        read_header(frame.path)
+        checked_shape(frame.path)
     with output_folder(
-        Path(output), command="add-noise", inputs=[footage.folder], overwrite=overwrite
+        Path(output), command="add-noise", inputs=footage.inputs(), overwrite=overwrite
     ) as out:
         for done, (name, frame) in enumerate(frames.items()):
             progress("Adding noise", done / len(frames))

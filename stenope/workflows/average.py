@@ -10,8 +10,9 @@ import cv2
 import numpy as np
 
 from stenope.formats.footage import FLAT_INSTANT, Footage, Frame, open_footage
+from stenope.formats.images import checked_shape
 from stenope.formats.outputs import output_folder
-from stenope.formats.view_names import grid_positions, grid_shape
+from stenope.formats.view_names import spell_a_grid
 from stenope.model.errors import InputError
 from stenope.model.progress import Progress, silent
 from stenope.workflows.selection import select
@@ -46,8 +47,10 @@ def average_files(
     """
     footage = open_footage(Path(source), take, purposes=("still", "scene"))
     series = _series(footage, instants)
+    for frames in series.values():
+        _check_alike(frames)
     with output_folder(
-        Path(output), command="average", inputs=[footage.folder], overwrite=overwrite
+        Path(output), command="average", inputs=footage.inputs(), overwrite=overwrite
     ) as out:
         views = []
         for done, (name, frames) in enumerate(series.items()):
@@ -75,7 +78,7 @@ def average_files(
 
 def _series(footage: Footage, choice: str | None) -> dict[str, list[Frame]]:
     if FLAT_INSTANT in footage.instants:
-        if min(grid_shape(grid_positions(footage.views))) > 1:
+        if spell_a_grid(footage.views):
             raise InputError(
                 f"{footage.folder} holds a grid of views at one instant, and only frames over time "
                 "can be averaged. Give a session, or a folder for each camera."
@@ -96,42 +99,54 @@ def _series(footage: Footage, choice: str | None) -> dict[str, list[Frame]]:
     return {view: frames for view, frames in series.items() if frames}
 
 
+def _check_alike(frames: Sequence[Frame]) -> None:
+    shapes = [checked_shape(frame.path) for frame in frames]
+    usual = max(set(shapes), key=shapes.count)
+    for frame, shape in zip(frames, shapes, strict=True):
+        if shape != usual:
+            raise InputError(
+                f"{frame.path} differs in size or channels from "
+                f"{frames[shapes.index(usual)].path}. Move it out of the folder."
+            )
+
+
 def _mean(frames: Sequence[Frame]) -> _Mean:
-    first = frames[0].read().astype(np.float64)
+    first = np.nan_to_num(frames[0].read().astype(np.float64), posinf=0, neginf=0)
     # Sums of differences from the first frame keep their precision under any black level.
     pixels, blocks = _Moments(), _Moments()
     for frame in frames:
-        image = frame.read()
-        if image.shape != first.shape:
-            raise InputError(
-                f"{frame.path} differs in size or channels from {frames[0].path}. "
-                "Move it out of the folder."
-            )
-        difference = image - first
+        difference = frame.read() - first
         pixels.add(difference)
         blocks.add(_block_means(difference))
     variance = pixels.variance()
     changed = blocks.variance() > _CHANGED_ABOVE * _block_means(variance)
-    deviation = float(np.sqrt(np.mean(variance, where=np.isfinite(variance))))
+    known = variance[np.isfinite(variance)]
+    deviation = float(np.sqrt(known.mean())) if known.size else np.nan
     return _Mean((first + pixels.mean()).astype(np.float32), deviation, float(changed.mean()))
 
 
 class _Moments:
+    """Of the samples that are not missing; NaN where there are too few."""
+
     def __init__(self) -> None:
-        self._count = 0
+        self._count: Any = 0
         self._sum: Any = 0.0
         self._squares: Any = 0.0
 
     def add(self, values: np.ndarray) -> None:
-        self._count += 1
+        if (known := np.isfinite(values)).all():
+            self._count += 1
+        else:
+            self._count, values = self._count + known, np.where(known, values, 0)
         self._sum += values
         self._squares += values * values
 
     def mean(self) -> np.ndarray:
-        return self._sum / self._count
+        return self._sum / np.where(self._count, self._count, np.nan)
 
     def variance(self) -> np.ndarray:
-        return np.maximum(self._squares - self._sum * self.mean(), 0) / max(self._count - 1, 1)
+        freedom = np.where(self._count > 1, self._count - 1, np.nan)
+        return np.maximum(self._squares - self._sum * self.mean(), 0) / freedom
 
 
 def _block_means(image: np.ndarray) -> np.ndarray:

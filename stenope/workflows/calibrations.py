@@ -1,7 +1,7 @@
 """Choose each view's noise profile, maps and camera, and refuse those made for something else."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -45,6 +45,7 @@ def choose_calibrations(
     take: Take | None = None,
     noise_path: Path | None = None,
     cameras_path: Path | None = None,
+    all_views: Sequence[str] = (),
     use_noise: bool = True,
     read_view: Callable[[str], np.ndarray] | None = None,
 ) -> Calibrations:
@@ -52,6 +53,7 @@ def choose_calibrations(
 
     Args:
         shapes: each view's (row, column, channel).
+        all_views: the rig's, if ``shapes`` may hold only some. A file may number them in order.
         use_noise: False where the user has stated the noise.
         read_view: returns a whole picture of a view. Without a take to say which sensor and
             settings the pictures came from, they are checked against the profile themselves.
@@ -71,7 +73,9 @@ def choose_calibrations(
         profiles = {name: choice.summary() for name, choice in choices.items()}
         chosen.note["noise"] = {"file": str(noise_path), "profiles": profiles}
     if cameras_path:
-        poses = read_poses(cameras_path, list(shapes))
+        poses = read_poses(cameras_path, all_views or list(shapes))
+        if len(all_views) > len(shapes) and not shapes.keys() <= poses.cameras.keys():
+            poses = read_poses(cameras_path, list(shapes))
         chosen.cameras.update(_choose_cameras(poses, cameras_path, shapes, take))
         chosen.files.extend(camera_files(cameras_path))
         chosen.note["cameras"] = {"file": str(cameras_path), "metric": poses.metric}

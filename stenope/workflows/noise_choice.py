@@ -37,7 +37,9 @@ class ViewReadout:
 
 @dataclass(frozen=True)
 class Correction:
-    """Takes the fixed pattern out of any crop of a view. It holds paths, and so pickles small.
+    """Takes the fixed pattern out of any crop of a view.
+
+    It holds absolute paths, so that it pickles small and serves a worker in any folder.
 
     Attributes:
         darks: dark maps, each with its share in the one for the view's exposure.
@@ -191,8 +193,9 @@ class _Chooser:
             noise = _without_passed_limits(noise, image)
         if not stored.maps or not self._maps_fit(stored.maps, view, image, identified):
             return NoiseChoice(made_for, noise, None)
-        paths = {one.kind: one.path for one in stored.maps}
+        paths = {one.kind: one.path.absolute() for one in stored.maps}
         darks = self._darks([one for one in stored.maps if one.kind == "dark"], view)
+        darks = tuple((path.absolute(), share) for path, share in darks)
         correction = Correction(noise, darks, paths.get("response"), paths.get("defects"))
         return NoiseChoice(made_for, noise, correction)
 

@@ -84,7 +84,7 @@ def parse_memory(text: str | None) -> int | None:
     if text is None:
         return None
     match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*([kmgt])(i?)b?\s*", text.lower())
-    if not match or not float(match[1]):
+    if not match or not 0 < float(match[1]) < 1e18:
         raise InputError(f"--memory is '{text}'. Give a size with its unit, such as 4GB or 1.5GB.")
     return max(
         int(float(match[1]) * (1024 if match[3] else 1000) ** ("kmgt".index(match[2]) + 1)), 1

@@ -19,6 +19,7 @@ def select(names: Sequence[str], choice: str | None, *, what: str) -> list[str]:
         return list(names)
     chosen: set[str] = set()
     for part in [part.strip() for part in choice.split(",") if part.strip()] or [choice]:
+        _check_unambiguous(names, part, what)
         if not (picked := _pick(names, part)):
             raise InputError(
                 f"'{part}' picks none of the {len(names)} {what}s, which run from {names[0]} to "
@@ -26,6 +27,19 @@ def select(names: Sequence[str], choice: str | None, *, what: str) -> list[str]:
             )
         chosen.update(picked)
     return [name for name in names if name in chosen]
+
+
+def _check_unambiguous(names: Sequence[str], part: str, what: str) -> None:
+    """Where names count from 0001, the one at position 3 is not the one that is called 0003."""
+    if part in names or not part.isdecimal():
+        return
+    position = int(part)
+    for index, name in enumerate(names):
+        if name.isdecimal() and int(name) == position != index:
+            raise InputError(
+                f"'{part}' may be the {what} called {name}, or a position counted from 0. "
+                f"Give {name} for the name, or {position}:{position + 1} for the position."
+            )
 
 
 def _pick(names: Sequence[str], part: str) -> Sequence[str]:

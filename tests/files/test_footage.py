@@ -37,6 +37,22 @@ def test_stems_that_name_the_camera_pair_by_their_last_number(tmp_path):
     assert listing(tmp_path)["000002"] == {"a": "cam0_2.png", "b": "cam1_002.png"}
 
 
+def test_leading_zeros_do_not_part_an_instant(tmp_path):
+    folder_of(tmp_path, "a/9.png a/10.png b/09.png b/10.png")
+    assert listing(tmp_path)["9"] == {"a": "9.png", "b": "09.png"}
+
+
+def test_the_camera_may_be_named_after_the_counter(tmp_path):
+    folder_of(tmp_path, "a/f1_cam0.png a/f2_cam0.png b/f2_cam1.png b/f3_cam1.png")
+    assert listing(tmp_path)["000002"] == {"a": "f2_cam0.png", "b": "f2_cam1.png"}
+
+
+def test_camera_folders_are_not_passed_over_in_silence(tmp_path, caplog):
+    folder_of(tmp_path, "rig1.png rig2.png a/1.png a/2.png b/1.png b/2.png")
+    assert open_footage(tmp_path).views == ["rig1", "rig2"]
+    assert "its folders (a, b) are left out" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("names", "message"),
     [

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stenope.formats.view_names import grid_positions, parse_grid
+from stenope.formats.view_names import grid_positions, parse_grid, spell_a_grid
 from stenope.model.errors import InputError
 
 SQUARE = [(0, 0), (0, 1), (1, 0), (1, 1)]
@@ -57,3 +57,10 @@ def test_what_fits_no_grid_is_refused():
         grid_positions(names, (2, 3))
     with pytest.raises(InputError, match="such as 5x5"):
         parse_grid("0x5")
+
+
+def test_a_clock_is_no_grid():
+    assert spell_a_grid(["v_0_0", "v_0_1", "v_1_0", "v_1_1", "reference"])
+    assert not spell_a_grid([f"12_{second // 60:02d}_{second % 60:02d}" for second in range(100)])
+    assert spell_a_grid([f"input_Cam{number:03d}" for number in (4, 31, 36, 39, 40, 44, 76)])
+    assert not spell_a_grid(["left", "right"])

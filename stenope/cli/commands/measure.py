@@ -94,13 +94,10 @@ def average(
     if as_json:
         print_json(record)
         return
+    deviations = ("noise_deviation", "mean_deviation")
     rows = [
-        (
-            view["name"],
-            view["frames"],
-            f"{view['noise_deviation']:.3g}",
-            f"{view['mean_deviation']:.3g}",
-        )
+        [view["name"], view["frames"]]
+        + ["unknown" if view[key] is None else f"{view[key]:.3g}" for key in deviations]
         for view in record["views"]
     ]
     print_table(["View", "Frames", "Noise of a frame", "Noise of the mean"], rows)

@@ -51,7 +51,7 @@ def denoise_files(
     with output_folder(
         Path(output),
         command="denoise",
-        inputs=[material.footage.folder, *material.calibrations.files],
+        inputs=material.footage.inputs() + material.calibrations.files,
         overwrite=overwrite,
         fingerprint=fingerprint(files, [_deciding(settings), material.placing()]),
     ) as out:

@@ -10,6 +10,9 @@ from stenope.model.views import BAYER_PATTERNS
 
 LEAST_TILE_PX = 32
 
+# The kernels work in float32, and sum many variances or their inverses.
+_NOISE_RANGE = (1e-30, 1e30)
+
 
 @dataclass(frozen=True)
 class DenoiseSettings:
@@ -64,6 +67,12 @@ class DenoiseSettings:
                     f"{option} is {value:g}, and a variance cannot be negative. Give 0 or more; "
                     "if a fit gave a negative intercept, state the --black-level and tau2 there."
                 )
+        strongest = max(self.tau2 or 0, self.kappa or 0)
+        if strongest and not _NOISE_RANGE[0] <= strongest <= _NOISE_RANGE[1]:
+            raise InputError(
+                "The larger of --tau2 and --kappa is {:g}, outside the range of {:g} to {:g}. "
+                "Check it, or rescale the views.".format(strongest, *_NOISE_RANGE)
+            )
         if self.states_noise and self.noise is not None:
             raise InputError("--noise and --tau2 or --kappa both state the noise. Give only one.")
         if self.states_noise and not (self.tau2 or self.kappa):

@@ -11,8 +11,8 @@ import numpy as np
 from stenope.denoise.tiles import Box
 from stenope.formats.camera_raw import RAW_SUFFIXES
 from stenope.formats.footage import Footage, Frame, open_footage
-from stenope.formats.images import JPEG_SUFFIXES, ImageHeader, read_header
-from stenope.formats.view_names import grid_positions
+from stenope.formats.images import JPEG_SUFFIXES, ImageHeader, checked_shape, read_header
+from stenope.formats.view_names import grid_positions, spell_a_grid
 from stenope.imaging.compiled import thread_map
 from stenope.model.camera import Camera
 from stenope.model.errors import InputError
@@ -90,6 +90,11 @@ class Material:
                 f"{len(partial)} of {len(self.instants)} instants lack some views (the first is "
                 f"{partial[0]}). Each is denoised from those that it has."
             )
+        if spell_a_grid(instants := list(self.footage.instants)):
+            yield (
+                f"Each folder in {self.footage.folder} was taken for a camera, but its files are "
+                f"named as a grid of views ({instants[0]}). If they are, denoise each folder alone."
+            )
 
     def placing(self) -> list[Any]:
         """Return what the result depends on beside the files and the settings."""
@@ -122,6 +127,11 @@ def read_views(path: Path | str, settings: DenoiseSettings | None = None) -> lis
 def gather(path: Path, settings: DenoiseSettings) -> Material:
     """Find and check a job's frames and calibrations, reading no more than their headers."""
     footage = open_footage(path, settings.take)
+    if len(footage.views) == 1 and spell_a_grid(list(footage.instants)):
+        raise InputError(
+            f"{footage.folder / footage.views[0]} holds a grid of views, by their names. Give that "
+            "folder itself. If they are one camera's frames, give each a single running number."
+        )
     names = select(footage.views, settings.views, what="view")
     if len(names) > MAX_VIEWS:
         raise InputError(
@@ -138,6 +148,7 @@ def gather(path: Path, settings: DenoiseSettings) -> Material:
         take=footage.take,
         noise_path=settings.noise or _stored(footage, "noise", not settings.states_noise),
         cameras_path=settings.cameras or _stored(footage, "cameras", settings.grid is None),
+        all_views=footage.views,
         use_noise=not settings.states_noise,
         read_view=lambda name: typical[names.index(name)].read(),
     )
@@ -227,7 +238,7 @@ def _check_frames(
     for frames in instants.values():
         for index, frame in frames.items():
             if frame != typical[index] and frame.path.suffix.lower() not in RAW_SUFFIXES:
-                shape = read_header(frame.path).shape
+                shape = checked_shape(frame.path)
                 if shape != sources[index].header.shape:
                     raise _changed_shape(frame, shape, sources[index])
 
