@@ -12,6 +12,7 @@ from stenope.calibration.noise.sensor import calibrate_sensor
 from stenope.calibration.noise.series import Series
 from stenope.model.errors import InputError
 from stenope.simulation.sensor import Sensor
+from stenope.workflows.add_noise import with_noise
 from tests.calibration.stills import SHAPE, darks, ramp, record, series
 
 SENSOR = Sensor(layout="mono", counts_per_electron=0.5, read_noise_e=6)
@@ -85,6 +86,74 @@ def test_hot_pixels_above_a_rough_scene_are_kept_out(top_e, with_darks):
     assert not found.warnings
 
 
+@pytest.mark.parametrize("offset", [False, True], ids=["dark current", "offset"])
+def test_hot_pixels_that_detail_hides_do_not_bend_the_top(offset):
+    rng = np.random.default_rng(0)
+    light = 6000 * rng.random((*SHAPE, 1))
+    hot = (rng.random(light.shape) < 0.02) * rng.integers(200, 3900, light.shape)
+    frames = [
+        SENSOR.expose(light * lamp + (0 if offset else 2 * hot), frame=frame) + offset * hot
+        for frame, lamp in enumerate(rng.normal(1, 0.02, 20))
+    ]
+    assert_planted(fit(np.minimum(frames, 4095)), SENSOR, tau_within=0.1)
+
+
+def test_hot_pixels_are_not_taken_for_a_mosaic():
+    hot = np.zeros((*SHAPE, 1), np.uint16)
+    hot[::10, ::8] = 3000
+    frames = [one + hot for one in record(SENSOR, ramp(100), 20)]
+    assert not calibrate_sensor([series(frames)]).warnings
+
+
+def added(clean, **noise):
+    rng = np.random.default_rng(0)
+    return [with_noise(np.rint(clean), rng, **noise) for _ in range(20)]
+
+
+@pytest.mark.parametrize(("tau2", "eight_bits"), [(4, False), (625, False), (100, True)])
+def test_gaussian_noise_has_no_kappa(tau2, eight_bits):
+    frames = added(ramp(255), tau2=tau2)
+    frames = np.rint(frames).clip(0, 255).astype(np.uint8) if eight_bits else frames
+    found = calibrate_sensor([series(frames)])
+    assert found.fits[0].noise.kappa == 0
+    assert found.fits[0].noise.tau2 == pytest.approx(tau2, rel=0.015)
+    assert "kappa is 0" in found.warnings[0]
+
+
+def test_a_faint_kappa_beside_gaussian_noise_is_found():
+    (line,) = calibrate_sensor([series(added(ramp(255), tau2=625, kappa=0.3))]).fits
+    assert line.noise.kappa == pytest.approx(0.3, abs=0.04)
+    assert line.noise.tau2 == pytest.approx(625, rel=0.015)
+
+
+@pytest.mark.parametrize(
+    ("clean", "kappa"),
+    [
+        (ramp(255), 38),
+        (ramp(255), 2.5),
+        (ramp(200, 60), 38),
+        (255 * np.random.default_rng(1).random((*SHAPE, 1)) ** 4, 38),
+    ],
+    ids=["full", "many photons", "no black", "mostly black"],
+)
+def test_whole_photons_are_neither_clipped_nor_rounded(clean, kappa):
+    found = calibrate_sensor([series(added(clean, kappa=kappa))], black_level=0)
+    assert found.fits[0].noise.kappa == pytest.approx(kappa, rel=0.03)
+    assert found.fits[0].noise.tau2 < 0.1 * kappa**2
+    assert found.levels.floor is None
+
+
+def test_whole_photons_saved_in_eight_bits_are_fitted_below_the_clipping():
+    frames = np.rint(added(ramp(255), kappa=38)).clip(0, 255).astype(np.uint8)
+    (line,) = calibrate_sensor([series(frames)]).fits
+    assert line.noise.kappa == pytest.approx(38, rel=0.03)
+
+
+def test_a_count_for_each_electron_is_not_taken_for_whole_photons():
+    sensor = Sensor(12, "mono", 1, read_noise_e=1.5, black_level=0)
+    assert calibrate_sensor([series(record(sensor, ramp(300), 20))]).levels.floor == 0
+
+
 def test_blinking_pixels_are_not_taken_for_a_moving_camera():
     blinking = np.random.default_rng(0).random((*SHAPE, 1)) < 0.002
     frames = np.array(record(SENSOR, ramp(1000), 20))
@@ -145,6 +214,14 @@ def test_twelve_bits_in_sixteen_keep_their_own_counts():
     assert found.levels.white == 65520
 
 
+def test_a_timestamp_in_the_first_pixels_hides_neither_white_nor_the_step():
+    frames = 16 * np.array(record(SENSOR, ramp(10_000), 20))
+    frames[:, 0, :8] = np.random.default_rng(0).integers(65_000, 65_536, (20, 8, 1))
+    found = calibrate_sensor([series(frames)])
+    assert (found.levels.white, found.levels.step) == (65520, 16)
+    assert found.fits[0].noise.kappa == pytest.approx(8, rel=0.02)
+
+
 def test_clipping_that_only_the_flicker_reaches_is_noticed():
     lamp = 1 + 0.03 * np.sin(np.arange(40) - 1.5)
     frames = [SENSOR.expose(ramp(7900) * one, frame=frame) for frame, one in enumerate(lamp)]
@@ -179,13 +256,26 @@ def test_gamma_is_refused(gamma, bits, with_darks):
         calibrate_sensor([series(record(sensor, ramp(2700), 20))] + with_darks * [darks(sensor)])
 
 
-def test_a_gamma_too_weak_to_tell_from_read_noise_gets_a_line_that_holds():
-    sensor = Sensor(12, "mono", 1.3, read_noise_e=5, black_level=0, gamma=1.6)
-    noise = fit(record(sensor, ramp(2700, 100), 20), sensor)
-    for electrons in (150, 800, 2500):
-        first, second = np.float64(record(sensor, ramp(electrons, electrons), 2))
-        predicted = noise.tau2 + noise.kappa * first.mean()
-        assert predicted == pytest.approx(np.var(first - second) / 2, rel=0.12)
+@pytest.mark.parametrize(
+    ("gamma", "darkest_e"),
+    [(0.8, 100), (1.3, 100), (1.4, 100), (1.4, 500), (1.6, 100), (1.6, 500), (2, 100), (2, 500)],
+)
+@pytest.mark.parametrize("black_level", [None, 64])
+def test_weak_gamma_is_refused_with_no_darks_and_nothing_black(gamma, darkest_e, black_level):
+    sensor = Sensor(12, "mono", 1.3, read_noise_e=4, black_level=64, gamma=gamma)
+    frames = record(sensor, ramp(2700, darkest_e), 20)
+    with pytest.raises(InputError, match="gamma"):
+        calibrate_sensor([series(frames)], black_level=black_level)
+
+
+@pytest.mark.parametrize(
+    ("read_e", "darkest_e", "with_darks"), [(25, 2000, False), (80, 0, False), (80, 3000, True)]
+)
+def test_a_great_read_noise_is_not_taken_for_gamma(read_e, darkest_e, with_darks):
+    sensor = replace(SENSOR, counts_per_electron=0.25, read_noise_e=read_e)
+    lit = series(record(sensor, ramp(14_000, darkest_e), 20))
+    found = calibrate_sensor([lit] + with_darks * [darks(sensor)], black_level=128)
+    assert_planted(found.fits[0].noise, sensor)
 
 
 @pytest.mark.parametrize("light", [ramp(3000, 3000), ramp(3000, 2700), ramp(0), ramp(9e4, 9e4)])

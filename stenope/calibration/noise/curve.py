@@ -90,7 +90,7 @@ def gather(
         return Curve.joined([]), Screening(clipped_share > 0, moved, np.zeros_like(moved))
     freedom = statistics.frame_count - 1
     expected = _expected_variance(mean, variance, usable, freedom)
-    moving, erratic = _misfits(variance, expected, usable, freedom, levels.step)
+    moving, erratic = _misfits(variance, expected, usable, freedom, levels.least_change)
 
     deviation = np.sqrt(expected) + levels.step / 2
     # A mean also holds the pixel's fixed offset, which is seldom as large as the read noise.

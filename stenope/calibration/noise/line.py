@@ -1,13 +1,16 @@
 """The straight line through a photon transfer curve, and the curves that have none."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from stenope.calibration.noise.curve import Curve, level_bins
+from stenope.calibration.noise.gamma import LEAST_POINTS, gamma_evidence
 from stenope.calibration.noise.series import Levels
 from stenope.model.errors import InputError
 from stenope.model.profile import ChannelNoise
+
+NOTABLE_BEND = 0.05
 
 _CONFIDENCE_95 = 1.96
 _MODEL_ERROR = 0.005
@@ -18,6 +21,13 @@ _MOST_KAPPA_DOUBT = 0.2
 _GROSS_BOW = 0.15
 _GROSS_BEND = 0.35
 _GAMMA_FOOT = 0.2
+_BENT_FOOT = 0.08
+_NEAR_BLACK_DEVIATIONS = 10.0
+_FLAWLESS_WITHIN = 0.03
+_MOST_RISE_DOUBT = 0.06
+# In χ²: evidence from which gamma is certain, and from which it is not ruled out.
+_GAMMA_CERTAIN, _GAMMA_POSSIBLE = 16.0, -9.0
+_MOST_LIKELY_READ_NOISE_E = 40.0
 # Shares of the unsaturated range to try, and the bow that still counts as straight. EMVA 1288
 # fits up to 70% of saturation, so it takes a clearer bow to stop short of that.
 _RANGES = ((1.0, 0.025), (0.9, 0.025), (0.8, 0.025), (0.7, 0.1), (0.55, 0.1), (0.4, _GROSS_BOW))
@@ -72,25 +82,35 @@ def fit_line(
     )
     errors = _errors(curve, line(curve.mean), anchor, levels.step)
     straight &= abs(bend - 1) <= _GROSS_BEND
-    # A weak gamma passes for a very great read noise, so such a line must be a flawless one.
-    if line.at(black_level or 0.0)[0] > _GAMMA_FOOT * line.at(high)[0]:
-        off = (np.abs(curve.variance - line(curve.mean)) - 3 * errors) / line(curve.mean)
-        straight &= off[unsaturated].max() <= _GROSS_BOW
-    _check_line(curve[unsaturated], line, straight)
-
     tau2, tau2_doubt = line.at(black_level or 0.0)
+    off = (np.abs(curve.variance - line(curve.mean)) - 3 * errors) / line(curve.mean)
+    # A weak gamma passes for a very great read noise, so such a line must be a flawless one.
+    if tau2 > _GAMMA_FOOT * line.at(high)[0]:
+        straight &= off[unsaturated].max() <= _GROSS_BOW
+    flawless = straight and off.max() <= _FLAWLESS_WITHIN
+    grows = _check_line(curve[unsaturated], line, straight, flawless)
+    lit_points = unsaturated & ~anchor
+    gamma = _gamma_evidence(curve[lit_points], errors[lit_points], black_level, levels.step)
+    if gamma > _GAMMA_CERTAIN:
+        raise _not_linear("follows a power of the signal")
+
+    kappa = line.slope if grows else 0.0
+    if not grows:
+        tau2 = float(np.average(curve.variance, weights=errors**-2))
     if black_level is not None:
-        tau2 = max(tau2, levels.step**2 / 12, 0.01 * line.slope**2)
+        tau2 = max(tau2, levels.step**2 / 12, 0.01 * kappa**2)
     noise = ChannelNoise(
         channel,
         tau2,
-        line.slope,
+        kappa,
         black_level,
         (tau2 - tau2_doubt, tau2 + tau2_doubt),
-        (line.slope - line.slope_doubt, line.slope + line.slope_doubt),
+        (max(kappa - line.slope_doubt, 0.0), max(kappa, line.slope) + line.slope_doubt),
         (float(low), float(curve.mean[fitted].max())),
         bend - 1 if len(curve) > 2 else None,
     )
+    if gamma > _GAMMA_POSSIBLE and not len(dark):
+        _check_read_noise(noise, levels.step)
     return LineFit(noise, curve, fitted, errors)
 
 
@@ -181,22 +201,65 @@ def _check_range(curve: Curve, black_level: float | None) -> None:
     low, high = curve.mean.min(), curve.mean.max()
     narrow = low - (black_level or 0) > 0.6 * (high - (black_level or 0))
     flat = curve.variance.max() < 1.6 * curve.variance.min()
-    if high - low <= 4 * np.median(curve.deviation) or (narrow and flat):
+    # With few photons, even a scene from black to white spans only a few deviations.
+    if high - low <= (4 if flat else 1) * np.median(curve.deviation) or (narrow and flat):
         raise _little_range(curve, "")
 
 
-def _check_line(curve: Curve, line: _Polynomial, straight: bool) -> None:
+def _check_line(curve: Curve, line: _Polynomial, straight: bool, flawless: bool) -> bool:
+    """Refuse a line that is wrong or loosely known. Return whether the noise grows at all."""
     ends = line(np.array([curve.mean.min(), curve.mean.max()]))
+    rise, doubt = np.array([line.slope, line.slope_doubt]) * np.ptp(curve.mean) / ends[0]
     rising = line.slope > 0 and ends[1] >= _LEAST_RISE * ends[0]
+    well_known = flawless and len(curve) >= LEAST_POINTS and doubt < _MOST_RISE_DOUBT
+    if well_known and not rising and rise > -1.5 * doubt:
+        return bool(rise > 1.5 * doubt)
     wide = np.ptp(curve.mean) > 15 * np.median(curve.deviation)
     if wide and not (rising and straight):
         how = "is grossly bent" if rising else "does not grow with the signal"
-        raise InputError(
-            f"the variance {how}, so the response is not linear. That is the mark of gamma, a "
-            "tone curve or compression. Turn them off in the camera and record raw frames."
-        )
+        raise _not_linear(how)
     if not rising or line.slope_doubt > _MOST_KAPPA_DOUBT * line.slope:
         raise _little_range(curve, ", and the noise hardly grows over them")
+    return True
+
+
+def _gamma_evidence(
+    curve: Curve, errors: np.ndarray, black_level: float | None, step: float
+) -> float:
+    # Within its noise of black, a signal meets more than one slope of the gamma curve.
+    clear = curve.mean - 4 * curve.deviation > (black_level or 0.0)
+    if np.count_nonzero(clear) < LEAST_POINTS:
+        return -np.inf
+    analogue = replace(curve, variance=curve.variance - step**2 / 12)
+    return gamma_evidence(analogue[clear], errors[clear], black_level)
+
+
+def _check_read_noise(noise: ChannelNoise, step: float) -> None:
+    """Refuse a line that gamma explains as well, if a sensor would seldom have its read noise."""
+    assert noise.linear_range and noise.tau2_interval
+    low, high = np.subtract(noise.linear_range, noise.black_level or 0.0)
+    foot = max(noise.tau2_interval[0] - step**2 / 12, 0)
+    # A sensor bends as its wells fill, by when its read noise is a small share of the variance.
+    unlikely = (noise.bend or 0) < -NOTABLE_BEND and foot > _BENT_FOOT * noise.kappa * high
+    # Only frames of whole counts can be a camera's own.
+    if step and noise.kappa:
+        unlikely |= foot > (_MOST_LIKELY_READ_NOISE_E * noise.kappa) ** 2
+    elif step:
+        # A gamma of 2 levels the variance, except near black.
+        unlikely |= low > _NEAR_BLACK_DEVIATIONS * noise.tau2**0.5
+    if unlikely:
+        raise InputError(
+            "the variance grows so slowly that it stands either for gamma or for a very great "
+            "read noise. Turn gamma off in the camera. If it is off, add something black to the "
+            "scene, or dark frames that are not cut off at 0."
+        )
+
+
+def _not_linear(how: str) -> InputError:
+    return InputError(
+        f"the variance {how}, so the response is not linear. That is the mark of gamma, a "
+        "tone curve or compression. Turn them off in the camera and record raw frames."
+    )
 
 
 def _little_range(curve: Curve, detail: str) -> InputError:

@@ -49,7 +49,21 @@ def standing_out(mean: np.ndarray, planes: Sequence[Plane], levels: Levels) -> n
         samples = np.nan_to_num(mean[plane.index])
         excess = samples - cv2.medianBlur(samples, 3)
         spread = cv2.medianBlur(np.abs(excess), 5)
-        hot[plane.index[:2]] |= excess > _HOT_SPREADS * spread + 2 * levels.step
+        hot[plane.index[:2]] |= excess > _HOT_SPREADS * spread + 2 * levels.least_change
+    return hot
+
+
+def above_the_scene(raw: PixelStatistics, planes: Sequence[Plane]) -> np.ndarray:
+    """Return the (row, column) mask of lone pixels that are far brighter than any area.
+
+    Fine detail hides hot pixels from ``standing_out``, yet they alone would make the curve's top.
+    """
+    hot = np.zeros(raw.mean.shape[:2], bool)
+    for plane in planes:
+        samples = np.nan_to_num(raw.mean[plane.index])
+        areas = cv2.medianBlur(samples, 3)[1:-1, 1:-1]
+        deviation = np.median(np.nan_to_num(raw.variance[plane.index])) ** 0.5
+        hot[plane.index[:2]] |= samples > areas.max() + 0.1 * np.ptp(areas) + 3 * deviation
     return hot
 
 

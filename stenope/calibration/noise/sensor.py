@@ -8,12 +8,13 @@ import numpy as np
 
 from stenope.calibration.noise import pattern
 from stenope.calibration.noise.curve import Curve, gather
-from stenope.calibration.noise.line import LineFit, fit_line
+from stenope.calibration.noise.line import NOTABLE_BEND, LineFit, fit_line
 from stenope.calibration.noise.series import (
     Levels,
     PixelStatistics,
     Series,
     find_levels,
+    photon_size,
     planes_of,
     raw_statistics,
     steadied,
@@ -22,7 +23,6 @@ from stenope.model.errors import InputError
 from stenope.model.profile import COLOUR_CHANNELS, MONO_CHANNEL, FixedPattern
 from stenope.model.progress import Progress, silent
 
-_NOTABLE_BEND = 0.05
 _LEAST_SIDE_PX = 16
 _MOST_MOVING_SHARE = 0.7
 _NEGLIGIBLE_SHARE = 0.002
@@ -95,6 +95,8 @@ def calibrate_sensor(
     if min(shape[:2]) < _LEAST_SIDE_PX:
         raise InputError(f"the frames are under {_LEAST_SIDE_PX} pixels across. Use larger ones.")
     levels = find_levels((frame for one in all_series for frame in one.sample()), white_level)
+    if photon := photon_size(next(one for one in all_series if one.subject != "dark")):
+        levels = Levels(None, levels.white, 0.0, photon)
     gathered = _gather_all(all_series, shape, bayer, levels, progress)
     assert gathered.shown is not None
     _check_still(gathered.shown)
@@ -169,6 +171,8 @@ def _measure(
     planes = planes_of(shape[2], bayer)
     raw, moving = raw_statistics(series, levels, shape), np.zeros(shape[:2], bool)
     hot = known_hot | pattern.standing_out(raw.mean, planes, levels)
+    if series.subject == "still":
+        hot |= pattern.above_the_scene(raw, planes)
     # What moves also sways the flicker fit around it, so that is made again without it.
     for _ in range(2):
         statistics = steadied(series, raw, planes, moving | hot)
@@ -271,8 +275,13 @@ def _warnings(
         f"the {fit.noise.channel} curve bends by {fit.noise.bend:+.0%} at the top, so it was "
         f"fitted up to {fit.curve.mean[fit.fitted].max():.4g}."
         for fit in fits
-        if abs(fit.noise.bend or 0) > _NOTABLE_BEND
+        if abs(fit.noise.bend or 0) > NOTABLE_BEND
     ]
+    if not all(fit.noise.kappa for fit in fits):
+        found.append(
+            "the noise does not grow with the signal, so kappa is 0. That is right for added "
+            "Gaussian noise. If these are a camera's own frames, check that its gamma is off."
+        )
     if gathered.flat and not maps:
         found.append("a response map needs dark frames as well as flat ones. Record both.")
     elif gathered.flat and maps and maps.response is None:
@@ -290,5 +299,6 @@ def _warnings(
 def _looks_like_mosaic(mean: np.ndarray) -> bool:
     if mean.shape[2] != 1:
         return False
+    mean = np.minimum(mean, np.nanquantile(mean, 0.95))  # Hot pixels have no say.
     corners = [np.nanmean(mean[plane.index]) for plane in planes_of(1, "RGGB")]
     return bool(np.ptp(corners) > 0.1 * abs(np.mean(corners)))

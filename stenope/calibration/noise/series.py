@@ -16,6 +16,7 @@ _MOST_LEVERAGE = 0.1
 _BLANK_SHARE = 0.9
 _LEAST_PILE = 4
 _SAMPLE_FRAMES = 12
+_SAMPLE_PIXELS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +40,21 @@ class Series:
 
 @dataclass(frozen=True)
 class Levels:
-    """Where a sensor's values are cut off, if they are, and the step between two (0: none)."""
+    """Where a sensor's values are cut off, if they are, and the step between two (0: none).
+
+    Attributes:
+        photon: in place of a step, where the values are whole photons.
+    """
 
     floor: float | None
     white: float | None
     step: float
+    photon: float = 0.0
+
+    @property
+    def least_change(self) -> float:
+        """What the stillest pixel may jump by."""
+        return self.step or self.photon
 
 
 @dataclass(frozen=True)
@@ -88,10 +99,12 @@ def find_levels(frames: Iterable[np.ndarray], white_level: float | None = None) 
     tops, zeros, step, unsigned = [], 0, 0, False
     for frame in frames:
         unsigned = frame.dtype.kind == "u"
-        values, counts = np.unique(frame[np.isfinite(frame)], return_counts=True)
+        # Some cameras write a counter or a timestamp over the first row's first pixels.
+        values, counts = np.unique(frame[1:][np.isfinite(frame[1:])], return_counts=True)
         if not len(values):
             continue
         piled = counts[-1] >= max(_LEAST_PILE, 2 * counts[-2:-1].sum())
+        piled |= unsigned and values[-1] == np.iinfo(frame.dtype).max
         tops.append((float(values[-1]), bool(piled)))
         zeros += int(counts[0]) if values[0] == 0 else 0
         whole = step >= 0 and np.array_equal(values, np.rint(values))
@@ -101,6 +114,27 @@ def find_levels(frames: Iterable[np.ndarray], white_level: float | None = None) 
         white_level -= white_level % step
     floor = 0.0 if unsigned or zeros >= _LEAST_PILE else None
     return Levels(floor, top if piled else white_level, float(max(step, 0)))
+
+
+def photon_size(series: Series) -> float:
+    """Return a photon's counts if the values are whole photons and nothing else, or else 0.
+
+    Such frames pile up at their least value and lie a step apart, yet none was clipped or rounded.
+    """
+    thinned = (frame.ravel()[:: frame.size // _SAMPLE_PIXELS | 1] for frame in series.sample())
+    samples = np.array([values.astype(np.float64) for values in thinned])
+    samples = samples[:, np.isfinite(samples).all(axis=0)]
+    if len(samples) < 2 or not samples.size or not np.ptp(samples):
+        return 0.0
+    samples -= samples.min()
+    size = float(samples[samples > 1e-6 * samples.max()].min())
+    mean, variance = samples.mean(axis=0) / size, samples.var(axis=0, ddof=1) / size**2
+    unclipped = mean * size < samples.max() / 4
+    # Read noise would show among the pixels that are dim enough to get no photon at times.
+    return size * all(
+        abs(variance[chosen].sum() - mean[chosen].sum()) < 0.1 * mean[chosen].sum()
+        for chosen in (unclipped & (mean < 5), unclipped)
+    )
 
 
 def raw_statistics(series: Series, levels: Levels, shape: tuple[int, ...]) -> PixelStatistics:
