@@ -13,6 +13,8 @@ GEOMETRIC_MEAN = 0.6
 MEDIAN = 0.6745
 """Of the magnitude of Gaussian noise of unit deviation."""
 
+# The mean root of the least of four blocks' squared differences, for unit Gaussian noise.
+_QUIETEST_BLOCK = 1.7
 _STRUCTURE_RATIO = 4.5
 _CLUTTER_COARSER = 1.35
 _CLUTTER_ROUGHER = 2.5
@@ -29,6 +31,15 @@ def _second_difference(plane: np.ndarray, axis: int, wrap_m: float) -> np.ndarra
 def fine_detail(plane: np.ndarray, wrap_m: float = 0.0) -> np.ndarray:
     """Return what passes white noise at its own level, and neither slopes nor curves."""
     return _second_difference(_second_difference(plane, 0, wrap_m), 1, 0.0) / np.float32(6)
+
+
+def quietest_blocks(plane: np.ndarray, wrap_m: float) -> np.ndarray:
+    """Return the deviation that the quietest of each pixel's four 2×2 blocks stands for."""
+    padded = cv2.copyMakeBorder(plane, 1, 1, 1, 1, cv2.BORDER_REFLECT_101)
+    down, across = (wrapped(np.diff(padded, axis=axis), wrap_m) ** 2 for axis in (0, 1))
+    blocks = down[:, 1:] + down[:, :-1] + across[1:] + across[:-1]
+    blocks = np.minimum(blocks[1:], blocks[:-1])
+    return np.sqrt(np.minimum(blocks[:, 1:], blocks[:, :-1])) / np.float32(_QUIETEST_BLOCK)
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from stenope.model.depth import Motion
 from stenope.tof.detail import MEDIAN, fine_detail
 from stenope.tof.noise import Measurement
 from stenope.tof.planes import blurred, typical
+from stenope.tof.smoothing import hidden_noise
 from stenope.tof.temporal import changed
 from stenope.tof.wrap import wrapped
 
@@ -30,7 +31,11 @@ _BLOCK_PX = 3
 
 
 def measure_motion(
-    ranges_m: np.ndarray, signals: list[np.ndarray] | None, mean: Measurement, left_out: np.ndarray
+    ranges_m: np.ndarray,
+    signals: list[np.ndarray] | None,
+    mean: Measurement,
+    left_out: np.ndarray,
+    smoothed: bool,
 ) -> tuple[Motion, np.ndarray]:
     """Compare each frame with the mean of all.
 
@@ -39,11 +44,15 @@ def measure_motion(
         signals: likewise, on the scale of ``mean``, if there is an amplitude.
         mean: with the noise of one frame.
         left_out: (frame, row, column) where a frame saw another surface.
+        smoothed: whether neighbouring pixels are known to err together.
 
     Returns the motion, and the pixels whose range changed by more than their noise.
     """
-    noise_m = mean.noise_m * _blotchiness(ranges_m, mean)
+    noise_m = mean.noise_m * (_BLOCK_PX if smoothed else _blotchiness(ranges_m, mean))
+    # A gradient holds about as much of a smoothed noise as of a white one.
+    slope_noise_m = mean.noise_m if smoothed else noise_m
     signal_noise = np.maximum(mean.signal_noise, _white_noise(signals or []))
+    signal_noise *= hidden_noise(signals or [], signal_noise)
     # A gradient of range need only stand out from the noise that is left in the mean. The
     # amplitude's must also beat its fixed pattern, which stays put when the scene moves.
     sigmas = max(_SHIFT_SIGMAS / len(ranges_m) ** 0.5, _LEAST_SHIFT_SIGMAS)
@@ -61,7 +70,7 @@ def measure_motion(
             _shift(signals[index], mean.signal, signal_noise, _SHIFT_SIGMAS) if signals else None
         )
         if shift is None:
-            shift = _shift(mean.range_m + change_m, mean.range_m, noise_m, sigmas)
+            shift = _shift(mean.range_m + change_m, mean.range_m, slope_noise_m, sigmas)
         shifts.append(np.zeros(2) if shift is None else shift)
 
     shifts_px, offsets_m = np.array(shifts) - shifts[0], np.array(offsets) - offsets[0]

@@ -12,7 +12,7 @@ import numpy as np
 
 from stenope.imaging.compiled import kernel, thread_map
 from stenope.imaging.simd import load16, splat16, store
-from stenope.tof.detail import GEOMETRIC_MEAN, MEDIAN, Detail, fine_detail
+from stenope.tof.detail import GEOMETRIC_MEAN, MEDIAN, Detail, fine_detail, quietest_blocks
 from stenope.tof.planes import LANES, bell, blurred, filled_from_nearest, in_tiles, typical, window
 
 # How far apart, in natural logarithms, two pixels may be and still share a noise level.
@@ -35,6 +35,10 @@ _WILD_SHARE_OF_RANGE = 0.1
 # Detail at two pixels over detail at one, and the factor on the noise: about its square.
 _COARSENESS = ((1.2, 1.5, 1.75), (1.0, 2.25, 3.0))
 _LEAST_COARSE_SAMPLES = 200
+# The quietest blocks' deviation over the noise: below the first it replaces the noise, and above
+# the second it has no say.
+_QUIET_SHARES = (0.6, 0.75)
+_QUIET_WINDOW = (15, 15)
 # For the magnitude of unit Gaussian noise, as ``Detail.fine`` gives it.
 _MEAN_ROOT = 0.83
 
@@ -76,8 +80,14 @@ class Measurement:
         return np.maximum(light, 0) * range_m**self.range_power
 
 
-def measure(range_m: np.ndarray, amplitude: np.ndarray | None, wrap_m: float) -> Measurement:
-    """Learn the noise of a float32 frame that has NaN in its holes and some valid pixel."""
+def measure(
+    range_m: np.ndarray, amplitude: np.ndarray | None, wrap_m: float, *, sparing: bool = True
+) -> Measurement:
+    """Learn the noise of a float32 frame that has NaN in its holes and some valid pixel.
+
+    Args:
+        sparing: take a roughness that may be either dense steps or noise for steps.
+    """
     valid = np.isfinite(range_m)
     range_m = filled_from_nearest(range_m, valid)
     # Ranges that a camera has unwrapped wrongly are outliers, however many they are.
@@ -92,6 +102,8 @@ def measure(range_m: np.ndarray, amplitude: np.ndarray | None, wrap_m: float) ->
         [(detail.fine, smooth), (signal_detail.fine, signal_detail.smooth)],
     )
     noise_m *= _coarseness(range_m, noise_m, smooth, wrap_m)
+    if sparing:
+        noise_m *= _share_that_is_noise(range_m, valid, noise_m, wrap_m)
     # Amplitude and phase are one noisy vector's length and angle, so they share a relative error.
     # Whatever is rougher than that is texture.
     phase_noise = noise_m * np.float32(2 * np.pi / (wrap_m or range_m.max()))
@@ -111,6 +123,21 @@ def _coarseness(
     detail = np.abs(fine_detail(range_m[apart], wrap_m)) / noise_m[apart]
     ratio = typical(detail[inner]) / MEDIAN
     return float(np.interp(ratio, *_COARSENESS))
+
+
+def _share_that_is_noise(
+    range_m: np.ndarray, valid: np.ndarray, noise_m: np.ndarray, wrap_m: float
+) -> np.ndarray:
+    """Return the factor on the noise where steps lie so close together that they passed for it.
+
+    Even there, each pixel is part of some 2×2 block without a step.
+    """
+    quietest = quietest_blocks(range_m, wrap_m) / noise_m
+    whole = cv2.erode(valid.view(np.uint8), np.ones((3, 3))).astype(np.float32)
+    total, weight = (cv2.blur(plane, _QUIET_WINDOW) for plane in (quietest * whole, whole))
+    share = (total + 0.01) / (weight + 0.01)
+    trust = np.clip((_QUIET_SHARES[1] - share) / np.ptp(_QUIET_SHARES), 0, 1)
+    return 1 + trust * (share - 1)
 
 
 def _signal(

@@ -12,6 +12,7 @@ from stenope.model.errors import InputError
 from stenope.tof.motion import measure_motion
 from stenope.tof.noise import Measurement, measure
 from stenope.tof.planes import filled_from_nearest
+from stenope.tof.smoothing import hidden_noise
 from stenope.tof.wrap import on_circle, wrap_distance, wrapped
 
 _SURFACE_SIGMAS = 6.0
@@ -36,7 +37,9 @@ def average_depth(frames: Sequence[DepthFrame]) -> DepthTruth:
     ranges_m = np.stack([frame.depth_m * stretch for frame in frames])
     wrap_m = wrap_distance(ranges_m, first.wrap_m)
     fullest = int(np.argmax([np.isfinite(range_m).sum() for range_m in ranges_m]))
-    single = measure(ranges_m[fullest], frames[fullest].amplitude, wrap_m)
+    single = measure(ranges_m[fullest], frames[fullest].amplitude, wrap_m, sparing=False)
+    hidden = hidden_noise(ranges_m, single.noise_m, wrap_m)
+    single = dataclasses.replace(single, noise_m=single.noise_m * hidden)
 
     seen = np.isfinite(ranges_m)
     mean_m, deviation_m, stepwise_m = _average_surfaces(ranges_m, single)
@@ -57,7 +60,7 @@ def average_depth(frames: Sequence[DepthFrame]) -> DepthTruth:
             mean, signal=np.where(np.isfinite(signal), signal, single.signal)
         )
     lasting = (count < _FEW_FRAMES) | (stepwise_m**2 < _SLID_ROUGHNESS * deviation_m**2)
-    motion, smeared = measure_motion(ranges_m, signals, mean, left_out)
+    motion, smeared = measure_motion(ranges_m, signals, mean, left_out, smoothed=hidden > 1)
     if not motion.faults:
         near = cv2.dilate(smeared.view(np.uint8), np.ones((7, 7))).view(bool)
         count[near & lasting & (deviation_m > _SLID_SIGMAS * noise_m)] = 0

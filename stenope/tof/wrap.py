@@ -11,6 +11,9 @@ from stenope.model.errors import InputError
 _NEAR_ZERO = 0.015
 _FLIP = 0.9
 _LEAST_FLIPS = 3
+# Counts of flips, and how much larger than the steps beside them they may be. A noisy wall at the
+# wrap gives 2.3 to 2.8, and junk about 4, or by chance 3 where there is little of it.
+_MOST_STEP_RATIO = ((50, 500), (2.6, 3.2))
 _PAST_THE_WRAP = 1.1
 _SEAM_SIGMAS = 0.5
 
@@ -32,7 +35,8 @@ def wrap_distance(ranges_m: np.ndarray, stated_m: float | None) -> float:
     """Return the stated wrap distance, else the one that a frame or a stack shows, else zero.
 
     No camera sees anything at a range of almost nothing, so such ranges right beside the largest
-    ones, in space or in time, are one surface on both sides of the wrap.
+    ones, in space or in time, are one surface on both sides of the wrap. Junk near zero
+    gives itself away: the steps from it to the farthest surface are far larger than that surface's.
     """
     least, most = float(np.nanmin(ranges_m)), float(np.nanmax(ranges_m))
     if stated_m:
@@ -47,9 +51,21 @@ def wrap_distance(ranges_m: np.ndarray, stated_m: float | None) -> float:
         return stated_m
     if least > _NEAR_ZERO * most:
         return 0.0
-    steps = (np.abs(np.diff(ranges_m, axis=axis)) for axis in range(ranges_m.ndim))
-    flips = sum(np.count_nonzero(step > _FLIP * most) for step in steps)
-    return most + least if flips >= _LEAST_FLIPS else 0.0
+    wrap_m = most + least
+    steps = [_steps_at_flips(ranges_m, axis, wrap_m) for axis in range(ranges_m.ndim)]
+    across_m, beside_m = (np.concatenate(kind) for kind in zip(*steps, strict=True))
+    if len(across_m) < _LEAST_FLIPS or not len(beside_m):
+        return 0.0
+    ratio = np.interp(len(across_m), *_MOST_STEP_RATIO)
+    return wrap_m if np.median(across_m) <= ratio * np.median(beside_m) else 0.0
+
+
+def _steps_at_flips(ranges_m: np.ndarray, axis: int, wrap_m: float) -> list[np.ndarray]:
+    """Return the sizes of an axis's steps across a supposed wrap, and of the others close by."""
+    steps_m = np.moveaxis(np.abs(np.diff(ranges_m, axis=axis)), axis, 0)
+    flips = steps_m > _FLIP * wrap_m
+    beside_m = np.concatenate([steps_m[2:][flips[:-2]], steps_m[:-2][flips[2:]]])
+    return [wrap_m - steps_m[flips], beside_m[beside_m <= _FLIP * wrap_m]]
 
 
 def settled(range_m: np.ndarray, noise_m: np.ndarray, wrap_m: float) -> np.ndarray:

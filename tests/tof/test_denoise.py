@@ -66,6 +66,15 @@ def test_thin_things_are_not_taken_for_noise():
     assert rms((filtered(frame) - true_m)[bars]) < 0.002
 
 
+@pytest.mark.parametrize("method", ["nonlocal", "activity"])
+@pytest.mark.parametrize("side_px", [3, 4, 6])
+@pytest.mark.parametrize("sigmas", [10, 30, 100])
+def test_dense_steps_are_not_taken_for_noise(method, side_px, sigmas):
+    true_m = 2 + 0.005 * sigmas * ((ROW // side_px + COLUMN // side_px) % 2)
+    error_m = filtered(exposure(true_m, 0.005, paint=None), method) - true_m
+    assert rms(error_m) < 0.005 * (0.6 if method == "nonlocal" else 0.95)
+
+
 def test_noise_that_the_camera_has_smoothed_is_filtered_too():
     noise_m = cv2.GaussianBlur(np.random.default_rng(0).standard_normal(SHAPE), (0, 0), 0.55)
     noise_m *= 0.01 / noise_m.std()
@@ -121,6 +130,24 @@ def test_z_wraps_where_its_range_does():
     z_m = exposure(4.5 * stretch, 0.03, wrap_m=5.0).depth_m / stretch
     result_m = filtered(DepthFrame(z_m, wrap_m=5.0, rays=rays))
     assert rms(around((result_m - 4.5) * stretch, 5)) < 0.007
+
+
+@pytest.mark.parametrize("true_m", [WALL_M, ROOM_M], ids=["wall", "room"])
+@pytest.mark.parametrize("share", [0.002, 0.1])
+@pytest.mark.parametrize("junk_m", [0.001, 0.03])
+def test_junk_near_zero_is_no_wrap(true_m, share, junk_m):
+    rng, frame = np.random.default_rng(1), exposure(true_m)
+    junk = rng.random(SHAPE) < share
+    frame.depth_m[junk] = junk_m * rng.uniform(0.1, 1, junk.sum())
+    result = denoise_depth(frame).frame
+    assert result.wrap_m is None
+    assert rms((result.depth_m - true_m)[~junk]) < (0.003 if share < 0.01 else 0.007)
+
+
+@pytest.mark.parametrize("sigmas_off", [-2, 0, 1, 2])
+def test_a_wall_within_its_noise_of_the_wrap_shows_it(sigmas_off):
+    frame = exposure(np.full(SHAPE, 5 + 0.02 * sigmas_off), 0.02, wrap_m=5.0)
+    assert denoise_depth(frame).frame.wrap_m == pytest.approx(5, abs=0.002)
 
 
 def test_a_near_thing_before_a_far_wall_is_no_wrap():

@@ -83,8 +83,8 @@ def test_an_edge_keeps_one_surface_among_any_number(others_m, wrap_m):
     assert np.all(truth.count[:, 40] == 20 - len(others_m))
 
 
-def smoothed(noise):
-    noise = cv2.GaussianBlur(noise, (0, 0), 0.8)
+def smoothed(noise, blur_px=0.8):
+    noise = cv2.GaussianBlur(noise, (0, 0), blur_px)
     return noise / noise.std()
 
 
@@ -108,16 +108,41 @@ def test_noise_is_not_taken_for_motion(scene):
     assert np.mean(truth.count == 0) < 0.002
 
 
+@pytest.mark.parametrize("count", [4, 20])
+@pytest.mark.parametrize("blur_px", [0.8, 1.5, 3])
+@pytest.mark.parametrize("true_m", [ROOM_M, 2.0], ids=["room", "bare wall"])
+@pytest.mark.parametrize("paint", [None, 1000])
+def test_noise_that_the_camera_has_smoothed_is_averaged_and_stated(count, blur_px, true_m, paint):
+    rng = np.random.default_rng(0)
+
+    def noise():
+        return smoothed(rng.standard_normal(SHAPE), blur_px)
+
+    truth = average_depth(
+        [DepthFrame(true_m + 0.01 * noise(), paint and paint + 30 * noise()) for _ in range(count)]
+    )
+    assert truth.motion.faults == () and truth.motion.moved_share < 0.002
+    assert np.mean(truth.count == count) > 0.995
+    assert rms(truth.uncertainty_m) == pytest.approx(0.01 / count**0.5, rel=0.1)
+
+
+@pytest.mark.parametrize("blur_px", [0.1, 1.5], ids=["white", "smoothed"])
 @pytest.mark.parametrize(
     "shifts_px",
-    [np.linspace(0, 1, 20), np.linspace(0, 40, 20), np.tile([0, 1, -1, 0.5], 5)],
-    ids=["creeps", "pans", "shakes"],
+    [
+        np.linspace(0, 1, 20),
+        np.linspace(0, 40, 20),
+        np.tile([0, 1, -1, 0.5], 5),
+        np.random.default_rng(0).normal(0, 6, 20),
+    ],
+    ids=["creeps", "pans", "shakes", "is shaken hard"],
 )
-def test_motion_that_only_the_range_shows_is_found(shifts_px):
-    frames = [
-        exposure(2 + 0.1 * np.sin((COLUMN - x_px) / 4) * np.sin(ROW / 5), seed=seed, paint=1000)
-        for seed, x_px in enumerate(shifts_px)
-    ]
+def test_motion_that_only_the_range_shows_is_found(shifts_px, blur_px):
+    rng, frames = np.random.default_rng(0), []
+    for seed, x_px in enumerate(shifts_px):
+        true_m = 2 + 0.1 * np.sin((COLUMN - x_px) / 4) * np.sin(ROW / 5)
+        noise_m = 0.01 * smoothed(rng.standard_normal(SHAPE), blur_px)
+        frames.append(exposure(true_m + noise_m, 0, seed, paint=1000))
     assert average_depth(frames).motion.faults
 
 
@@ -140,6 +165,17 @@ def test_drift_across_the_picture_is_measured(drift_px):
     motion = average_depth(frames).motion
     assert motion.shifts_px[-1] == pytest.approx([drift_px, 0], abs=0.05 + 0.1 * drift_px)
     assert bool(motion.faults) == (drift_px > 0.5)
+
+
+@pytest.mark.parametrize("junk_m", [0.001, 0.04])
+def test_junk_near_zero_is_no_wrap_and_stays_out_of_the_mean(junk_m):
+    rng, frames = np.random.default_rng(0), exposures(20, true_m=np.full(SHAPE, 3.0))
+    for frame in frames:
+        junk = rng.random(SHAPE) < 0.01
+        frame.depth_m[junk] = junk_m * rng.uniform(0.1, 1, junk.sum())
+    truth = average_depth(frames)
+    assert truth.frame.wrap_m is None
+    assert np.abs(truth.frame.depth_m - 3).max() < 0.012
 
 
 def test_a_wall_that_comes_closer_is_not_still():
