@@ -8,9 +8,11 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse, Response
 from pydantic import BaseModel, ConfigDict, Field
 
+from stenope.console.guard import report_headers
 from stenope.formats.files import plain
 from stenope.model.board import Board
 from stenope.model.errors import StenopeError
+from stenope.workflows.capture import MAX_FRAMES
 from stenope.workflows.live.desk import Desk
 from stenope.workflows.live.jobs import Job, Lane, explain
 from stenope.workflows.live.preview import next_preview
@@ -20,11 +22,6 @@ PAGE = Path(__file__).with_name("page")
 
 # Windows takes a file's type from its registry, where scripts are often plain text.
 _PAGE_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
-# A session may come from elsewhere: its pages get an origin of their own, and can send nothing.
-_REPORT_POLICY = (
-    "sandbox allow-scripts; default-src 'none'; img-src data:; style-src 'unsafe-inline'; "
-    "script-src 'unsafe-inline'"
-)
 
 Purpose = Literal["scene", "dark", "still", "flat", "board"]
 Text = Annotated[str, Field(max_length=200)]
@@ -44,7 +41,7 @@ class Subject(Form):
 
 
 class NewTake(Subject):
-    frames: int
+    frames: int = Field(ge=1, le=MAX_FRAMES)
     name: Text | None = None
     board: Text | None = None
     interval_s: float = Field(default=0, ge=0, le=600)
@@ -83,8 +80,7 @@ def build_app(desk: Desk) -> FastAPI:
 
     @app.get("/session/{name:path}")
     def session_file(name: str) -> Response:
-        policy = {"content-security-policy": _REPORT_POLICY, "referrer-policy": "no-referrer"}
-        return FileResponse(_file_inside(desk.session, name), headers=policy)
+        return FileResponse(_file_inside(desk.session, name), headers=report_headers())
 
     @app.get("/{name:path}")
     def page_file(name: str) -> Response:

@@ -1,6 +1,10 @@
 """Who may use the console: this machine's user who has its address, and only from its own page."""
 
+import base64
+import hashlib
+import re
 import secrets
+from importlib import resources
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse, RedirectResponse
@@ -17,6 +21,22 @@ _HEADERS = {
     "referrer-policy": "same-origin",
     "x-content-type-options": "nosniff",
 }
+
+
+def report_headers() -> dict[str, str]:
+    """Return the headers for a session's files, which may have come from anywhere.
+
+    A page gets an origin of its own, and may run no script but our reports' slider: any other could
+    read the token from its address.
+    """
+    template = resources.files("stenope.report") / "templates" / "base.html"
+    [script] = re.findall("<script>(.*)</script>", template.read_text(encoding="utf-8"), re.DOTALL)
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    policy = (
+        "sandbox allow-scripts; default-src 'none'; img-src data:; style-src 'unsafe-inline'; "
+        f"script-src 'sha256-{digest}'"
+    )
+    return {"content-security-policy": policy, "referrer-policy": "no-referrer"}
 
 
 class Guard:

@@ -6,8 +6,14 @@ import time
 
 import httpx
 import pytest
+import yaml
 
+from stenope.capture.rig_file import read_rig_file
 from stenope.capture.simulated.rail import SimulatedRail
+from stenope.capture.simulated.rig import planted_views
+from stenope.formats.pose_files import write_poses
+from stenope.formats.session import Session
+from stenope.model.poses import RigPoses
 from stenope.workflows.inspection import inspect_session
 from stenope.workflows.live import desk as desk_module
 from tests.console.client import Console, until
@@ -88,13 +94,71 @@ def test_a_failed_job_gives_its_cause_and_frees_its_lane(serve, tmp_path, monkey
     console = serve(rig_file(tmp_path))
     assert "Record a take first" in console.do("noise")["message"]
     console.do("record", purpose="scene", frames=1)
-    assert "has no fitting still or flat take" in console.do("noise")["message"]
+    assert "no still take yet" in console.do("noise")["message"]
     monkeypatch.setattr(desk_module, "inspect_session", lambda *a, **k: 1 / 0)
     assert "ZeroDivisionError" in console.do("verify")["message"]
     monkeypatch.undo()
     assert console.do("verify")["outcome"] == "done"
     next(console.session.rglob("*.tiff")).write_bytes(b"")
     assert "has changed since it was recorded" in console.do("verify")["message"]
+
+
+def test_a_trigger_source_that_is_off_is_no_fault(serve, tmp_path):
+    trigger = {"mode": "external", "timeout_s": 0.2, "rate_hz": 20}
+    rig = rig_file(tmp_path, trigger=trigger, simulation={"faults": {"ignore_every": 1}})
+    console = serve(rig)
+    until(lambda: console.get("preview") and console.get("state")["awaiting_pulses"])
+    assert console.get("state")["fault"] is None
+
+    unplugged = {"faults": {"unplugged_after": 2}}
+    rig_file(tmp_path, trigger=trigger | {"timeout_s": 60}, simulation=unplugged)
+    console.do("connect")
+    until(lambda: console.get("preview") and console.get("state")["fault"])
+    assert not console.get("state")["awaiting_pulses"]
+
+
+def test_a_bad_take_is_told_at_once(serve, tmp_path):
+    console = serve(rig_file(tmp_path, settings={"gain_db": 24}))
+    for purpose in ("dark", "still", "flat", "scene"):
+        assert console.do("record", purpose=purpose, frames=10)["warnings"] == [], purpose
+    assert console.do("noise")["outcome"] == "done"
+    assert console.do("record", purpose="scene", frames=1)["warnings"] == []
+
+    console.post("settings", gain_db=30, exposure_us=400_000).raise_for_status()
+    clipped, unfitting = console.do("record", purpose="scene", frames=1)["warnings"][:2]
+    assert "clipped in left, right" in clipped
+    assert "recorded at 30 dB" in unfitting
+    assert "--" not in unfitting
+    job = console.do("record", purpose="board", frames=1, board="chessboard:10x7:25mm")
+    assert "not found in left, right" in job["warnings"][-1]
+
+
+def test_board_pictures_are_not_taken_for_a_scene_when_the_board_is_left_blank(serve, tmp_path):
+    console = serve(rig_file(tmp_path))
+    console.do("record", purpose="scene", frames=1)
+    assert "no board take yet" in console.do("poses", board="chessboard:9x6:25mm")["message"]
+    console.do("record", purpose="board", frames=1)
+    # Only a simulated rig's take says which board it shows.
+    about = console.session / "takes" / "board-1" / "take.yaml"
+    about.write_text(yaml.safe_dump(yaml.safe_load(about.read_bytes()) | {"board": None}))
+    assert "Type the board that board-1 shows" in console.do("poses", board="")["message"]
+
+
+@pytest.mark.parametrize("pixel_format", ["Mono12", "BayerGR12"])
+def test_shots_and_runs_show_their_results_with_the_true_unit(serve, tmp_path, pixel_format):
+    rig = rig_file(tmp_path, settings={"pixel_format": pixel_format})
+    console = serve(rig)
+    console.do("record", purpose="scene", frames=1)
+    cameras = {name: view.camera for name, view in planted_views(read_rig_file(rig)).items()}
+    for unit in ("px", "m", "units"):
+        if unit != "px":
+            write_poses(tmp_path / "cameras.yaml", RigPoses(cameras, metric=unit == "m"), {})
+            Session(console.session).add_calibration("cameras", tmp_path / "cameras.yaml")
+        job = console.do("shot", take="scene-1", view="left", crop_px=(3, 5, 31, 27))
+        assert job["outcome"] == "done", job["message"]
+        assert console.get("result/shot")["depth_unit"] == unit
+    assert console.do("run", take="scene-1")["outcome"] == "done"
+    assert {"before", "after", "depth"} <= console.get("result/run").keys()
 
 
 def test_a_cancelled_run_goes_on_in_its_folder_and_a_finished_one_is_kept(serve, tmp_path):
@@ -121,6 +185,7 @@ def test_stop_halts_a_take_in_mid_move_and_keeps_its_frames(serve, tmp_path):
     take = last_take(console.session)
     assert take.record.ending == "stopped"
     assert 1 <= len(take.views) < 3
+    assert console.finished("scene")["message"].endswith(f"{len(take.views)} of 3 sets complete.")
 
 
 def test_stop_catches_a_move_that_is_only_about_to_begin(serve, tmp_path, monkeypatch):

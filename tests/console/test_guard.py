@@ -2,6 +2,7 @@ import socket
 
 import pytest
 
+from stenope.console.server import ConsoleServer
 from tests.recording.rigs import rig_file
 
 
@@ -74,6 +75,20 @@ def test_a_typed_name_never_becomes_a_path(console, tmp_path, name):
     assert "--take" not in job["message"]
     assert console.post("run", take=name).status_code == 409
     assert [path.name for path in tmp_path.iterdir()] == ["rail.yaml"]
+
+
+def test_two_rigs_do_not_share_a_session_unasked(stenope, tmp_path, monkeypatch):
+    sessions = []
+
+    def note_session(server):
+        sessions.append(server.desk.session)
+        server._listener.close()
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(ConsoleServer, "serve_until_stopped", note_session)
+    for kind in ("array", "rail"):
+        stenope("console", rig_file(tmp_path, kind=kind), "--no-browser")
+    assert [path.name.split("-")[0] for path in sessions] == ["array", "rail"]
 
 
 def test_the_command_refuses_what_it_cannot_use(stenope, tmp_path):

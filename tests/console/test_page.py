@@ -89,16 +89,23 @@ def test_the_day_on_an_array(page, serve, tmp_path):
     expect(page.locator("#shot-facts")).to_contain_text(re.compile(r"about\d+ s.*noise, cameras"))
     page.get_by_label("Recorded against denoised").fill("20")
     expect(page.locator("#compare .before")).to_have_css("clip-path", re.compile("80%"))
+    for layer, note in (("Removed", "no scene"), ("Depth", r"1\.\d+ \(blue\) to [12]\.\d+ m")):
+        page.get_by_role("button", name=layer, exact=True).click()
+        expect(page.locator("#comparison-note")).to_contain_text(re.compile(note))
 
     go_to(page, "Full run")
+    expect(page.locator("#compare")).to_be_hidden()
     do(page, "Start the full run", "run")
+    expect(page.locator("#compare .after")).to_have_js_property("naturalWidth", 320)
     go_to(page, "Hand over")
     do(page, "Verify every frame", "verify")
     expect(page.locator("#takes tr")).to_have_count(6)
-    expect(page.locator("#steps .done")).to_have_count(7)
+    expect(page.locator("#steps .done")).to_have_count(8)
     with page.expect_popup() as opened:
         page.get_by_role("link", name="denoised-vase 1").click()
-    expect(opened.value.locator(".compare").first).to_be_visible()
+    slider = opened.value.locator(".compare").first
+    slider.locator("input").fill("20")
+    expect(slider).to_have_css("--split", "20%")
     assert page.evaluate("document.documentElement.scrollHeight <= innerHeight")
 
 
@@ -121,6 +128,7 @@ def test_the_rail_homes_jogs_and_stops(page, serve, tmp_path):
         until(lambda start_mm=start_mm: console.position_mm() > start_mm)
         stop()
         assert console.finished("rail")["outcome"] == "stopped"
+        expect(page.locator("#rail-doing")).to_have_text("Stopped")
         expect(position).to_have_text(f"{console.position_mm():.2f} mm")
     assert console.position_mm() < 300
 
@@ -170,6 +178,15 @@ def test_a_take_outlives_its_page(page, serve, tmp_path):
     assert console.finished("scene")["outcome"] == "done"
     page.goto(f"{console.url}#scene")
     expect(page.locator("[data-job=scene]")).to_have_text("scene-1: 30 of 30 sets complete.")
+
+
+def test_a_page_in_the_session_cannot_run_a_script_of_its_own(page, serve, tmp_path):
+    console = serve(rig_file(tmp_path))
+    console.do("record", purpose="scene", frames=1)
+    script = "<script>document.title = 'ran'</script>"
+    (console.session / "page.html").write_text(f"<title>plain</title>{script}")
+    page.goto(f"{console.url}session/page.html")
+    assert page.title() == "plain"
 
 
 def test_a_lost_camera_shows_its_remedy(page, serve, tmp_path):

@@ -7,8 +7,11 @@ import pytest
 
 from stenope.capture.devices import CameraState, Frame, RangeEncoding
 from stenope.capture.settings import Region
+from stenope.model.board import Board
 from stenope.model.views import BAYER_PATTERNS
+from stenope.workflows.live import board
 from stenope.workflows.live.pictures import enlarged, focus_measure, sheet
+from stenope.workflows.live.verdicts import picture_faults
 
 MONO = CameraState("1", "", "Mono12", 12, Region(width=64, height=48), black_level=100)
 
@@ -58,6 +61,31 @@ def test_focus_follows_the_blur_and_not_the_noise_or_the_light():
     assert clean[0] > 2 * clean[-1]
     assert noisy == pytest.approx(clean, abs=0.1 * clean[0])
     assert focus_measure(rng.normal(100, 30, (256, 256))) == focus_measure(np.ones((8, 8))) == 0
+
+
+@pytest.mark.parametrize("shape", [(240, 320), (1081, 1443)])
+def test_a_forgotten_cap_is_named_either_way(shape):
+    rng = np.random.default_rng(0)
+    scene = cv2.resize(rng.uniform(0, 1, (6, 8)), shape[::-1], interpolation=cv2.INTER_NEAREST)
+    banding, hot = rng.normal(0, 3, (shape[0], 1)), 3000 * (rng.random(shape) < 1e-4)
+    frames = {
+        name: Frame({"image": rng.normal(100 + banding + hot + light * scene, 10).astype("u2")})
+        for name, light in {"capped": 0, "dim": 15, "lit": 100}.items()
+    }
+    states = dict.fromkeys(frames, MONO)
+    [in_darks], [in_scene] = (picture_faults(one, frames, states) for one in ("dark", "scene"))
+    assert "reach lit." in in_darks
+    assert "noise shows in capped." in in_scene
+    assert list(picture_faults("flat", frames, states)) == []
+
+
+def test_corners_are_drawn_only_on_the_frame_that_they_were_found_in(monkeypatch):
+    monkeypatch.setattr(board, "glance", lambda image, board: np.array([[31.5, 11.5]]))
+    watch, searched, later = board.BoardWatch(), even(1), even(2)
+    watch.look({"a": searched}, Board.parse("chessboard:9x6:25mm"), recorded=False)
+    assert watch.summary("a", searched)["corners"].tolist() == [[0.5, 0.25]]
+    assert (watch.summary("a", later)["seen"], watch.summary("a", later)["corners"]) == (True, None)
+    assert (watch.is_behind({"a": searched}), watch.is_behind({"a": later})) == (False, True)
 
 
 def test_depth_is_scaled_in_metres_without_its_sentinels():

@@ -23,7 +23,7 @@ def console(
             "--session",
             "-o",
             metavar="SESSION",
-            help="A new folder, or a session to add to. By default, session-YYYY-MM-DD.",
+            help="A new folder, or a session to add to. By default, RIG-YYYY-MM-DD.",
         ),
     ] = None,
     port: Annotated[
@@ -40,7 +40,8 @@ def console(
     from stenope.console.server import ConsoleServer
 
     logging.basicConfig(format="%(message)s")
-    session = session or Path(f"session-{datetime.date.today()}")
+    # Named for the rig, so that one rig's takes and calibrations never pass for another's.
+    session = session or Path(f"{rig.stem}-{datetime.date.today()}")
     server = ConsoleServer(rig, session, port)
     print(server.guard.url, flush=True)
     note(f"Takes go to {session}. Whoever has that address can move the rig. Ctrl-C ends.")

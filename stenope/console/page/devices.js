@@ -1,7 +1,7 @@
 // The gauges, the table of devices, exposure and gain, and what a check found.
 
 import { $, element, fillTable, milliseconds, number, setText } from "./dom.js";
-import { get, on, post, showRefusal } from "./server.js";
+import { on, post } from "./server.js";
 
 const LOW_DISK_BYTES = 2e9;
 const TONES = { ok: "good", dropping: "warn", warning: "warn", lost: "bad", closed: "bad", fault: "bad" };
@@ -55,13 +55,13 @@ on("state", (state) => {
   showGauges(state);
   showDevices(state.cameras);
   for (const setting of SETTINGS) showSetting(setting, state.cameras);
+  $("#no-pulses").hidden = !state.awaiting_pulses;
   $("#fault").hidden = !state.fault && !state.rail?.fault;
   setText($("#fault p"), state.fault ?? state.rail?.fault ?? "");
 });
 
-on("ended", (job) => {
+on("result", (job, { findings = [] }) => {
   const line = ({ check, status, message }) =>
     element("li", { className: TONES[status] ?? status }, element("b", {}, check), element("p", {}, message));
-  const show = ({ findings = [] }) => $("#findings").replaceChildren(...findings.map(line));
-  if (job.kind === "check") get("result/check").then(show, showRefusal);
+  if (job.kind === "check") $("#findings").replaceChildren(...findings.map(line));
 });

@@ -23,12 +23,16 @@ function showRunning(jobs) {
   });
 }
 
-function outcomeLines([outcome, message, warnings]) {
+function outcomeLines([outcome, message, warnings, lane]) {
   if (!message) return [];
   const count = `${warnings.length} warning${warnings.length > 1 ? "s" : ""}`;
   const texts = warnings.map((warning) => element("p", {}, warning));
-  const more = element("details", { open: warnings.length === 1 }, element("summary", {}, count), ...texts);
-  return [element("span", { className: TONES[outcome] }, message), ...(texts.length ? [more] : [])];
+  // A doubtful take must be noticed now, while it can be recorded again.
+  const doubtful = lane === "rig" && outcome === "done" && texts.length > 0;
+  const open = doubtful || texts.length === 1;
+  const more = element("details", { open }, element("summary", {}, count), ...texts);
+  const className = doubtful ? "warn" : TONES[outcome];
+  return [element("span", { className }, message), ...(texts.length ? [more] : [])];
 }
 
 on("state", ({ jobs }) => {
@@ -37,7 +41,7 @@ on("state", ({ jobs }) => {
   showRunning(running.filter((job) => job.kind !== "rail"));
   for (const output of $$("[data-job]")) {
     const job = jobs.find(({ kind }) => kind === output.dataset.job);
-    redraw(output, [job?.outcome, job?.message, job?.warnings], outcomeLines);
+    redraw(output, [job?.outcome, job?.message, job?.warnings, job?.lane], outcomeLines);
   }
   for (const button of $$(STARTERS)) {
     const lane = button.closest("[data-lane]")?.dataset.lane ?? "rig";

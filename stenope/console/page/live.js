@@ -40,11 +40,12 @@ function drawFocus(measured) {
   });
 }
 
-function drawBoard(svg, { corners, covered } = { covered: [[0]] }) {
+function drawBoard(svg, { seen, corners, covered } = { covered: [[0]] }) {
   const [rows, columns] = [covered.length, covered[0].length];
   const cells = covered.flatMap((row, y) =>
-    row.flatMap((seen, x) => (seen ? [shape("rect", { x, y, width: 1, height: 1 })] : [])));
+    row.flatMap((is, x) => (is ? [shape("rect", { x, y, width: 1, height: 1 })] : [])));
   const dots = (corners ?? []).map(([x, y]) => `M${x * columns} ${y * rows}h0`).join("");
+  svg.classList.toggle("seen", Boolean(seen));
   svg.setAttribute("viewBox", `0 0 ${columns} ${rows}`);
   svg.setAttribute("preserveAspectRatio", "none");
   svg.replaceChildren(...cells, shape("path", { d: dots }));
@@ -65,11 +66,13 @@ function drawMeters({ histogram, white_level, clipped_share, focus }) {
 
 function describe({ sheet, view, board }, lookedFor) {
   const { brightening, invalid_share } = sheet ?? view;
-  const seeing = Object.values(board ?? {}).filter(({ corners }) => corners).length;
+  const seeing = Object.values(board ?? {}).filter(({ seen }) => seen).length;
   return [
     lookedFor === boardRefusal.text && boardRefusal.message,
     board && `Board in ${seeing} of ${Object.keys(board).length}`,
-    brightening > 1.05 && `Brightened ×${number(brightening, 2)} for display only`,
+    // The brightening hides how much light there is, which stills and flats are set by.
+    brightening && `Highlights at ${number(Math.min(100 / brightening, 100), 2)}% of white`,
+    brightening > 1.05 && `Brightened ×${number(brightening, 2)} for display`,
     invalid_share != null && `${(100 * invalid_share).toFixed(1)}% of pixels have no depth`,
   ].filter(Boolean).join(" · ");
 }
@@ -127,7 +130,7 @@ on("state", (state) => {
   redraw($("#focus-grid"), names, () =>
     names.map((name) => element("button", { title: name, onclick: () => choose(name) }, "–")));
   cameras.forEach((camera, index) => (cells.children[index].className = camera.state));
-  $("#live").classList.toggle("stale", Boolean(state.fault) || !state.open);
+  $("#live").classList.toggle("stale", Boolean(state.fault) || !state.open || state.awaiting_pulses);
   shownAt = shownAt.filter((ms) => ms > performance.now() - RATE_OVER_MS);
   const rate = (1000 * (shownAt.length - 1)) / (shownAt.at(-1) - shownAt[0]);
   setText($("#gauge-rate"), shownAt.length > 1 ? `${rate.toFixed(1)} fps` : "–");

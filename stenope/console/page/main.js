@@ -3,6 +3,8 @@
 import { $, $$ } from "./dom.js";
 import { follow, on, post, showRefusal } from "./server.js";
 import "./steps.js";
+import "./beep.js";
+import "./compare.js";
 import "./devices.js";
 import "./jobs.js";
 import "./live.js";

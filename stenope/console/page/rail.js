@@ -29,11 +29,19 @@ for (const button of $$("[data-jog]")) {
   button.addEventListener("click", () => post("rail/move", { mm: +button.dataset.jog, relative: true }));
 }
 
-on("state", ({ rail }) => {
+/** Say that the carriage is under way, or that its last move was halted. */
+function doing(jobs) {
+  const job = jobs.findLast(({ lane }) => lane === "rig");
+  if (job?.kind !== "rail") return "";
+  return { running: `${job.step}…`, stopped: "Stopped" }[job.outcome] ?? "";
+}
+
+on("state", ({ rail, jobs }) => {
   const position = $("#rail-position");
   if (!rail || rail.fault) setText(position, "Not connected", "bad");
   else if (rail.position_mm == null) setText(position, "Not homed", "warn");
   else setText(position, `${rail.position_mm.toFixed(2)} mm`);
+  setText($("#rail-doing"), doing(jobs), "warn");
   if (rail) redraw($("#rail-track"), rail, track);
   $("#rail-controls").hidden = Boolean(rail?.manual);
   showQuestion(rail?.question);

@@ -3,7 +3,8 @@
 import { $ } from "./dom.js";
 
 const STATE_EVERY_MS = 250;
-const listeners = { state: [], ended: [], session: [], step: [] };
+const WITH_RESULTS = ["check", "shot", "run"];
+const listeners = { state: [], ended: [], result: [], session: [], step: [] };
 
 export const on = (event, listener) => listeners[event].push(listener);
 export const emit = (event, ...values) => listeners[event].forEach((listener) => listener(...values));
@@ -45,12 +46,16 @@ export async function follow() {
   for (;;) {
     const state = await get("state").catch(() => null);
     $("#offline").hidden = state !== null;
+    document.body.classList.toggle("stale", state === null);
     if (state) {
       emit("state", state);
       const fresh = state.jobs.filter((job) => job.outcome !== "running" && !ended.has(job.number));
       for (const job of fresh) {
         ended.add(job.number);
         emit("ended", job);
+        if (WITH_RESULTS.includes(job.kind)) {
+          get(`result/${job.kind}`).then((result) => emit("result", job, result), showRefusal);
+        }
       }
       if (fresh.some((job) => !["rail", "shot"].includes(job.kind))) {
         get("session").then((session) => emit("session", session), showRefusal);

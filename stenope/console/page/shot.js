@@ -1,6 +1,6 @@
-// The test shot: choosing a crop of a recorded view, and showing it before and after.
+// The test shot: choosing a crop of a recorded view, and the facts that come of it.
 
-import { $, duration, element, fillSelect, number, setText, showMap, showPicture } from "./dom.js";
+import { $, duration, element, fillSelect, number, showMap } from "./dom.js";
 import { get, on, post, showRefusal } from "./server.js";
 
 let size_px = [1, 1];
@@ -46,10 +46,9 @@ async function shoot() {
   post("shot", { take, view: $("#shot-view").value, crop_px: crop() });
 }
 
-async function show(shot) {
+function showFacts(shot) {
+  $("#shot-facts").hidden = !shot.after;
   if (!shot.after) return;
-  $("#compare .before").src = shot.before;
-  await showPicture($("#compare .after"), shot.after);
   showMap($("#shot-depth"), shot.depth, "", shot.depth_unit);
   const facts = [
     ["The full run takes about", duration(shot.full_run_s)],
@@ -58,8 +57,6 @@ async function show(shot) {
   ].filter(([, value]) => value);
   $("#shot-facts dl").replaceChildren(
     ...facts.flatMap(([label, value]) => [element("dt", {}, label), element("dd", {}, value)]));
-  setText($("#shot-note"), `${shot.title} · both on one scale`);
-  $("#compare").hidden = $("#shot-facts").hidden = false;
 }
 
 $("#overview").addEventListener("click", (event) => {
@@ -72,9 +69,8 @@ $("#shoot").addEventListener("click", shoot);
 $("#shot-size").addEventListener("change", drawCrop);
 $("#shot-take").addEventListener("change", () => loadOverview());
 $("#shot-view").addEventListener("change", () => loadOverview($("#shot-view").value));
-$("#compare input").addEventListener("input", ({ target }) =>
-  $("#compare").style.setProperty("--split", `${target.value}%`));
 
-on("step", (screens) => screens.includes("shot") && loadOverview());
-on("session", () => $("#shot").hidden || loadOverview());
-on("ended", (job) => job.kind === "shot" && get("result/shot").then(show, showRefusal));
+const isOpen = () => !$("#shoot").closest("[hidden]");
+on("step", () => isOpen() && loadOverview());
+on("session", () => isOpen() && loadOverview());
+on("result", (job, result) => job.kind === "shot" && showFacts(result));

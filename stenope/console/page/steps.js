@@ -6,6 +6,7 @@ import { emit, on, post } from "./server.js";
 let steps = [];
 let doneInSession = [];
 let subject = null;
+let visited = [];
 
 const anchor = (step) => `#${step.dataset.step.toLowerCase().replaceAll(" ", "-")}`;
 
@@ -32,7 +33,8 @@ function open() {
   $("#next").textContent = `Next: ${next?.dataset.step} ›`;
   $("#next").onclick = () => (location.hash = anchor(next));
   setUp(step.dataset.subject ?? "scene");
-  emit("step", screens);
+  if (step.dataset.done === "visit") visited = ["visit"];
+  emit("step", step);
 }
 
 /** A simulated rig has the caps, the flat field or the board put before it. */
@@ -47,7 +49,7 @@ for (const form of $$("form[data-subject]")) {
 
 on("session", ({ takes, calibrations, reports }) => {
   const results = reports.map((report) => report.name.split(/[-.]/)[0]);
-  const purposes = takes.filter((take) => take.instants).map((take) => take.purpose);
+  const purposes = takes.filter((take) => take.ending === "finished").map((take) => take.purpose);
   doneInSession = [...purposes, ...calibrations, ...results];
 });
 
@@ -56,5 +58,9 @@ on("state", ({ kind, jobs }) => {
   // The rig file has been changed to another kind.
   if (document.body.dataset.rig !== kind) location.reload();
   const done = [...doneInSession, ...jobs.filter((job) => job.outcome === "done").map((job) => job.kind)];
-  $$("#steps a").forEach((link, at) => link.classList.toggle("done", done.includes(steps[at].dataset.done)));
+  $$("#steps a").forEach((link, at) => {
+    // A step with nothing to finish is done once it has been left.
+    const reasons = link.ariaCurrent ? done : [...done, ...visited];
+    link.classList.toggle("done", reasons.includes(steps[at].dataset.done));
+  });
 });

@@ -41,23 +41,31 @@ class BoardWatch:
                 if recorded:
                     self._cover(name, corners)
 
-    def count(self, take: Take, board: Board, progress: Progress) -> str:
-        """Add every frame of a take to the coverage, and say how often the board was found."""
-        found = []
+    def is_behind(self, frames: Mapping[str, Frame]) -> bool:
+        """Return whether some of these frames have not been searched."""
+        return any(self._seen.get(name, (None,))[0] is not frame for name, frame in frames.items())
+
+    def count(self, take: Take, board: Board, progress: Progress) -> dict[str, list[bool]]:
+        """Add a take to the coverage, and return whether each camera's frames show the board."""
+        found: dict[str, list[bool]] = {name: [] for name in take.devices}
         for done, views in enumerate(take.instants.values()):
             progress("Looking for the board", done / len(take.instants))
             frames = list(views.values())
             corners = thread_map(lambda frame: _corners(take.read(frame), board), frames)
             for frame, points in zip(frames, corners, strict=True):
                 self._cover(frame.device, points)
-                found.append(points is not None)
-        return f"A quick search found the board in {sum(found)} of {len(found)} pictures."
+                found[frame.device].append(points is not None)
+        return found
 
-    def summary(self, name: str) -> dict[str, Any]:
-        """Return a camera's corners, if it sees the board, and its covered cells."""
-        corners = self._seen.get(name, (None, None))[1]
+    def summary(self, name: str, shown: Frame | None) -> dict[str, Any]:
+        """Return whether a camera saw the board when last searched, and its covered cells.
+
+        The corners come only with the frame that they were found in: the board may have moved.
+        """
+        searched, corners = self._seen.get(name, (None, None))
         return {
-            "corners": None if corners is None else corners.round(4),
+            "seen": corners is not None,
+            "corners": corners.round(4) if corners is not None and searched is shown else None,
             "covered": self._covered.get(name, np.zeros(CELLS, np.uint8)),
         }
 

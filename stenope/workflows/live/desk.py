@@ -12,7 +12,7 @@ from stenope.capture.rig_check import examine_rig
 from stenope.capture.settings import check_folder_name
 from stenope.capture.takes import Watch
 from stenope.formats.depth_series import DepthInput
-from stenope.formats.session import Session, is_session
+from stenope.formats.session import Session, Take, is_session
 from stenope.formats.session.writer import check_session_target, free_take_name
 from stenope.model.board import Board
 from stenope.model.errors import CancelledError, DeviceError, InputError
@@ -22,12 +22,14 @@ from stenope.workflows.calibrating.poses import calibrate_poses
 from stenope.workflows.capture import record_take
 from stenope.workflows.denoising import DenoiseSettings, denoise_files
 from stenope.workflows.inspection import inspect_session
+from stenope.workflows.live import comparisons
 from stenope.workflows.live.board import BoardWatch
 from stenope.workflows.live.jobs import Job, Jobs, Lane
 from stenope.workflows.live.pictures import grid_of
 from stenope.workflows.live.results import free_bytes, result_folder
 from stenope.workflows.live.rig import LiveRig, paced
 from stenope.workflows.live.shots import Shots
+from stenope.workflows.live.verdicts import board_faults, calibration_faults, picture_faults
 from stenope.workflows.tof.denoise import denoise_depth_files
 from stenope.workflows.tof.truth import average_depth_files
 
@@ -128,24 +130,38 @@ class Desk:
 
         def work(job: Job) -> str:
             _check_new_name(self.session, name)
+            job.step = "Get ready"
+            job.stop.wait(interval_s)  # Whoever pressed the button has yet to pick up the board.
+            job.progress("Starting", 0.0)
             recording_share = 0.7 if shown else 1
             watch = Watch(span(job.progress, 0, recording_share), job.stop, self.live.latest)
             with self.live.exclusive(purpose):
                 rig = paced(self.live.rig, 1 / interval_s) if interval_s else self.live.rig
                 if shown and rig.rail is None:
                     self.board.forget()  # Only on a rail do several takes make one calibration.
+                self.live.tally, started_ns = None, time.perf_counter_ns()
                 recording = record_take(
                     rig, self.session, take=name, purpose=purpose, frames=frames, watch=watch
                 )
                 self.live.tally = tally = recording.tally
-            sets = f"{tally.complete_sets} of {tally.triggers} sets complete."
+                last = {k: v for k, v in self.live.latest.items() if v.arrived_ns > started_ns}
+                job.warnings += picture_faults(purpose, last, rig.states)
+            session = self._recorded()
+            take = session.take(recording.folder.name)
             if recording.stopped:
-                raise CancelledError(f"{recording.folder.name} was stopped, and is kept: {sets}")
-            message = f"{recording.folder.name}: {sets}"
+                planned = frames * (len(take.record.stops_m) or 1)
+                raise CancelledError(
+                    f"{take.name} was stopped, and is kept: "
+                    f"{tally.complete_sets} of {planned} sets complete."
+                )
+            message = f"{take.name}: {tally.complete_sets} of {tally.triggers} sets complete."
+            if purpose == "scene" and take.kind != "tof":
+                job.warnings += calibration_faults(session, take)
             if shown:
-                take = self._recorded().take(recording.folder.name)
-                counting = span(job.progress, recording_share, 1)
-                message += f" {self.board.count(take, shown, counting)}"
+                found = self.board.count(take, shown, span(job.progress, recording_share, 1))
+                job.warnings += board_faults(found)
+                pictures = [one for camera in found.values() for one in camera]
+                message += f" A quick search found the board in {sum(pictures)} of {len(pictures)}."
             return message
 
         return self.jobs.start(purpose, f"Recording a {purpose} take", "rig", work)
@@ -154,6 +170,8 @@ class Desk:
         """Fit the noise of the session's dark, still and flat takes, and put it to use."""
 
         def work(job: Job) -> str:
+            if not self._takes_of("still", "flat"):
+                raise InputError("There is no still take yet. Record one, and calibrate again.")
             output = self._result("noise") / "noise.yaml"
             result = calibrate_noise(self.session, output, overwrite=True, progress=job.progress)
             models = [profile.noise_model().averaged() for profile in result.profiles]
@@ -163,9 +181,17 @@ class Desk:
         return self.jobs.start("noise", "Calibrating the noise", "computer", work)
 
     def calibrate_poses(self, board: str | None) -> Job:
-        """Place the cameras by the session's board take, and put them to use."""
+        """Place the cameras by the session's board take or else its scene, and put them to use."""
 
         def work(job: Job) -> str:
+            takes = self._takes_of("board")
+            if board and not takes:
+                raise InputError("There is no board take yet. Record one, and calibrate again.")
+            # Its pictures would be taken for a scene's, and give poses with no scale.
+            if takes and not (board or takes[-1].board):
+                raise InputError(
+                    f"Type the board that {takes[-1].name} shows, and calibrate again."
+                )
             output = self._result("poses") / "cameras.yaml"
             solution = calibrate_poses(
                 self.session, output, board=board, overwrite=True, progress=job.progress
@@ -178,6 +204,8 @@ class Desk:
         """Average a ToF rig's latest still take."""
 
         def work(job: Job) -> str:
+            if not self._takes_of("still"):
+                raise InputError("There is no still take yet. Record one, and average again.")
             record = average_depth_files(self.session, self._result("truth"), progress=job.progress)
             uncertainty_mm = 1000 * record["uncertainty_m"]
             return f"The mean of {record['frames']} frames is good to {uncertainty_mm:.2g} mm."
@@ -208,6 +236,7 @@ class Desk:
                 denoise_depth_files(self.session, output, DepthInput(take=name), **options)
             else:
                 denoise_files(self.session, output, DenoiseSettings(take=name), **options)
+            job.result = comparisons.of_run(self._recorded(), recorded, output)
             return f"The results are in {output.relative_to(self.session).as_posix()}."
 
         return self.jobs.start("run", f"Denoising {recorded.name}", "computer", work)
@@ -237,6 +266,10 @@ class Desk:
 
     def _result(self, name: str) -> Path:
         return result_folder(self._recorded().folder, name)
+
+    def _takes_of(self, *purposes: str) -> list[Take]:
+        takes = self._recorded().takes()
+        return [take for take in takes if take.purpose in purposes and take.instants]
 
     def _recorded(self) -> Session:
         if not is_session(self.session):

@@ -31,11 +31,19 @@ def next_preview(
         # A take never waits for its preview, but the two do share the processor.
         time.sleep(_RECORDING_PAUSE_S)
     live.keep_previewing(_BUSY_RATE_HZ if desk.jobs.running("computer") else PREVIEW_RATE_HZ)
-    serial = _await_frames(desk, after)
+    behind = board is not None and view is None and desk.board.is_behind(live.latest.copy())
+    serial = _await_frames(desk, "" if behind else after)
     frames, states = live.latest.copy(), live.states
-    if serial == after or not frames or not states:
-        return {"serial": after}
     names = [view] if view in states else list(states)
+    searched = {name: frames[name] for name in names if name in frames}
+    board = board if live.config.kind != "tof" else None
+    # A board take's frames stay for seconds, in which every camera's turn can come.
+    if (
+        not frames
+        or not states
+        or (serial == after and not (board and desk.board.is_behind(searched)))
+    ):
+        return {"serial": after}
     shown: dict[str, Any] = {"serial": serial}
     if view in states:
         shown["view"] = view in frames and pictures.enlarged(frames[view], states[view])
@@ -44,10 +52,9 @@ def next_preview(
         shown["sheet"] = pictures.sheet(each, list(states.values()), pictures.grid_of(live.config))
     if focus in frames and focus in states and live.config.kind != "tof":
         shown["focus"] = {focus: pictures.focus_of(frames[focus], states[focus])}
-    if board and live.config.kind != "tof":
-        searched = {name: frames[name] for name in names if name in frames}
+    if board:
         desk.board.look(searched, board, recorded=live.recording == "board")
-        shown["board"] = {name: desk.board.summary(name) for name in names}
+        shown["board"] = {name: desk.board.summary(name, frames.get(name)) for name in names}
     return shown
 
 

@@ -45,6 +45,7 @@ class LiveRig:
         self.latest: dict[str, Frame] = {}
         self.tally: Tally | None = None
         self.fault: str | None = None
+        self._source_idle_ns: int | None = None
         self.question: str | None = None
         self.recording: str | None = None
         self._file = rig_file
@@ -160,6 +161,8 @@ class LiveRig:
         return {
             "open": rig is not None,
             "fault": self.fault,
+            "awaiting_pulses": (self._source_idle_ns or 0) > self._heard_ns(),
+            "recording": self.recording,
             "cameras": [self._camera(entry.label, entry.serial) for entry in self.config.cameras],
             "sync": tally
             and {"sets": tally.triggers, "dropped": tally.lost_frames, "skew_us": tally.skew_us},
@@ -185,7 +188,7 @@ class LiveRig:
         }
 
     def _run_preview(self) -> None:
-        rate_hz = self._preview_rate_hz
+        rate_hz, started_ns = self._preview_rate_hz, time.perf_counter_ns()
 
         def end_when_unwanted(step: str, share: float) -> None:
             unwatched = time.monotonic() - self._watched_s > _UNWATCHED_S
@@ -198,9 +201,19 @@ class LiveRig:
             self.tally = run.tally
             run.run()
         except Exception as error:
-            self.fault = explain(error)
+            # A source that runs only for takes is no fault. A lost camera fails before the timeout.
+            trigger, now_ns = self.config.trigger, time.perf_counter_ns()
+            silent_s = (now_ns - max(started_ns, self._heard_ns())) / 1e9
+            idle = trigger.mode == "external" and silent_s >= trigger.timeout_s
+            if idle and isinstance(error, DeviceError):
+                self._source_idle_ns, self.tally = now_ns, None
+            else:
+                self.fault = explain(error)
         finally:
             self._cameras_in_use.release()
+
+    def _heard_ns(self) -> int:
+        return max((frame.arrived_ns for frame in self.latest.copy().values()), default=0)
 
     def _show(self, purpose: str) -> None:
         if (rig := self._rig) and (stage := stage_of(rig)):
@@ -208,7 +221,7 @@ class LiveRig:
 
     def _release(self) -> None:
         rig, self._rig = self._rig, None
-        self.fault = self.tally = None
+        self.fault = self.tally = self._source_idle_ns = None
         self.latest.clear()
         if rig is not None:
             rig.close()

@@ -6,18 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from stenope.denoise.survey import Survey
 from stenope.formats.depth_series import DepthInput, open_depth
-from stenope.formats.session import Session, Take
+from stenope.formats.session import Session
 from stenope.model.errors import InputError
 from stenope.model.progress import Progress
 from stenope.model.views import View
-from stenope.report.pictures import Display, colour_map, picture_uri, thinned
+from stenope.report.pictures import Display, picture_uri, thinned
 from stenope.tof.denoise import denoise_depth
 from stenope.workflows.denoising import DenoiseSettings, denoise_crop, read_views
+from stenope.workflows.denoising.residuals import Residual
+from stenope.workflows.live import comparisons
 from stenope.workflows.live.pictures import developed
 
 
@@ -43,7 +44,7 @@ class Shots:
         frames = next(iter(recorded.instants.values()), {})
         if not frames or (view or next(iter(frames))) not in frames or recorded.kind == "tof":
             raise InputError(f"The take {recorded.name} has no such picture. Choose another.")
-        shown = recorded.read_view(frames[view or _middle_view(recorded, list(frames))])
+        shown = recorded.read_view(frames[view or comparisons.middle_view(recorded, list(frames))])
         image = thinned(developed(shown.image, shown.bayer))
         return {
             "views": list(frames),
@@ -67,15 +68,12 @@ class Shots:
             prepared.views, view, crop_px, survey=prepared.survey, progress=progress
         )
         prepared.survey, after, helping = shot.survey, shot.after, shot.after.helping_views
-        display = Display.fit(after.image)
-        before = developed(display.show(shot.before.image), shot.before.bayer)
-        before = cv2.resize(before, after.image.shape[1::-1], interpolation=cv2.INTER_NEAREST)
-        return {
+        before, sensor = shot.before, shot.survey.sensors[shot.survey.names.index(view)]
+        residual = Residual.of(before.image, after.image, sensor, before.bayer)
+        unit = comparisons.depth_unit(session)
+        return comparisons.of_view(before.image, before.bayer, after.image, after.depth, unit) | {
             "title": f"{recorded.name}, {view}",
-            "before": picture_uri(before, lossless=True),
-            "after": picture_uri(display.show(after.image), lossless=True),
-            "depth": colour_map(after.depth),
-            "depth_unit": "px" if shot.before.camera is None else "m",
+            "removed": comparisons.of_removed(residual.removed, np.sqrt(residual.variance)),
             "helping_views": None if helping is None else float(helping.mean()),
             "calibrations": list(key[1]),
             "warnings": shot.survey.warnings,
@@ -88,20 +86,13 @@ class Shots:
         progress("Denoising", 0.1)
         started_s, series = time.perf_counter(), open_depth(self._session, DepthInput(take=take))
         frame = series.reader.read(series.frames[0])
-        after = colour_map(denoise_depth(frame).frame.depth_m)
+        result = denoise_depth(frame)
         # Timed again, since the first time may have loaded or compiled the filter.
         frame_s = timeit.timeit(lambda: denoise_depth(frame), number=1)
-        return {
+        after_m = result.frame.depth_m
+        return comparisons.of_range(frame.depth_m, after_m) | {
             "title": take,
-            "before": colour_map(frame.depth_m, after.low, after.high).uri,
-            "after": after.uri,
-            "depth": after,
-            "depth_unit": "m",
+            "removed": comparisons.of_removed(frame.depth_m - after_m, result.noise_m),
             "seconds": time.perf_counter() - started_s,
             "full_run_s": frame_s * len(series.frames),
         }
-
-
-def _middle_view(take: Take, names: list[str]) -> str:
-    places = np.array([take.views[name].grid_position or (0, i) for i, name in enumerate(names)])
-    return names[int(np.square(places - places.mean(axis=0)).sum(axis=1).argmin())]
