@@ -1,6 +1,6 @@
 """Measure once all that holds for a whole take: noise, geometry, gains and faults."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,15 +16,16 @@ from stenope.denoise.sensors.findings import (
     write_warnings,
 )
 from stenope.denoise.sensors.glance import glance_at, spikes_hidden, thumbnail_factor
+from stenope.denoise.sensors.neighbours import view_distances
 from stenope.denoise.sensors.noise import survey_noise
-from stenope.denoise.sensors.row_offsets import measure_row_offsets
+from stenope.denoise.sensors.row_offsets import Rows, measure_row_offsets
 from stenope.denoise.sensors.samples import checked_views
 from stenope.denoise.sensors.scale import SharedScale, shared_scale
 from stenope.denoise.sensors.sensor import Sensor
 from stenope.imaging.compiled import thread_map
 from stenope.model.geometry import Geometry
 from stenope.model.progress import Progress, silent
-from stenope.model.views import ViewSet
+from stenope.model.views import View, ViewSet
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,7 @@ class Survey:
         names: the views', in order.
         sensors: one for each view.
         geometry: of those views, or of their crops.
+        distances: (view, view), between their places in the rig.
         scale: the brightness scale and noise that the views are brought to.
         geometry_survey: the evidence for the geometry of all the whole views.
         noise_measured: whether any view's noise came from the pictures.
@@ -45,6 +47,7 @@ class Survey:
     names: tuple[str, ...]
     sensors: tuple[Sensor, ...]
     geometry: Geometry
+    distances: np.ndarray
     scale: SharedScale
     geometry_survey: GeometrySurvey
     noise_measured: bool
@@ -61,18 +64,22 @@ class Survey:
         """Whether other instants need ``at_instant``."""
         return any(sensor.row_noise for sensor in self.sensors)
 
-    def at_instant(self, views: ViewSet) -> "Survey":
-        """The survey for the whole views of another instant, whose row offsets are their own."""
+    def at_instant(self, views: Iterable[View]) -> "Survey":
+        """The survey for the whole views of another instant, whose row offsets are their own.
+
+        The views are taken one at a time, so a generator need not hold them all.
+        """
         if not self.varies_by_instant:
             return self
-        views = checked_views(views)
         sensors = [replace(sensor, row_offsets=None) for sensor in self.sensors]
+        factor = thumbnail_factor(sensors)
+        rows = [
+            Rows.of(checked_views([view])[0], sensor, factor)
+            for view, sensor in zip(views, sensors, strict=True)
+        ]
         for group in self.groups():
-            found = measure_row_offsets(
-                [views[view] for view in group],
-                [sensors[view] for view in group],
-                self.geometry.select(group),
-            )
+            part, chosen = self.select(group), [rows[view] for view in group]
+            found = measure_row_offsets(chosen, part.geometry, part.distances, factor)
             for view, offsets in zip(group, found, strict=True):
                 sensors[view] = replace(sensors[view], row_offsets=offsets)
         return replace(self, sensors=tuple(sensors))
@@ -90,6 +97,7 @@ class Survey:
             names=tuple(self.names[view] for view in views),
             sensors=tuple(self.sensors[view] for view in views),
             geometry=self.geometry.select(views),
+            distances=self.distances[np.ix_(views, views)],
         )
 
     def cropped(self, origins_px: np.ndarray) -> "Survey":
@@ -134,7 +142,7 @@ def survey_views(
     views = checked_views(views)
     progress("Measuring noise", 0.0)
     noise = survey_noise(views, black_level, white_level)
-    factor = thumbnail_factor(views)
+    factor = thumbnail_factor(noise.sensors)
     glances = thread_map(
         lambda pair: glance_at(*pair, factor, noise.coarse_deviation),
         zip(views, noise.sensors, strict=True),
@@ -151,6 +159,7 @@ def survey_views(
         names,
         sensors,
         found.geometry,
+        view_distances(views),
         shared_scale(sensors, [glance.thumbnail for glance in glances], noise.spectrum),
         found,
         any(noise.measured),

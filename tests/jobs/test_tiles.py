@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stenope.denoise.tiles import Tiler
+from stenope.formats.images import write_tiff
 from stenope.imaging.transfer import transfer
 from stenope.model.geometry import LENS_SIZE, Geometry
 from tests.jobs.scenes import TOLD, clean_views, error_db, noisy_views, results, write_flat
@@ -84,3 +85,17 @@ def test_tiles_leave_no_seam(stenope, tmp_path):
         np.mean(np.diff(whole["view_01_00"] - clean["view_01_00"], axis=0) ** 2, (1, 2))
     )
     assert steps[[59, 119]] == pytest.approx(plain[[59, 119]], rel=0.05)
+
+
+def test_row_noise_comes_out_of_a_later_instant_as_it_does_of_the_first(stenope, tmp_path):
+    shape, rng = (2, 3, (160, 120)), np.random.default_rng(1)
+    for name, image in noisy_views(*shape).items():
+        striped = image + rng.normal(0, 12, (120, 1, 1)).astype(np.float32)
+        for instant in (0, 1):
+            write_tiff(tmp_path / f"in/{name}/{instant}.tiff", striped)
+    options = (*TOLD, "--fast", "--tile-size", 80, "--json")
+    record = stenope("denoise", tmp_path / "in", "-o", tmp_path / "out", *options).json
+    assert "Row noise was taken out of all views." in record["findings"]
+    found = results(tmp_path / "out")
+    for name in clean_views(*shape):
+        np.testing.assert_array_equal(found[f"{name}/1"], found[f"{name}/0"])

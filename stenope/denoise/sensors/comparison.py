@@ -92,7 +92,7 @@ def _patches(
         [sensors[view].shared_noise() for view in sound],
         found.geometry.select(sound),
         view_distances([views[view] for view in sound]),
-        thumbnail_factor(views),
+        thumbnail_factor(sensors),
     )
 
 

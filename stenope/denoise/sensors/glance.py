@@ -11,7 +11,7 @@ from stenope.denoise.sensors.hot_pixels import around, find_spikes
 from stenope.denoise.sensors.samples import colour_image, row_samples
 from stenope.denoise.sensors.sensor import Sensor
 from stenope.imaging.stabilise import Stabiliser
-from stenope.model.views import View, ViewSet
+from stenope.model.views import View
 
 _THUMBNAIL_SIDE_PX = 100
 _STRIP_PX = 16
@@ -39,9 +39,9 @@ class Glance:
     contrast: float
 
 
-def thumbnail_factor(views: ViewSet) -> int:
+def thumbnail_factor(sensors: Sequence[Sensor]) -> int:
     """The even number of pixels that one pixel of this rig's thumbnails spans."""
-    sides = np.array([view.image.shape[:2] for view in views])
+    sides = np.array([sensor.size_px for sensor in sensors])
     wanted = round(float(np.sqrt(np.median(sides.prod(axis=1)))) / _THUMBNAIL_SIDE_PX / 2)
     return 2 * int(np.clip(wanted, 1, sides.min() // 4))
 

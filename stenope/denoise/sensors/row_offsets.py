@@ -2,137 +2,155 @@
 
 A row is compared with what the other views show along it. That leaves the average of all the
 cameras' offsets, which is several times smaller, and is found from the steps between rows where
-the scene is flat.
+the scene is flat. An offset is the same in every colour, which the scene's detail seldom is.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from stenope.denoise.sensors.coarse_depth import STRIDE, detail_band, read_at, swept_lattice
-from stenope.denoise.sensors.glance import reduced, thumbnail_factor
-from stenope.denoise.sensors.neighbours import nearest_views, view_distances
-from stenope.denoise.sensors.rows import middle_mean
+from stenope.denoise.sensors.glance import reduced
+from stenope.denoise.sensors.neighbours import nearest_views
 from stenope.denoise.sensors.samples import colour_image, row_samples
 from stenope.denoise.sensors.sensor import Sensor
 from stenope.imaging.compiled import thread_map
 from stenope.imaging.transfer import transfer
 from stenope.model.geometry import Geometry
-from stenope.model.views import View, ViewSet
+from stenope.model.views import View
 
 _MOST_OTHERS = 24
+_NEARBY_ROWS = 9  # Over which the scene is taken to be equally busy.
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A view with its rows kept apart and its columns averaged.
+
+    Attributes:
+        strips: (row, strip, colour) light. A mosaic has only green, which all its rows hold.
+        unit: like ``strips``: the light that one deviation of the row noise adds.
+        deviation: of the row noise, in linear counts.
+        detail: the thumbnail's, for matching.
+    """
+
+    strips: np.ndarray
+    unit: np.ndarray
+    deviation: float
+    detail: np.ndarray
+
+    @classmethod
+    def of(cls, view: View, sensor: Sensor, factor: int) -> "Rows":
+        """Summarise a whole, checked view, ``factor`` columns to a strip."""
+        light = sensor.light(view).image
+        samples = row_samples(light, sensor.bayer) if sensor.bayer else light
+        step = factor // 2 if sensor.bayer else factor
+        size = samples.shape[1] // step, len(samples)
+        narrow = cv2.resize(samples[:, : size[0] * step], size, interpolation=cv2.INTER_AREA)
+        strips = np.atleast_3d(cv2.blur(narrow, (STRIDE, 1)))
+        gain = np.ones(3) * sensor.gain
+        unit = np.empty(strips.shape, np.float32)
+        unit[:] = (sensor.row_noise or 1.0) / (gain if strips.shape[2] == 3 else gain[1])
+        if (shading := sensor.shading_map(light.shape)) is not None:
+            unit /= shading[:, factor // 2 :: factor][:, : size[0], None]
+        thumbnail = np.atleast_3d(reduced(colour_image(light, sensor.bayer), step))
+        return cls(strips, unit, sensor.row_noise, detail_band(thumbnail))
 
 
 def measure_row_offsets(
-    views: ViewSet, sensors: Sequence[Sensor], geometry: Geometry
+    rows: Sequence[Rows], geometry: Geometry, distances: np.ndarray, factor: int
 ) -> list[np.ndarray]:
-    """Return each whole view's (row,) offsets in linear counts. The sensors have none yet."""
-    rig = _Rig(views, sensors, geometry)
-    own = thread_map(rig.against_others, range(len(views)))
-    return [each.astype(np.float32) for each in rig.with_common_part(own)]
+    """Return each view's (row,) offsets in linear counts; ``distances`` is (view, view)."""
+    views = range(len(rows))
+    lineup = _Lineup(rows, geometry, distances, factor)
+    strips = [each.strips for each in rows]
 
-
-class _Rig:
-    """The views with their rows kept apart and their columns averaged, and how they line up."""
-
-    def __init__(self, views: ViewSet, sensors: Sequence[Sensor], geometry: Geometry) -> None:
-        self._sensors, self._geometry = sensors, geometry
-        self._factor, self._distances = thumbnail_factor(views), view_distances(views)
-        summaries = thread_map(
-            lambda pair: self._summarise(*pair), zip(views, sensors, strict=True)
-        )
-        self._strips, self._per_count, self._details = zip(*summaries, strict=True)
-        self._points = thread_map(self._points_of, range(len(views)))
-
-    def against_others(self, view: int) -> np.ndarray:
-        """Return the offsets that bring a view to the mean of all.
-
-        Once is enough: further rounds pile up the errors of alignment.
-        """
-        own, mean, count = self._lined_up(self._strips, view)
-        excess, variance = _along_rows((own - mean) / self._row_unit(view), count > 1)
-        offsets = self._sensors[view].row_noise * excess / (1 + variance)
+    def against_others(view: int) -> np.ndarray:
+        # Once is enough: further rounds pile up the errors of alignment.
+        own, mean, count = lineup.along(strips, view)
+        excess, variance = _along_rows((own - mean) / rows[view].unit[:, 1::STRIDE], count > 1)
+        offsets = excess / (1 + variance) * (rows[view].deviation > 0)
         # Misaligned edges lean one way, and a view's mean brightness is its own affair.
-        return offsets - offsets.mean()
+        return (offsets - offsets.mean()).astype(np.float32)
 
-    def with_common_part(self, offsets: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """Return the offsets plus the part of them that the views' mean still holds."""
-        parts = zip(self._strips, self._per_count, offsets, strict=True)
-        strips = [own - per_count * np.float32(each[:, None]) for own, per_count, each in parts]
+    apart = thread_map(against_others, views)
+    strips = [
+        each.strips - each.unit * own[:, None, None] for each, own in zip(rows, apart, strict=True)
+    ]
 
-        def moved(view: int) -> np.ndarray:
-            _, mean, count = self._lined_up(strips, view)
-            share = float(np.median(count)) ** -0.5
-            common = _from_rises(np.diff(mean, axis=0) / self._row_unit(view).mean() / share)
-            return offsets[view] + self._sensors[view].row_noise * share * common
+    def with_common_part(view: int) -> np.ndarray:
+        _, mean, count = lineup.along(strips, view)
+        share = float(np.median(count)) ** -0.5
+        common = _from_rises(np.diff(mean, axis=0) / rows[view].unit.mean(axis=(0, 1)) / share)
+        return (rows[view].deviation * (apart[view] + share * common)).astype(np.float32)
 
-        return thread_map(moved, range(len(strips)))
+    return thread_map(with_common_part, views)
 
-    def _summarise(self, view: View, sensor: Sensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """A view's strips, the light that one count is in each, and its thumbnail's detail."""
-        light = sensor.light(view).image
-        samples = row_samples(light, sensor.bayer)
-        step = self._factor // 2 if sensor.bayer else self._factor
-        columns = samples.shape[1] // step
-        narrow = cv2.resize(
-            samples[:, : columns * step], (columns, len(samples)), interpolation=cv2.INTER_AREA
-        )
-        gain = np.ones(3) * sensor.gain
-        per_count = np.full(narrow.shape, 1 / gain[1] if sensor.bayer else np.mean(1 / gain))
-        if (shading := sensor.shading_map(light.shape)) is not None:
-            per_count /= shading[:, self._factor // 2 :: self._factor][:, :columns]
-        thumbnail = np.atleast_3d(reduced(colour_image(light, sensor.bayer), step))
-        return cv2.blur(narrow, (STRIDE, 1)), per_count.astype(np.float32), detail_band(thumbnail)
+
+class _Lineup:
+    """Where the other views show what lies along each view's rows."""
+
+    def __init__(
+        self, rows: Sequence[Rows], geometry: Geometry, distances: np.ndarray, factor: int
+    ) -> None:
+        self._rows, self._geometry = rows, geometry
+        self._distances, self._factor = distances, factor
+        self._points = thread_map(self._points_of, range(len(rows)))
+
+    def along(self, strips: Sequence[np.ndarray], view: int) -> tuple[np.ndarray, ...]:
+        """A view's (row, strip, colour) samples, the mean of all views there, and their count."""
+        own = strips[view][:, 1::STRIDE].astype(np.float64)
+        total, count = own.copy(), np.ones(own.shape[:2])
+        for other in nearest_views(self._distances, view)[:_MOST_OTHERS]:
+            places = transfer(self._geometry, other, view, self._points[view])[..., :2]
+            places[..., 0] = (places[..., 0] + 0.5) / self._factor - 0.5
+            rows, columns = strips[other].shape[:2]
+            inside = (np.abs(places[..., 0] - (columns - 1) / 2) < columns / 2) & (
+                np.abs(places[..., 1] - (rows - 1) / 2) < rows / 2
+            )
+            total += inside[..., None] * np.atleast_3d(read_at(strips[other], places))
+            count += inside
+        return own, total / count[..., None], count
 
     def _points_of(self, view: int) -> np.ndarray:
         """(row, strip, 3) full-size points (x, y, disparity) on every row of a view."""
-        rows, columns = self._strips[view].shape
+        rows, columns = self._rows[view].strips.shape[:2]
         x, y = np.meshgrid(np.arange(1, columns, STRIDE), np.arange(rows))
         disparity = np.zeros(x.shape)
-        if len(self._strips) > 1:
-            small = self._geometry.reduced(self._factor)
-            lattice = swept_lattice(self._details, small, self._distances, view)[..., 2]
+        if len(self._rows) > 1:
+            small, details = self._geometry.reduced(self._factor), [r.detail for r in self._rows]
+            lattice = swept_lattice(details, small, self._distances, view)[..., 2]
             disparity = lattice[
                 np.minimum(np.arange(rows) // (STRIDE * self._factor), len(lattice) - 1)
             ]
         return np.stack([(x + 0.5) * self._factor - 0.5, y, disparity], axis=2)
 
-    def _row_unit(self, view: int) -> np.ndarray:
-        """(row, strip) light that one deviation of the view's row noise adds."""
-        return (self._sensors[view].row_noise or 1.0) * self._per_count[view][:, 1::STRIDE]
-
-    def _lined_up(self, strips: Sequence[np.ndarray], view: int) -> tuple[np.ndarray, ...]:
-        """A view's (row, strip) samples, the mean of all views there, and how many those are."""
-        own = strips[view][:, 1::STRIDE].astype(np.float64)
-        total, count = own.copy(), np.ones(own.shape)
-        for other in nearest_views(self._distances, view)[:_MOST_OTHERS]:
-            places = transfer(self._geometry, other, view, self._points[view])[..., :2]
-            places[..., 0] = (places[..., 0] + 0.5) / self._factor - 0.5
-            rows, columns = strips[other].shape
-            inside = (np.abs(places[..., 0] - (columns - 1) / 2) < columns / 2) & (
-                np.abs(places[..., 1] - (rows - 1) / 2) < rows / 2
-            )
-            total += inside * read_at(strips[other], places)
-            count += inside
-        return own, total / count, count
-
 
 def _along_rows(
     values: np.ndarray, usable: np.ndarray | bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
-    """What (row, strip) values have in common along each row where they are calm; its variance."""
-    common = middle_mean(values)
+    """What (row, strip, colour) values have in common along each row, and its variance.
+
+    Each place counts by the inverse covariance of the colours round it.
+    """
+    colours = values.shape[2]
+    common = np.median(values, axis=(1, 2))
     for _ in range(3):
-        nearby = cv2.blur((values - common[:, None]) ** 2, (1, 7))
-        weights = usable / np.maximum(nearby, 0.2 * np.median(nearby) + 1e-6) + 1e-9
-        common = (weights * values).sum(axis=1) / weights.sum(axis=1)
+        rest = values - common[:, None, None]
+        products = (rest[..., None] * rest[..., None, :]).reshape(*rest.shape[:2], -1)
+        nearby = cv2.blur(products, (1, _NEARBY_ROWS)).reshape(*rest.shape, colours)
+        least = 0.2 * np.median(np.einsum("...ii->...i", nearby).min(axis=2)) + 1e-6
+        weights = np.linalg.solve(nearby + least * np.eye(colours), np.ones((*rest.shape, 1)))
+        weights = weights[..., 0] * np.atleast_3d(usable) + 1e-9
+        common = (weights * values).sum(axis=(1, 2)) / weights.sum(axis=(1, 2))
     # What the scene leaves is shared by neighbouring strips, and averages out more slowly.
-    return common, 5 / weights.sum(axis=1)
+    return common, 3 / weights.sum(axis=(1, 2))
 
 
 def _from_rises(rises: np.ndarray) -> np.ndarray:
-    """The likeliest offsets of unit deviation, given (row, strip) rises from row to row."""
+    """The likeliest offsets of unit deviation, given (row, strip, colour) rises from row to row."""
     from scipy.linalg import solveh_banded
 
     common, variances = _along_rows(rises)

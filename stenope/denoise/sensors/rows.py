@@ -48,11 +48,11 @@ def _row_bends(strips: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if strips.shape[1] < _LEAST_STRIPS:
         return np.zeros(0), np.zeros(0)
     bends = 2.0 * strips[1:-1] - strips[:-2] - strips[2:]
-    left, right = (middle_mean(half) for half in np.array_split(bends, 2, axis=1))
+    left, right = (_middle_mean(half) for half in np.array_split(bends, 2, axis=1))
     return left, right
 
 
-def middle_mean(values: np.ndarray) -> np.ndarray:
+def _middle_mean(values: np.ndarray) -> np.ndarray:
     """The mean of the middle half of each row."""
     quarter = values.shape[1] // 4
     return np.sort(values, axis=1)[:, quarter : values.shape[1] - quarter].mean(axis=1, dtype=float)

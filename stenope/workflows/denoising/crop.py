@@ -1,7 +1,7 @@
 """A test shot: one crop of one view, denoised within seconds."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from stenope.model.errors import InputError
 from stenope.model.progress import Progress, silent, span
 from stenope.model.views import DenoisedView, View, ViewSet
 from stenope.workflows.denoising.costs import Rates
-from stenope.workflows.denoising.parts import cropped_survey, cropped_view, tiler
+from stenope.workflows.denoising.parts import cropped_survey, tiler
 
 _FAST = DenoiseOptions(fast=True)
 _SURVEY_SHARE = 0.5
@@ -56,7 +56,7 @@ def denoise_crop(
     core = _inside(crop_px, views[index])
     survey = survey or survey_views(views, progress=span(progress, 0, _SURVEY_SHARE))
     tile = tiler(survey).around(index, core)
-    parts = [cropped_view(views[other], window) for other, window in tile.windows.items()]
+    parts = [_cropped(views[other], window) for other, window in tile.windows.items()]
     local = cropped_survey(survey.select(list(tile.windows)), tile.windows.values())
     results = denoise_views(parts, local, options, span(progress, _SURVEY_SHARE, 1))
     result, kept = results[list(tile.windows).index(index)], core.within(tile.windows[index]).slices
@@ -65,9 +65,7 @@ def denoise_crop(
     pixels = sum(int(np.prod(one.image.shape[:2])) for one in views)
     full_run_s = pixels * Rates.of(DenoiseOptions(), after.image.shape[2]).cpu_s / thread_count()
     seconds = time.perf_counter() - started
-    return CropResult(
-        cropped_view(views[index], core), after, survey, seconds, full_run_s + seconds
-    )
+    return CropResult(_cropped(views[index], core), after, survey, seconds, full_run_s + seconds)
 
 
 def _inside(crop_px: tuple[int, int, int, int], view: View) -> Box:
@@ -77,3 +75,10 @@ def _inside(crop_px: tuple[int, int, int, int], view: View) -> Box:
     if not box.pixels:
         raise InputError(f"The crop lies outside {view.name}, which is {columns}×{rows}. Move it.")
     return box
+
+
+def _cropped(view: View, box: Box) -> View:
+    """Return a part of a view that does not keep the whole of it in memory."""
+    part = view.cropped(box.left, box.top, box.right - box.left, box.bottom - box.top)
+    weights = None if part.weights is None else np.ascontiguousarray(part.weights)
+    return replace(part, image=np.ascontiguousarray(part.image), weights=weights)

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from stenope.denoise.pipeline import DenoiseOptions, denoise_views
-from stenope.denoise.sensors.sensor import Sensor
 from stenope.denoise.survey import Survey
 from stenope.denoise.tiles import Box, Tile, Tiler
 from stenope.formats.footage import Frame, result_name
@@ -90,10 +89,16 @@ class TileTask(Task):
         windows = self.tile.windows
         if self.loaded:
             return self.loaded, self.plan.survey
-        views, sensors = zip(
-            *thread_map(lambda item: self._read(*item), windows.items()), strict=True
-        )
-        survey = replace(self.plan.survey.select(list(windows)), sensors=sensors)
+        views = thread_map(lambda item: self._read(*item), windows.items())
+        present = list(self.frames)
+        survey = self.plan.survey.select(present)
+        if self.instant != self.plan.surveyed:
+            # Row offsets are new in each frame, and are measured along all views' whole rows.
+            survey = survey.at_instant(
+                self.plan.sources[view].read(frame, verify=False)
+                for view, frame in self.frames.items()
+            )
+        survey = survey.select([present.index(view) for view in windows])
         return views, cropped_survey(survey, windows.values())
 
     def compute(
@@ -122,16 +127,11 @@ class TileTask(Task):
         files = [name for (kind, _), name in names.items() if whole and kind != HELP]
         return Receipt(files, [name for name in names.values() if name not in files], figures)
 
-    def _read(self, view: int, window: Box) -> tuple[View, Sensor]:
+    def _read(self, view: int, window: Box) -> View:
         # A checksum covers the whole file, so only the tile that owns its first pixel checks it.
         core = self.plan.tiles[self.number].cores.get(view)
         verify = core is not None and core.left == core.top == 0
-        source, survey = self.plan.sources[view], self.plan.survey.select([view])
-        if not survey.varies_by_instant or self.instant == self.plan.surveyed:
-            return source.read(self.frames[view], window, verify), survey.sensors[0]
-        # Row offsets are new in each frame, and are measured along whole rows.
-        whole = source.read(self.frames[view], None, verify)
-        return cropped_view(whole, window), survey.at_instant([whole]).sensors[0]
+        return self.plan.sources[view].read(self.frames[view], window, verify)
 
     def _layers(self, view: int, result: DenoisedView, core: Box) -> Layers:
         layers = {(VIEWS, view): result.image, (DEPTH, view): result.depth}
@@ -183,13 +183,6 @@ class JoinTask(BaseTask):
 def cropped_survey(survey: Survey, windows: Iterable[Box]) -> Survey:
     """Return the survey of one window in each of its views."""
     return survey.cropped(np.array([(window.left, window.top) for window in windows]))
-
-
-def cropped_view(view: View, box: Box) -> View:
-    """Return a part of a view that does not keep the whole of it in memory."""
-    part = view.cropped(box.left, box.top, box.right - box.left, box.bottom - box.top)
-    weights = None if part.weights is None else np.ascontiguousarray(part.weights)
-    return replace(part, image=np.ascontiguousarray(part.image), weights=weights)
 
 
 def tiler(survey: Survey) -> Tiler:
