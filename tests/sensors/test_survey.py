@@ -139,6 +139,16 @@ def test_stripes_in_the_scene_are_not_row_noise():
     assert not surveyed(np.stack(views)).varies_by_instant
 
 
+@pytest.mark.parametrize(("count", "blank"), [(2, 0), (2, 1), (3, 1), (6, 0)])
+@pytest.mark.parametrize("level", [0, 255])
+def test_a_blank_frame_does_not_lower_the_measured_noise(count, blank, level):
+    images = noisy(clean_stack()[:count], TAU)
+    images[blank] = level
+    survey = survey_views(as_views(images))
+    assert [sensor.noiseless for sensor in survey.sensors] == [v == blank for v in range(count)]
+    assert survey.summary()["noise"]["tau2"] == pytest.approx(TAU**2, rel=0.1)
+
+
 def test_a_survey_is_small_and_its_summary_is_json():
     survey = survey_views(
         as_views(noisy(clean_stack() * np.linspace(1, 2, 6)[:, None, None, None], TAU))

@@ -49,8 +49,10 @@ def measure_noise(
     """Fit one model to all the views, and one of its own to each camera that really differs."""
     count = max(_LONE_BLOCKS // len(views), _LEAST_LONE_BLOCKS)
     lone = thread_map(lambda view: lone_blocks(view, count), views)
-    chosen = neighbouring_pairs(views)
-    pairs = sample_pairs(views, chosen) or joined(lone)
+    # A blank frame, from a dead or dazzled camera, would pass for a picture with no noise.
+    live = [i for i, blocks in enumerate(lone) if not _is_blank(blocks)] or list(range(len(views)))
+    chosen = [(live[a], live[b]) for a, b in neighbouring_pairs([views[i] for i in live])]
+    pairs = sample_pairs(views, chosen) or joined([lone[i] for i in live])
     correlated = is_correlated(pairs)
     curve = measure_curve(pairs, _POINTS, white=not correlated)
     shared_limits = rig_limits(limits)
@@ -62,7 +64,7 @@ def measure_noise(
     curves = {}
     if odd:
         # One view's curve holds some texture. The pairs show how much, at each level.
-        sampled = {index for pair in chosen for index in pair} or set(range(len(views)))
+        sampled = {index for pair in chosen for index in pair} or set(live)
         with_texture = measure_curve(joined([lone[index] for index in sorted(sampled)]), _POINTS)
 
         def corrected(own: NoiseCurve) -> NoiseCurve:
@@ -119,11 +121,15 @@ def _pairable(view: View, other: View) -> bool:
     )
 
 
+def _is_blank(blocks: Blocks) -> bool:
+    return bool(np.count_nonzero(blocks.constant()) > 0.9 * blocks.means().size)
+
+
 def _is_noiseless(blocks: Blocks, limits: Limits) -> bool:
     """Whether many blocks are exactly flat, or exactly like their pair, with no limit to blame."""
     means = blocks.means()
     free = (means > limits.lowest) & (means < limits.highest)
-    flat = np.ptp(blocks.own, axis=(2, 3)) == 0
+    flat = blocks.constant()
     if blocks.other is not None:
         flat |= (blocks.own == blocks.other).all(axis=(2, 3))
     return bool(np.count_nonzero(flat & free) > 0.4 * np.count_nonzero(free))

@@ -47,6 +47,11 @@ class Blocks:
         """(block, colour) brightness."""
         return (self.own if self.other is None else (self.own + self.other) / 2).mean(axis=(2, 3))
 
+    def constant(self) -> np.ndarray:
+        """(block, colour): whether all samples are equal, in the block or in its pair."""
+        sides = [self.own] if self.other is None else [self.own, self.other]
+        return np.minimum.reduce([np.ptp(side, axis=(2, 3)) for side in sides]) == 0
+
     def spectra(self) -> tuple[np.ndarray, np.ndarray]:
         """DCTs of a pair's difference and sum, each with one view's noise; a lone block's twice."""
         own = transformed(self.own)
@@ -128,13 +133,13 @@ def measure_curve(blocks: Blocks, points: int, *, white: bool = True) -> NoiseCu
     Noise that is not white needs paired blocks: their sum shows the flat ones, and their whole
     difference is measured.
     """
-    means, (difference, total) = blocks.means(), blocks.spectra()
+    means, constant, (difference, total) = blocks.means(), blocks.constant(), blocks.spectra()
     bands = [energy(difference, COARSE), energy(difference, FINE if white else VARYING)]
     bands.append(energy(total, VARYING & (_FREQUENCY <= 4)))
     rows = []
     for colour in range(means.shape[1]):
         # Clipped and masked areas are constant, and say nothing of the noise.
-        usable = np.flatnonzero(np.ptp(blocks.own[:, colour], axis=(1, 2)) > 0)
+        usable = np.flatnonzero(~constant[:, colour])
         for members in by_level(usable, means[usable, colour], points):
             measure = _white_variance if white else _coloured_variance
             flat, variance, error = measure(*(band[members, colour] for band in bands))

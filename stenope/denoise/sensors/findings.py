@@ -96,7 +96,8 @@ def sensor_figures(sensor: Sensor) -> dict[str, Any]:
 
 
 def commonest_noise(sensors: Sequence[Sensor]) -> Sensor:
-    """The first sensor with the tau2 and kappa that most have."""
+    """The first sensor with the tau2 and kappa that most of the sound, noisy ones have."""
+    sensors = [each for each in sensors if not (each.fault or each.noiseless)] or sensors
     keys = [(sensor.noise.tau2, sensor.noise.kappa) for sensor in sensors]
     return sensors[keys.index(max(keys, key=keys.count))]
 
