@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -9,9 +10,10 @@ import numpy as np
 from stenope.imaging.compiled import thread_map
 from stenope.model.depth import DepthFrame, DepthTruth
 from stenope.model.errors import InputError
+from stenope.tof.detail import fine_detail
 from stenope.tof.motion import measure_motion
 from stenope.tof.noise import Measurement, measure
-from stenope.tof.planes import filled_from_nearest
+from stenope.tof.planes import filled_from_nearest, typical
 from stenope.tof.smoothing import hidden_noise
 from stenope.tof.wrap import on_circle, wrap_distance, wrapped
 
@@ -24,6 +26,7 @@ _MEDIAN_GAP = 2.6
 _FEW_FRAMES = 8
 _BAND_SAMPLES = 200_000
 _LEAST_SIDE_PX = 3
+_LEAST_ROUGHNESS = 1e-5
 
 
 def average_depth(frames: Sequence[DepthFrame]) -> DepthTruth:
@@ -78,6 +81,21 @@ def average_depth(frames: Sequence[DepthFrame]) -> DepthTruth:
         (count > 0) & left_out.any(axis=0),
         motion,
     )
+
+
+def without_repeats(frames: Sequence[DepthFrame]) -> list[DepthFrame]:
+    """Leave out copies of the frame before, as a recorder makes when it outruns its camera.
+
+    They would pass for certainty. Frames without noise are equal by right, and stay.
+    """
+
+    def is_copy(before: DepthFrame, after: DepthFrame) -> bool:
+        if not np.array_equal(before.depth_m, after.depth_m, equal_nan=True):
+            return False
+        roughness = np.abs(fine_detail(after.depth_m)) / after.depth_m
+        return typical(roughness[np.isfinite(roughness)]) > _LEAST_ROUGHNESS
+
+    return [*frames[:1], *(pair[1] for pair in pairwise(frames) if not is_copy(*pair))]
 
 
 def _check(frames: Sequence[DepthFrame]) -> None:

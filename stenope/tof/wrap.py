@@ -14,6 +14,7 @@ _LEAST_FLIPS = 3
 # Counts of flips, and how much larger than the steps beside them they may be. A noisy wall at the
 # wrap gives 2.3 to 2.8, and junk about 4, or by chance 3 where there is little of it.
 _MOST_STEP_RATIO = ((50, 500), (2.6, 3.2))
+_BESIDE_PX = (2, 3, 4, 5)
 _PAST_THE_WRAP = 1.1
 _SEAM_SIGMAS = 0.5
 
@@ -64,7 +65,10 @@ def _steps_at_flips(ranges_m: np.ndarray, axis: int, wrap_m: float) -> list[np.n
     """Return the sizes of an axis's steps across a supposed wrap, and of the others close by."""
     steps_m = np.moveaxis(np.abs(np.diff(ranges_m, axis=axis)), axis, 0)
     flips = steps_m > _FLIP * wrap_m
-    beside_m = np.concatenate([steps_m[2:][flips[:-2]], steps_m[:-2][flips[2:]]])
+    beside_m = np.concatenate(
+        [steps_m[apart:][flips[:-apart]] for apart in _BESIDE_PX]
+        + [steps_m[:-apart][flips[apart:]] for apart in _BESIDE_PX]
+    )
     return [wrap_m - steps_m[flips], beside_m[beside_m <= _FLIP * wrap_m]]
 
 

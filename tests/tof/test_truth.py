@@ -6,7 +6,7 @@ import pytest
 
 from stenope.model.depth import DepthFrame
 from stenope.model.errors import InputError
-from stenope.tof.truth import average_depth
+from stenope.tof.truth import average_depth, without_repeats
 from tests.tof.planted import (
     COLUMN,
     DISC,
@@ -144,6 +144,37 @@ def test_motion_that_only_the_range_shows_is_found(shifts_px, blur_px):
         noise_m = 0.01 * smoothed(rng.standard_normal(SHAPE), blur_px)
         frames.append(exposure(true_m + noise_m, 0, seed, paint=1000))
     assert average_depth(frames).motion.faults
+
+
+@pytest.mark.parametrize("blur_px", [0.1, 1.5], ids=["white", "smoothed"])
+@pytest.mark.parametrize(
+    "swing",
+    [
+        lambda phase: np.sin(COLUMN / 9 + phase),
+        lambda phase: np.sin(COLUMN / 11 + phase) * np.sin(ROW / 11 + 2 * phase),
+        lambda phase: DISC * np.sin(phase),
+    ],
+    ids=["waves", "flutters", "a part bounces"],
+)
+def test_quick_motion_is_not_taken_for_smoothed_noise(swing, blur_px):
+    rng = np.random.default_rng(0)
+    noises_m = (0.01 * smoothed(rng.standard_normal(SHAPE), blur_px) for _ in range(20))
+    frames = [DepthFrame(ROOM_M + 0.1 * swing(1.7 * t) + one) for t, one in enumerate(noises_m)]
+    assert average_depth(frames).motion.moved_share > DISC.mean() / 2
+
+
+def test_smoothed_noise_is_known_with_dropouts_and_a_blank_frame():
+    rng, frames = np.random.default_rng(0), [DepthFrame(np.zeros(SHAPE))]
+    for _ in range(19):
+        depth_m = ROOM_M + 0.01 * smoothed(rng.standard_normal(SHAPE), 1.5)
+        frames.append(DepthFrame(depth_m * (rng.random(SHAPE) > 0.2)))
+    assert average_depth(frames).motion.moved_share < 0.002
+
+
+def test_repeated_frames_count_once_unless_they_have_no_noise():
+    frames = exposures(3)
+    assert without_repeats([frames[index] for index in (0, 0, 1, 2, 2, 2)]) == frames
+    assert len(without_repeats([DepthFrame(ROOM_M)] * 4)) == 4
 
 
 def test_rounding_is_not_taken_for_two_surfaces():

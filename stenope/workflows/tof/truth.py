@@ -15,7 +15,7 @@ from stenope.model.errors import InputError
 from stenope.model.progress import Progress, silent
 from stenope.report.tof import write_truth_report
 from stenope.tof.options import TRUTH_FRAMES
-from stenope.tof.truth import average_depth
+from stenope.tof.truth import average_depth, without_repeats
 from stenope.workflows.resources import PROCESS_BYTES, Resources, describe_bytes
 from stenope.workflows.tof.sources import blaming, chosen_frames, describe, doubts, warn
 
@@ -47,7 +47,7 @@ def average_depth_files(
     with output_folder(
         Path(output), command="tof truth", inputs=series.sources, overwrite=overwrite
     ) as out:
-        read = _read(series, chosen, progress)
+        read = without_repeats(_read(series, chosen, progress))
         progress("Averaging", 0.4)
         with blaming(series.frames[chosen[0]]):
             truth = average_depth(read)
@@ -60,6 +60,8 @@ def average_depth_files(
             )
         record = describe(series, source, chosen) | _figures(truth, len(read))
         record["warnings"] = doubts(series, read[0]) + _warnings(truth, record, frames)
+        if repeats := len(chosen) - len(read):
+            record["warnings"].append(f"{repeats} frames repeat the one before, and are left out.")
         warn(record["warnings"])
         progress("Writing", 0.9)
         _write(out, truth)
