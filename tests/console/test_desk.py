@@ -188,6 +188,31 @@ def test_stop_halts_a_take_in_mid_move_and_keeps_its_frames(serve, tmp_path):
     assert console.finished("scene")["message"].endswith(f"{len(take.views)} of 3 sets complete.")
 
 
+def test_stop_halts_the_homing_that_begins_a_take(serve, tmp_path):
+    console = serve(rig_file(tmp_path, kind="rail", rail=RAIL | {"speed_mm_s": 0.1}))
+    console.post("record", purpose="scene", frames=1).raise_for_status()
+    rail = console.server.desk.live.rail
+    until(lambda: rail.position_mm() < 20)
+    console.post("stop/rig").raise_for_status()
+    assert console.finished("scene")["message"] == "Stopped before the first frame."
+    assert rail.position_mm() == rail.position_mm() > 0
+    assert not rail.homed()
+
+
+def test_nothing_is_made_from_a_take_that_is_still_being_recorded(serve, tmp_path):
+    console = serve(rig_file(tmp_path, trigger={"rate_hz": 5}))
+    for purpose, path, form in (
+        ("still", "noise", {}),
+        ("board", "poses", {}),
+        ("scene", "run", {"take": "scene-1"}),
+    ):
+        console.post("record", purpose=purpose, frames=10_000).raise_for_status()
+        until(lambda purpose=purpose: list(console.session.glob(f"takes/{purpose}-1/*/*.tiff")))
+        assert "still being recorded" in console.do(path, **form)["message"]
+        console.post("stop/rig").raise_for_status()
+        console.finished(purpose)
+
+
 def test_stop_catches_a_move_that_is_only_about_to_begin(serve, tmp_path, monkeypatch):
     console = serve(rig_file(tmp_path, kind="rail", rail=SLOW_RAIL))
     console.do("rail/home")

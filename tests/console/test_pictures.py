@@ -32,6 +32,8 @@ def test_the_sheet_is_laid_out_as_the_rig_on_one_brightened_scale():
     assert np.argsort(levels.ravel(), kind="stable").tolist() == [3, 4, 0, 1, 2, 5]
     assert levels.max() == 255
     assert shown["brightening"] == pytest.approx(3995 / 40)
+    assert shown["highlights_share"] == pytest.approx(40 / 3995)
+    assert sheet([even(100)], [MONO], (1, 1))["highlights_share"] == 0
     assert frames[0].parts["image"].max() == 110
 
 

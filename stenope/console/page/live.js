@@ -65,13 +65,13 @@ function drawMeters({ histogram, white_level, clipped_share, focus }) {
 }
 
 function describe({ sheet, view, board }, lookedFor) {
-  const { brightening, invalid_share } = sheet ?? view;
+  const { brightening, highlights_share, invalid_share } = sheet ?? view;
   const seeing = Object.values(board ?? {}).filter(({ seen }) => seen).length;
   return [
     lookedFor === boardRefusal.text && boardRefusal.message,
     board && `Board in ${seeing} of ${Object.keys(board).length}`,
     // The brightening hides how much light there is, which stills and flats are set by.
-    brightening && `Highlights at ${number(Math.min(100 / brightening, 100), 2)}% of white`,
+    highlights_share != null && `Highlights at ${number(100 * highlights_share, 2)}% of white`,
     brightening > 1.05 && `Brightened ×${number(brightening, 2)} for display`,
     invalid_share != null && `${(100 * invalid_share).toFixed(1)}% of pixels have no depth`,
   ].filter(Boolean).join(" · ");

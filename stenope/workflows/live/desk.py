@@ -146,14 +146,16 @@ class Desk:
                 self.live.tally = tally = recording.tally
                 last = {k: v for k, v in self.live.latest.items() if v.arrived_ns > started_ns}
                 job.warnings += picture_faults(purpose, last, rig.states)
+            if recording.stopped:
+                planned = frames * (len(rig.config.rail.positions_mm) if rig.config.rail else 1)
+                raise CancelledError(
+                    f"{recording.folder.name} was stopped, and is kept: "
+                    f"{tally.complete_sets} of {planned} sets complete."
+                    if tally.triggers
+                    else "Stopped before the first frame."
+                )
             session = self._recorded()
             take = session.take(recording.folder.name)
-            if recording.stopped:
-                planned = frames * (len(take.record.stops_m) or 1)
-                raise CancelledError(
-                    f"{take.name} was stopped, and is kept: "
-                    f"{tally.complete_sets} of {planned} sets complete."
-                )
             message = f"{take.name}: {tally.complete_sets} of {tally.triggers} sets complete."
             if purpose == "scene" and take.kind != "tof":
                 job.warnings += calibration_faults(session, take)
@@ -170,6 +172,7 @@ class Desk:
         """Fit the noise of the session's dark, still and flat takes, and put it to use."""
 
         def work(job: Job) -> str:
+            self._check_not_recording("dark", "still", "flat")
             if not self._takes_of("still", "flat"):
                 raise InputError("There is no still take yet. Record one, and calibrate again.")
             output = self._result("noise") / "noise.yaml"
@@ -184,6 +187,7 @@ class Desk:
         """Place the cameras by the session's board take or else its scene, and put them to use."""
 
         def work(job: Job) -> str:
+            self._check_not_recording("board")
             takes = self._takes_of("board")
             if board and not takes:
                 raise InputError("There is no board take yet. Record one, and calibrate again.")
@@ -204,6 +208,7 @@ class Desk:
         """Average a ToF rig's latest still take."""
 
         def work(job: Job) -> str:
+            self._check_not_recording("still")
             if not self._takes_of("still"):
                 raise InputError("There is no still take yet. Record one, and average again.")
             record = average_depth_files(self.session, self._result("truth"), progress=job.progress)
@@ -230,6 +235,8 @@ class Desk:
         recorded = self._recorded().take(take)
 
         def work(job: Job) -> str:
+            if recorded.record.ending is None:
+                self._check_not_recording(recorded.purpose)
             name, output = recorded.name, self._result(f"denoised-{recorded.name}")
             options: dict[str, Any] = {"progress": job.progress}
             if recorded.kind == "tof":
@@ -266,6 +273,11 @@ class Desk:
 
     def _result(self, name: str) -> Path:
         return result_folder(self._recorded().folder, name)
+
+    def _check_not_recording(self, *purposes: str) -> None:
+        """Half a take would be read as if it were the whole."""
+        if (job := self.jobs.running("rig")) and job.kind in purposes:
+            raise InputError(f"The {job.kind} take is still being recorded. Wait for its end.")
 
     def _takes_of(self, *purposes: str) -> list[Take]:
         takes = self._recorded().takes()

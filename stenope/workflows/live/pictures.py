@@ -132,7 +132,13 @@ def _signal(frame: Frame, state: CameraState, size_px: tuple[int, int]) -> np.nd
 
 def _brightened(signal: np.ndarray) -> dict[str, Any]:
     display = Display.fit(signal, black=0.0)
-    return {"picture": picture_uri(display.show(signal)), "brightening": 1 / display.white}
+    shown = display.show(signal)
+    return {
+        "picture": picture_uri(shown),
+        "brightening": 1 / display.white,
+        # A picture with nothing above black gets the sensor's whole range as its scale.
+        "highlights_share": min(display.white * float(shown.max()) / 255, 1.0),
+    }
 
 
 def _histogram(counts: np.ndarray, white: float) -> list[list[int]]:

@@ -30,7 +30,8 @@ def picture_faults(
     purpose: str, frames: Mapping[str, Frame], states: Mapping[str, CameraState]
 ) -> Iterator[str]:
     """Yield what a cap or the exposure has spoiled, from one frame of each camera."""
-    images = {name: frame.parts[IMAGE] for name, frame in frames.items() if IMAGE in frame.parts}
+    parts = {name: frames[name].parts for name in states if name in frames}
+    images = {name: one[IMAGE] for name, one in parts.items() if IMAGE in one}
     contrasts = {name: _contrast(image) for name, image in images.items()}
     if purpose == "dark":
         if lit := [name for name in images if contrasts[name] > _LIT]:
