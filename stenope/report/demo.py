@@ -27,11 +27,12 @@ class Pictures:
     before: str
     after: str
     planted: str
+    caption: str
 
 
 @dataclass(frozen=True)
 class Stage:
-    """One part of the day. ``commands`` do the same from the demo's folder."""
+    """One part of the day. ``commands`` do the same in a new folder with a copy of ``rigs/``."""
 
     title: str
     text: str
@@ -41,17 +42,21 @@ class Stage:
     pictures: Pictures | None = None
 
 
-def pictures_of_view(before: np.ndarray, after: np.ndarray, planted: np.ndarray) -> Pictures:
+def pictures_of_view(
+    before: np.ndarray, after: np.ndarray, planted: np.ndarray, view_count: int
+) -> Pictures:
     """Return a view's (row, column, channel) images, all brightened as the planted one is."""
     display = Display.fit(planted)
-    return Pictures(*(picture_uri(display.show(one), True) for one in (before, after, planted)))
+    uris = [picture_uri(display.show(one), lossless=True) for one in (before, after, planted)]
+    return Pictures(uris[0], uris[1], uris[2], f"One of {view_count} views, taken in the dark.")
 
 
 def pictures_of_depth(before_m: np.ndarray, after_m: np.ndarray, planted_m: np.ndarray) -> Pictures:
     """Return (row, column) depths, all coloured as the planted one is."""
     scale = colour_map(planted_m)
     before, after = (colour_map(one, scale.low, scale.high).uri for one in (before_m, after_m))
-    return Pictures(before, after, scale.uri)
+    caption = f"One ToF frame, from {scale.low:.2f} m (blue) to {scale.high:.2f} m (red)."
+    return Pictures(before, after, scale.uri, caption)
 
 
 def write_report(path: Path, stages: Sequence[Stage], seconds: float) -> None:

@@ -33,7 +33,7 @@ def test_the_day_recovers_what_was_planted(stenope, tmp_path, monkeypatch):
 
     page = Path(summary["page"])
     text = page.read_text(encoding="utf-8")
-    links = re.findall(r'<a href="([^"]+)"', text)
+    links = set(re.findall(r'<a href="([^"]+)"', text))
     assert len(links) == 5
     assert all((page.parent / link).is_file() for link in links)
     for command in re.findall(r"^(?:.*<code>)?stenope ([^<\n]+)", text, re.MULTILINE):

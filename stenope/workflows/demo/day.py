@@ -80,7 +80,7 @@ def _labelled(progress: Progress, label: str) -> Progress:
 
 
 class _Day:
-    """Each stage calls what the commands that it lists would call, in the demo's folder."""
+    """Each stage calls what the commands that it lists would call."""
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._session = folder, folder / "session"
@@ -94,7 +94,7 @@ class _Day:
             raise DeviceError(" ".join(check.faults))
         return Stage(
             "Check the rig",
-            " ".join(
+            "\n".join(
                 f"{finding.check.capitalize()}: {finding.message}"
                 for finding in check.findings
                 if finding.status != "skipped"
@@ -154,7 +154,7 @@ class _Day:
             commands,
             output / "report.html",
             scores.of_views(noisy, clean, depth_m, self._planted),
-            pictures_of_view(noisy[shown], clean[shown], self._planted[shown].image),
+            pictures_of_view(noisy[shown], clean[shown], self._planted[shown].image, len(clean)),
         )
 
     def tof_truth(self, progress: Progress) -> Stage:
