@@ -67,6 +67,7 @@ def assert_replay_matches(
             f"{expected} within {tolerance:g}. If that is meant, store the new ones with: "
             f'stenope {command} "{session}" --take "{recorded.name}" -o "{expected}" --overwrite'
         )
+        heading += " (and the options that stand for 'settings')" if settings else ""
         raise AssertionError("\n  ".join([heading, *faults[:_MOST_LISTED]]))
     return max(shares.values())
 
