@@ -105,14 +105,33 @@ def blind_noise(bench: Bench) -> Table:
     return Table(["Added", *_scenes(bench)], rows)
 
 
+def _mosaic(image: np.ndarray) -> np.ndarray:
+    mosaic = image[..., 1].copy()
+    mosaic[::2, ::2], mosaic[1::2, 1::2] = image[::2, ::2, 0], image[1::2, 1::2, 2]
+    return mosaic
+
+
+def _demosaiced(image: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(_mosaic(image), cv2.COLOR_BayerRGGB2RGB_EA)
+
+
+@benchmark
+def mosaics(bench: Bench) -> Table:
+    """Mean PSNR of mosaics denoised from their samples, and after OpenCV has demosaiced them."""
+    rows = []
+    for name in _scenes(bench):
+        shot = load_scene(bench, name).noisy(kappa=18)
+        images = np.stack([_demosaiced(image) for image in shot.images.astype(np.uint16)])
+        apart = _denoised(replace(shot, images=images.astype(np.float32)), shot.noise)
+        raw = [replace(view, image=_mosaic(view.image), bayer="RGGB") for view in shot.views()]
+        together = [result.image for result in denoise_views(raw)]
+        rows.append([name, *(shot.scene.score(each).mean_db for each in (together, apart))])
+    return Table(["Scene", "From the mosaic", "Demosaiced first"], rows)
+
+
 @benchmark
 def processed_files(bench: Bench) -> Table:
     """Mean PSNR of demosaiced and JPEG views, with their noise measured and taken as white."""
-
-    def demosaiced(image: np.ndarray) -> np.ndarray:
-        mosaic = image[..., 1].copy()
-        mosaic[::2, ::2], mosaic[1::2, 1::2] = image[::2, ::2, 0], image[1::2, 1::2, 2]
-        return cv2.cvtColor(mosaic, cv2.COLOR_BayerRGGB2RGB_EA)
 
     def compressed(image: np.ndarray) -> np.ndarray:
         encoded = cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 85])[1]
@@ -121,7 +140,7 @@ def processed_files(bench: Bench) -> Table:
     rows = []
     for name in _scenes(bench):
         shot = load_scene(bench, name).noisy(sigma=25)
-        for label, process in (("demosaiced", demosaiced), ("JPEG, quality 85", compressed)):
+        for label, process in (("demosaiced", _demosaiced), ("JPEG, quality 85", compressed)):
             images = np.stack([process(image) for image in _bytes(shot.images)])
             views = [replace(view, noise=None) for view in replace(shot, images=images).views()]
             survey = survey_views(views)
