@@ -10,6 +10,7 @@ from stenope.tof.flags import fill_holes, flying_pixels, pulled_into_gaps
 from stenope.tof.groups import filter_groups
 from stenope.tof.noise import Measurement, measure
 from stenope.tof.options import TofOptions
+from stenope.tof.patterns import rounding_m
 from stenope.tof.pilot import filter_pairs, fit_planes
 from stenope.tof.temporal import merge_still
 from stenope.tof.wrap import settled, wrap_distance, wrapped
@@ -37,7 +38,7 @@ def denoise_depth(
     stretch = frame.range_per_depth
     raw_m = frame.depth_m * stretch
     wrap_m = wrap_distance(raw_m, frame.wrap_m)
-    single = measured = measure(raw_m, frame.amplitude, wrap_m)
+    single = measured = measure(raw_m, frame.amplitude, wrap_m, unit_m=rounding_m(frame.depth_m))
     if neighbours:
         measured = merge_still(single, ((n.depth_m * stretch, n.amplitude) for n in neighbours))
 

@@ -12,6 +12,8 @@ GEOMETRIC_MEAN = 0.6
 """Of ``Detail.fine``, for Gaussian noise of unit deviation."""
 MEDIAN = 0.6745
 """Of the magnitude of Gaussian noise of unit deviation."""
+MEAN_ROOT = 0.83
+"""Of the same, as ``Detail.fine`` gives it."""
 
 # The mean root of the least of four blocks' squared differences, for unit Gaussian noise.
 _QUIETEST_BLOCK = 1.7

@@ -12,7 +12,15 @@ import numpy as np
 
 from stenope.imaging.compiled import kernel, thread_map
 from stenope.imaging.simd import load16, splat16, store
-from stenope.tof.detail import GEOMETRIC_MEAN, MEDIAN, Detail, fine_detail, quietest_blocks
+from stenope.tof.detail import (
+    GEOMETRIC_MEAN,
+    MEAN_ROOT,
+    MEDIAN,
+    Detail,
+    fine_detail,
+    quietest_blocks,
+)
+from stenope.tof.patterns import most_noise
 from stenope.tof.planes import LANES, bell, blurred, filled_from_nearest, in_tiles, typical, window
 
 # How far apart, in natural logarithms, two pixels may be and still share a noise level.
@@ -39,8 +47,10 @@ _LEAST_COARSE_SAMPLES = 200
 # the second it has no say.
 _QUIET_SHARES = (0.6, 0.75)
 _QUIET_WINDOW = (15, 15)
-# For the magnitude of unit Gaussian noise, as ``Detail.fine`` gives it.
-_MEAN_ROOT = 0.83
+# The same for ``most_noise``, which as the least of many measures lies lower by chance.
+_PATTERN_LIMITS = (0.35, 0.5)
+# Rounding makes neighbours equal, so a noise of up to this many units looks like a pattern.
+_ROUNDED_UNITS = 1.5
 
 _Likeness = tuple[np.ndarray, np.ndarray]
 
@@ -81,12 +91,18 @@ class Measurement:
 
 
 def measure(
-    range_m: np.ndarray, amplitude: np.ndarray | None, wrap_m: float, *, sparing: bool = True
+    range_m: np.ndarray,
+    amplitude: np.ndarray | None,
+    wrap_m: float,
+    *,
+    sparing: bool = True,
+    unit_m: float = 0.0,
 ) -> Measurement:
     """Learn the noise of a float32 frame that has NaN in its holes and some valid pixel.
 
     Args:
         sparing: take a roughness that may be either dense steps or noise for steps.
+        unit_m: what the camera rounded its depth to.
     """
     valid = np.isfinite(range_m)
     range_m = filled_from_nearest(range_m, valid)
@@ -102,8 +118,9 @@ def measure(
         [(detail.fine, smooth), (signal_detail.fine, signal_detail.smooth)],
     )
     noise_m *= _coarseness(range_m, noise_m, smooth, wrap_m)
+    noise_m = np.maximum(noise_m, _LEAST_NOISE * range_m)
     if sparing:
-        noise_m *= _share_that_is_noise(range_m, valid, noise_m, wrap_m)
+        noise_m *= _share_that_is_noise(range_m, valid, noise_m, wrap_m, unit_m)
     # Amplitude and phase are one noisy vector's length and angle, so they share a relative error.
     # Whatever is rougher than that is texture.
     phase_noise = noise_m * np.float32(2 * np.pi / (wrap_m or range_m.max()))
@@ -126,17 +143,24 @@ def _coarseness(
 
 
 def _share_that_is_noise(
-    range_m: np.ndarray, valid: np.ndarray, noise_m: np.ndarray, wrap_m: float
+    range_m: np.ndarray, valid: np.ndarray, noise_m: np.ndarray, wrap_m: float, unit_m: float
 ) -> np.ndarray:
     """Return the factor on the noise where steps lie so close together that they passed for it.
 
-    Even there, each pixel is part of some 2×2 block without a step.
+    Even there, each pixel is part of some 2×2 block without a step, or the steps form a pattern.
     """
     quietest = quietest_blocks(range_m, wrap_m) / noise_m
     whole = cv2.erode(valid.view(np.uint8), np.ones((3, 3))).astype(np.float32)
     total, weight = (cv2.blur(plane, _QUIET_WINDOW) for plane in (quietest * whole, whole))
-    share = (total + 0.01) / (weight + 0.01)
-    trust = np.clip((_QUIET_SHARES[1] - share) / np.ptp(_QUIET_SHARES), 0, 1)
+    patterned = _trusted(most_noise(range_m, valid, noise_m, wrap_m), _PATTERN_LIMITS)
+    return np.minimum(
+        _trusted((total + 0.01) / (weight + 0.01), _QUIET_SHARES),
+        np.maximum(patterned, _ROUNDED_UNITS * unit_m / noise_m),
+    )
+
+
+def _trusted(share: np.ndarray, limits: tuple[float, float]) -> np.ndarray:
+    trust = np.clip((limits[1] - share) / (limits[1] - limits[0]), 0, 1)
     return 1 + trust * (share - 1)
 
 
@@ -169,7 +193,7 @@ def _deviations(roughness: np.ndarray, smooth: np.ndarray, likeness: _Likeness) 
     around = np.exp(blurred(np.log(ratio) * weight, 2) / (blurred(weight, 2) + 0.1))
     weight *= ratio < _OUTLIER_SIGMAS * np.maximum(around / GEOMETRIC_MEAN, 1)
     # Square roots: nearly as efficient as squares, and far less moved by an outlier.
-    excess = weight * (np.sqrt(ratio) / _MEAN_ROOT - 1)
+    excess = weight * (np.sqrt(ratio) / MEAN_ROOT - 1)
 
     def averaged(tile: np.ndarray) -> np.ndarray:
         means = np.zeros_like(tile[:1])

@@ -75,6 +75,29 @@ def test_dense_steps_are_not_taken_for_noise(method, side_px, sigmas):
     assert rms(error_m) < 0.005 * (0.6 if method == "nonlocal" else 0.95)
 
 
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        (ROW + COLUMN) // 2 % 2,
+        (0.6 * ROW + 0.8 * COLUMN) // 1.5 % 2,
+        (ROW + COLUMN) % 2,
+        np.sin(1.3 * ROW + 1.7 * COLUMN) / 2,
+        np.random.default_rng(3).integers(0, 2, SHAPE),
+    ],
+    ids=["diagonal", "slanted", "chequered", "waves", "jumbled"],
+)
+@pytest.mark.parametrize("sigmas", [30, 100])
+def test_the_finest_structure_is_not_wiped_out(pattern, sigmas):
+    true_m = 2 + 0.002 * COLUMN + 0.005 * sigmas * pattern
+    assert rms(filtered(exposure(true_m, 0.005, paint=None)) - true_m) < 0.0055
+
+
+@pytest.mark.parametrize("noise_m", [0.0005, 0.0007, 0.002])
+def test_noise_that_is_rounded_to_millimetres_is_no_structure(noise_m):
+    result = denoise_depth(DepthFrame(exposure(WALL_M, noise_m).depth_m.round(3)))
+    assert np.quantile(result.noise_m, 0.01) > 0.7 * noise_m
+
+
 def test_noise_that_the_camera_has_smoothed_is_filtered_too():
     noise_m = cv2.GaussianBlur(np.random.default_rng(0).standard_normal(SHAPE), (0, 0), 0.55)
     noise_m *= 0.01 / noise_m.std()
