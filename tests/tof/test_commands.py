@@ -177,3 +177,23 @@ def test_bad_input_gets_a_message_and_leaves_nothing(
     outcome = stenope("tof", *arguments.split(), "-o", "out")
     assert outcome.status == 2 and words in outcome.err
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "name"), [("truth", "depth.tiff"), ("denoise", "depth/a.tiff")]
+)
+def test_an_input_that_is_linked_from_the_output_is_not_overwritten(
+    stenope, tmp_path, command, name
+):
+    original, frames = tmp_path / "out" / name, tmp_path / "frames"
+    original.parent.mkdir(parents=True)
+    frames.mkdir()
+    tifffile.imwrite(original, exposure().depth_m)
+    try:
+        (frames / "a.tiff").symlink_to(original)
+    except OSError:
+        pytest.skip("links need a privilege here")
+    before = original.read_bytes()
+    outcome = stenope("tof", command, frames, "-o", tmp_path / "out", "--overwrite")
+    assert outcome.status == 2 and "inputs never change" in outcome.err
+    assert original.read_bytes() == before

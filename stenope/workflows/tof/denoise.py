@@ -72,13 +72,12 @@ def denoise_depth_files(
         FrameTask(series.reader, stored, around, options, reference, stored is shown)
         for stored, around in _with_neighbours(series.frames, chosen, neighbours)
     ]
-    truth_files = reference.paths if reference else []
-    files = series.files() + truth_files
+    files = series.files() + (reference.paths if reference else [])
     settings = {**vars(options), "neighbours": neighbours, "truth": truth}
     with output_folder(
         Path(output),
         command="tof denoise",
-        inputs=[*series.sources, *truth_files],
+        inputs=[*series.sources, *files],
         overwrite=overwrite,
         fingerprint=fingerprint(files, [series.reader, settings, chosen]),
     ) as out:

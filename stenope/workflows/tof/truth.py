@@ -45,7 +45,10 @@ def average_depth_files(
     series = open_depth(source, given or DepthInput(), purposes=("still", "scene"))
     chosen = chosen_frames(series, instants)[:frames]
     with output_folder(
-        Path(output), command="tof truth", inputs=series.sources, overwrite=overwrite
+        Path(output),
+        command="tof truth",
+        inputs=[*series.sources, *series.files()],
+        overwrite=overwrite,
     ) as out:
         read = without_repeats(_read(series, chosen, progress))
         progress("Averaging", 0.4)
