@@ -98,6 +98,19 @@ def test_hot_pixels_that_detail_hides_do_not_bend_the_top(offset):
     assert_planted(fit(np.minimum(frames, 4095)), SENSOR, tau_within=0.1)
 
 
+@pytest.mark.parametrize("with_darks", [False, True])
+def test_lines_and_corners_are_not_taken_for_hot_pixels(with_darks):
+    y, x = np.indices((*SHAPE, 1))[:2]
+    light = ramp(3000) + 1500 * (((x + y) % 20 == 0) | ((x % 20 > 11) & (y % 20 > 11)))
+    hot = (y % 40 == 5) & (x % 40 == 5)
+    lit = series(record(SENSOR, light + 2500 * hot, 20))
+    dark = series(record(SENSOR, 2500.0 * hot, 10, first=100), "dark")
+    found = calibrate_sensor([lit] + with_darks * [dark], black_level=128)
+    assert found.left_out["hot"][hot[..., 0]].all()
+    assert found.left_out["hot"][~hot[..., 0]].mean() < 0.002
+    assert not with_darks or np.array_equal(found.pattern.defects, hot[..., 0])
+
+
 def test_hot_pixels_are_not_taken_for_a_mosaic():
     hot = np.zeros((*SHAPE, 1), np.uint16)
     hot[::10, ::8] = 3000

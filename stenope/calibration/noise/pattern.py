@@ -40,17 +40,31 @@ def black_level(dark: PixelStatistics, planes: Sequence[Plane], levels: Levels) 
 
 
 def standing_out(mean: np.ndarray, planes: Sequence[Plane], levels: Levels) -> np.ndarray:
-    """Return the (row, column) mask of pixels too bright for the detail and noise around them.
+    """Return the (row, column) mask of lone pixels too bright for the detail and noise around them.
 
     However few, hot pixels fill the levels above a dim scene's, and they do not flicker with it.
+    A line, an edge or a highlight has bright neighbours. One is allowed, as it may be hot too.
     """
     hot = np.zeros(mean.shape[:2], bool)
     for plane in planes:
         samples = np.nan_to_num(mean[plane.index])
-        excess = samples - cv2.medianBlur(samples, 3)
-        spread = cv2.medianBlur(np.abs(excess), 5)
-        hot[plane.index[:2]] |= excess > _HOT_SPREADS * spread + 2 * levels.least_change
+        usual = cv2.medianBlur(samples, 3)
+        company = _second_brightest_neighbour(samples)
+        spread = np.maximum(cv2.medianBlur(np.abs(samples - usual), 5), (company - usual) / 2)
+        hot[plane.index[:2]] |= samples - usual > _HOT_SPREADS * spread + 2 * levels.least_change
     return hot
+
+
+def _second_brightest_neighbour(samples: np.ndarray) -> np.ndarray:
+    rows, columns = samples.shape
+    padded = np.pad(samples, 1, constant_values=-np.inf)
+    first = second = np.full_like(samples, -np.inf)
+    for down, right in np.ndindex(3, 3):
+        if (down, right) != (1, 1):
+            neighbour = padded[down : down + rows, right : right + columns]
+            second = np.maximum(second, np.minimum(first, neighbour))
+            first = np.maximum(first, neighbour)
+    return second
 
 
 def above_the_scene(raw: PixelStatistics, planes: Sequence[Plane]) -> np.ndarray:

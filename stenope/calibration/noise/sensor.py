@@ -130,7 +130,7 @@ def _gather_all(
     exposures = [one.exposure_us or 0.0 for one in darks] or [0.0]
     brief_us = min(exposures) + 0.1 * float(np.ptp(exposures))
     mapped = _darks_to_map(darks)
-    gathered, hot = _Gathered(), np.zeros(shape[:2], bool)
+    gathered, hot = _Gathered(), None
     # Darks go first: they show the hot pixels that a scene's detail hides.
     for index, series in enumerate(sorted(all_series, key=lambda one: one not in mapped)):
         progress("Measuring noise", index / len(all_series))
@@ -166,11 +166,18 @@ def _darks_to_map(darks: Sequence[Series]) -> list[Series]:
 
 
 def _measure(
-    series: Series, shape: tuple[int, ...], bayer: str | None, levels: Levels, known_hot: np.ndarray
+    series: Series,
+    shape: tuple[int, ...],
+    bayer: str | None,
+    levels: Levels,
+    hot_in_darks: np.ndarray | None,
 ) -> _Measured:
     planes = planes_of(shape[2], bayer)
     raw, moving = raw_statistics(series, levels, shape), np.zeros(shape[:2], bool)
-    hot = known_hot | pattern.standing_out(raw.mean, planes, levels)
+    hot = np.zeros(shape[:2], bool) if hot_in_darks is None else hot_in_darks.copy()
+    # A scene has bright specks of its own, so it is searched only for want of darks.
+    if series.subject != "still" or hot_in_darks is None:
+        hot |= pattern.standing_out(raw.mean, planes, levels)
     if series.subject == "still":
         hot |= pattern.above_the_scene(raw, planes)
     # What moves also sways the flicker fit around it, so that is made again without it.
