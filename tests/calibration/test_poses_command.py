@@ -131,4 +131,4 @@ def test_a_legacy_five_by_four_charuco_board_is_found_unasked(calibrate, tmp_pat
 @pytest.mark.parametrize("size", ["10x7", "7x5"])
 def test_a_wrong_board_size_is_answered_with_the_right_one(calibrate, stereo, size):
     outcome = calibrate(stereo, "--board", f"chessboard:{size}:25mm")
-    assert outcome.status == 2 and f"Pass --board {TEXT}" in outcome.err
+    assert outcome.status == 2 and f"Give the board as {TEXT}" in outcome.err

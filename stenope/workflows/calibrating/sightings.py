@@ -140,5 +140,5 @@ def _check_size(
     if sizes.count(seen) > len(sample) / 2 and (larger or seen == (stated[0] - 1, stated[1] - 1)):
         raise InputError(
             f"{source}: the pictures show a chessboard of {seen[0]}×{seen[1]} inner corners, not "
-            f"{stated[0]}×{stated[1]}. Pass --board {replace(board, corners=seen)}."
+            f"{stated[0]}×{stated[1]}. Give the board as {replace(board, corners=seen)}."
         )

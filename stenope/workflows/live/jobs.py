@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import re
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -13,6 +14,7 @@ Lane = Literal["rig", "computer"]
 """What a job needs to itself. One job runs in each lane at a time."""
 
 _MOST_WARNINGS = 50
+_OPTION = re.compile(r"(?<=[ (])--[a-z][a-z0-9-]*")
 
 logger = logging.getLogger(__name__)
 
@@ -21,14 +23,16 @@ class Job:
     """One piece of work, and how it stands.
 
     Attributes:
+        command: the one that does the same work in a terminal, if it has more options there.
         stop: set from any thread to end it.
         outcome: ``running``, ``done``, ``stopped`` or ``failed``.
         message: what it achieved, or the cause of its failure and the remedy.
         result: what the work left for the front end to show.
     """
 
-    def __init__(self, number: int, kind: str, title: str, lane: Lane) -> None:
+    def __init__(self, number: int, kind: str, title: str, lane: Lane, command: str = "") -> None:
         self.number, self.kind, self.title, self.lane = number, kind, title, lane
+        self.command = command
         self.stop, self.ended = threading.Event(), threading.Event()
         self.outcome, self.message = "running", ""
         self.step, self.share = "Starting", 0.0
@@ -45,10 +49,11 @@ class Job:
 
     def summary(self) -> dict[str, Any]:
         """Return all but the result, as plain values."""
-        keys = ("number", "kind", "title", "lane", "outcome", "message", "step", "share")
+        keys = ("number", "kind", "title", "lane", "outcome", "step", "share")
         seconds = self._seconds or time.monotonic() - self._started_s
         return {key: getattr(self, key) for key in keys} | {
-            "warnings": list(self.warnings),
+            "message": self._for_the_page(self.message),
+            "warnings": [self._for_the_page(warning) for warning in self.warnings],
             "seconds": seconds,
         }
 
@@ -67,6 +72,16 @@ class Job:
         self.outcome, self.message = ending
         self.ended.set()
 
+    def _for_the_page(self, text: str) -> str:
+        """Say where to find the options that a remedy names, since the page has none of them."""
+        options = dict.fromkeys(_OPTION.findall(text))
+        if not (options and self.command):
+            return text
+        return (
+            f"{text} For {' or '.join(options)}, run 'stenope {self.command}' on the session's "
+            "folder, in a terminal."
+        )
+
 
 class Jobs:
     """The running jobs, and the latest of each kind."""
@@ -76,12 +91,14 @@ class Jobs:
         self._numbers = itertools.count(1)
         self._starting = threading.Lock()
 
-    def start(self, kind: str, title: str, lane: Lane, work: Callable[[Job], str]) -> Job:
+    def start(
+        self, kind: str, title: str, lane: Lane, work: Callable[[Job], str], command: str = ""
+    ) -> Job:
         """Begin a job, or refuse if its lane is taken."""
         with self._starting:
             if busy := self.running(lane):
                 raise InputError(f"'{busy.title}' is still under way. Wait for it, or stop it.")
-            job = self._latest[kind] = Job(next(self._numbers), kind, title, lane)
+            job = self._latest[kind] = Job(next(self._numbers), kind, title, lane, command)
         threading.Thread(target=job.run, args=(work,), name=title, daemon=True).start()
         return job
 
