@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from stenope.capture.assembly import assemble_rig
@@ -20,6 +21,7 @@ from stenope.formats.session.writer import (
     purpose_of,
     session_for_recording,
 )
+from stenope.model.board import Board
 from stenope.model.errors import InputError
 
 MAX_FRAMES = 1_000_000
@@ -34,6 +36,8 @@ def capture(
     take: str | None = None,
     purpose: str | None = None,
     frames: int | None = None,
+    board: str | None = None,
+    in_place: bool = False,
     exposure_us: float | None = None,
     gain_db: float | None = None,
     watch: Watch | None = None,
@@ -44,12 +48,22 @@ def capture(
     """
     config = read_rig_file(rig_file)
     _check_request(config, session, take, purpose, frames)
+    _subject(take, purpose, board)
     if not (exposure_us is None or 0 < exposure_us < 1e12) or not abs(gain_db or 0) < 1e3:
         raise InputError("--exposure-us must be a number above 0, and --gain-db a number of dB.")
     with assemble_rig(config) as rig:
         if exposure_us is not None or gain_db is not None:
             rig.adjust(exposure_us, gain_db)
-        return record_take(rig, session, take=take, purpose=purpose, frames=frames, watch=watch)
+        return record_take(
+            rig,
+            session,
+            take=take,
+            purpose=purpose,
+            frames=frames,
+            board=board,
+            in_place=in_place,
+            watch=watch,
+        )
 
 
 def record_take(
@@ -59,6 +73,8 @@ def record_take(
     take: str | None = None,
     purpose: str | None = None,
     frames: int | None = None,
+    board: str | None = None,
+    in_place: bool = False,
     watch: Watch | None = None,
 ) -> Recording:
     """Add a take to a session, which is begun if need be.
@@ -67,14 +83,18 @@ def record_take(
         rig: open, and not streaming.
         session: its folder.
         take: a new name; by default the purpose and a number.
-        purpose: by default what the name begins with, or else ``scene``.
+        purpose: by default what the name begins with, or else ``board`` or ``scene``.
         frames: triggers, at each stop of a rail; by default the rig file's.
+        board: the one that a board take shows, as ``Board.parse`` reads it.
+        in_place: leave a rail's carriage where it stands, as darks and flats always do.
         watch: to follow, preview and stop the take.
     """
     config, stage = rig.config, stage_of(rig)
     _check_request(config, session, take, purpose, frames)
-    purpose = purpose or purpose_of(take or "")
-    plan = Plan(frames or config.frame_count, config.rail.positions_mm if config.rail else ())
+    purpose, board = _subject(take, purpose, board)
+    if stage and purpose == "board":
+        board = board or str(Board.parse(config.simulation.board))
+    plan = Plan(frames or config.frame_count, stops_mm(config, purpose, in_place))
     unused = None if stage else {"simulation"}
     described = config.model_dump(mode="json", exclude=unused, exclude_none=True)
     with session_for_recording(session, described) as opened:
@@ -89,7 +109,7 @@ def record_take(
             repeats=plan.repeats or 0,
             devices=describe_devices(rig),
             stops_m=tuple(round(stop_mm / 1000, 12) for stop_mm in plan.stops_mm),
-            board=config.simulation.board if stage and purpose == "board" else None,
+            board=board,
             rig=described,
         )
         if stage:
@@ -98,6 +118,26 @@ def record_take(
     for fault in recording.tally.faults():
         logger.warning("%s", fault)
     return recording
+
+
+def stops_mm(config: RigConfig, purpose: str, in_place: bool) -> Sequence[float]:
+    """Return where a take sends the rail. Darks and flats look the same from every stop."""
+    if config.rail is None or in_place or purpose in ("dark", "flat"):
+        return ()
+    return config.rail.positions_mm
+
+
+def _subject(take: str | None, purpose: str | None, board: str | None) -> tuple[str, str | None]:
+    """Return a take's purpose, and its board in the one spelling by which takes are compared."""
+    named = purpose_of(take or "")
+    if board is None:
+        return purpose or named, None
+    purpose = purpose or ("board" if named == "scene" else named)
+    if purpose != "board":
+        raise InputError(
+            f"--board is for a board take, and this is a {purpose} take. Leave it out."
+        )
+    return purpose, str(Board.parse(board))
 
 
 def _check_request(

@@ -129,8 +129,21 @@ def test_a_bad_take_is_told_at_once(serve, tmp_path):
     assert "clipped in left, right" in clipped
     assert "recorded at 30 dB" in unfitting
     assert "--" not in unfitting
+    assert console.do("run", take="scene-3")["message"].endswith(
+        "For --noise or --tau2 or --kappa, run 'stenope denoise' on the session's folder, "
+        "in a terminal."
+    )
     job = console.do("record", purpose="board", frames=1, board="chessboard:10x7:25mm")
     assert "not found in left, right" in job["warnings"][-1]
+    assert console.get("session")["takes"][-1]["board"] == "chessboard:10x7:25mm"
+
+
+def test_the_noise_of_a_rail_is_calibrated_without_a_move(serve, tmp_path):
+    console = serve(rig_file(tmp_path, kind="rail", settings={"gain_db": 24}))
+    for purpose in ("dark", "still", "flat"):
+        assert "10 of 10 sets" in console.do("record", purpose=purpose, frames=10)["message"]
+    assert console.do("noise")["outcome"] == "done"
+    assert not console.server.desk.live.rail.homed()
 
 
 def test_board_pictures_are_not_taken_for_a_scene_when_the_board_is_left_blank(serve, tmp_path):
@@ -138,7 +151,7 @@ def test_board_pictures_are_not_taken_for_a_scene_when_the_board_is_left_blank(s
     console.do("record", purpose="scene", frames=1)
     assert "no board take yet" in console.do("poses", board="chessboard:9x6:25mm")["message"]
     console.do("record", purpose="board", frames=1)
-    # Only a simulated rig's take says which board it shows.
+    # A real rig's take does not say which board it shows, unless it was told.
     about = console.session / "takes" / "board-1" / "take.yaml"
     about.write_text(yaml.safe_dump(yaml.safe_load(about.read_bytes()) | {"board": None}))
     assert "Type the board that board-1 shows" in console.do("poses", board="")["message"]

@@ -3,11 +3,14 @@ import json
 import numpy as np
 import pytest
 import tifffile
+import yaml
 
+from stenope.capture.rail import Rail
 from stenope.capture.rig_file import read_rig_file
 from stenope.capture.simulated.rig import planted_range, planted_views
 from stenope.formats.images import write_tiff
 from stenope.formats.session import Session
+from stenope.workflows.calibrating.pose_inputs import gather_views
 from stenope.workflows.capture import capture, record_take
 from tests.recording.rigs import CONFIGS, RAIL, frame_files, last_take, opened, rig_file, statuses
 
@@ -93,6 +96,35 @@ def test_a_rail_repeats_at_each_stop_and_records_where_it_stood(tmp_path):
     assert [view.rail_position_m for view in take.views.values()] == [0.01, 0.015, 0.02, 0.03]
     assert [view.grid_position for view in take.views.values()] == [(0, 0), (0, 1), (0, 2), (0, 4)]
     assert [len(frames) for frames in take.instants.values()] == [4, 4, 4]
+
+
+def test_darks_flats_and_takes_in_place_ask_for_no_move(stenope, tmp_path, monkeypatch):
+    monkeypatch.setattr(Rail, "move_to", lambda *_: pytest.fail("the rail moved"))
+    rig, first, second = rig_file(tmp_path, kind="rail"), tmp_path / "first", tmp_path / "second"
+    for options in (["dark"], ["flat"], ["still", "--in-place"]):
+        recorded = stenope("capture", rig, "-o", first, "--frames", 3, "--json", "--take", *options)
+        assert recorded.json["complete_sets"] == 3
+    assert stenope("replay", first, "-o", second).status == 0
+    assert frame_files(second) == frame_files(first)
+    assert last_take(second).log == last_take(first).log
+    (view,) = stenope("average", first, "-o", tmp_path / "mean", "--json").json["views"]
+    assert (view["name"], view["frames"]) == ("cam", 3)
+
+
+def test_a_take_keeps_its_board_and_only_passes_of_one_board_are_pooled(stenope, tmp_path):
+    rig = rig_file(tmp_path, kind="rail", settings={"region": {"width": 64, "height": 48}})
+    session = tmp_path / "s"
+    for options in (["--board", "9x6"], ["--board", "chessboard:9x6:25mm", "--take", "dark"]):
+        assert stenope("capture", rig, "-o", session, *options).status == 2
+    assert not session.exists()
+    for board in ("chessboard:9x6:30mm", "Chessboard:9×6:2.4cm", "chessboard:9x6:24mm", None):
+        capture(rig, session, purpose=None if board else "board", board=board)
+    # A real rig's take that was told of no board.
+    about = session / "takes/board-4/take.yaml"
+    about.write_text(yaml.safe_dump(yaml.safe_load(about.read_bytes()) | {"board": None}))
+    inputs = gather_views(session, None, with_board=False)
+    assert inputs.board == "chessboard:9x6:24mm"
+    assert sorted(inputs.takes) == ["board-2", "board-3", "board-4"]
 
 
 def test_the_board_moves_between_repeats_and_not_between_stops(tmp_path):

@@ -282,9 +282,9 @@ def test_a_preview_runs_until_stopped_and_a_take_can_follow_on_the_same_rig(tmp_
 def test_a_take_that_fails_before_its_first_frame_leaves_its_name_free(tmp_path):
     too_far = {**RAIL, "stops": None, "stops_mm": [10, 900]}
     with pytest.raises(DeviceError, match="not to 900 mm"):
-        capture(rig_file(tmp_path, kind="rail", rail=too_far), tmp_path / "s", take="dark")
+        capture(rig_file(tmp_path, kind="rail", rail=too_far), tmp_path / "s", take="vase")
     assert Session(tmp_path / "s").takes() == []
-    capture(rig_file(tmp_path, kind="rail"), tmp_path / "s", take="dark")
+    capture(rig_file(tmp_path, kind="rail"), tmp_path / "s", take="vase")
     assert statuses(last_take(tmp_path / "s"), "cam") == ["ok"] * 4
 
 

@@ -45,6 +45,18 @@ def capture(
         int | None,
         typer.Option(metavar="N", help="Triggers; on a rail, at each stop. Else the rig file's."),
     ] = None,
+    board: Annotated[
+        str | None,
+        typer.Option(
+            "--board",
+            metavar="BOARD",
+            help="The board that the take shows, as for 'calibrate poses', which then knows it.",
+        ),
+    ] = None,
+    in_place: Annotated[
+        bool,
+        typer.Option("--in-place", help="Leave a rail where it stands, as darks and flats do."),
+    ] = False,
     exposure_us: Annotated[float | None, typer.Option(help="In place of the rig file's.")] = None,
     gain_db: Annotated[float | None, typer.Option(help="In place of the rig file's.")] = None,
     as_json: AsJson = False,
@@ -63,6 +75,8 @@ def capture(
             take=take,
             purpose=purpose,
             frames=frames,
+            board=board,
+            in_place=in_place,
             exposure_us=exposure_us,
             gain_db=gain_db,
             watch=Watch(progress),

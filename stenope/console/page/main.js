@@ -40,12 +40,12 @@ setSafelight(localStorage.safelight === "true");
 $("#safelight").addEventListener("click", () => setSafelight(localStorage.safelight !== "true"));
 
 $("#board").addEventListener("change", () => (localStorage.board = $("#board").value));
+let recordedBoard;
+on("session", ({ takes }) => (recordedBoard = takes.findLast((take) => take.board)?.board));
 on("state", (state) => {
   $("#scene-frames").defaultValue = state.frames;
-  // On a rail, every stop adds frames.
-  for (const input of $$("[data-series]")) input.defaultValue = state.kind === "rail" ? 4 : 20;
-  // A guessed square would give every length the wrong scale, so only a simulation fills it in.
-  $("#board").defaultValue = state.simulated ? state.board : (localStorage.board ?? "");
+  // A guessed square would give every length the wrong scale, so only a known one is filled in.
+  $("#board").defaultValue = recordedBoard ?? (state.simulated ? state.board : (localStorage.board ?? ""));
 });
 
 follow();

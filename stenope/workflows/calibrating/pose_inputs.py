@@ -13,7 +13,7 @@ from stenope.calibration.poses.solution import Station
 from stenope.formats.footage import FLAT_INSTANT, Footage, Frame, open_footage
 from stenope.formats.images import list_images, read_header
 from stenope.formats.pose_files import read_poses
-from stenope.formats.session import DeviceRecord, Session, is_session
+from stenope.formats.session import DeviceRecord, Session, Take, is_session
 from stenope.formats.timestamps import pair_by_time
 from stenope.imaging.bundle import lens_of
 from stenope.model.camera import Camera
@@ -181,18 +181,11 @@ def _as_sequences(
 def _recorded(footage: Footage, all_passes: bool) -> PoseInputs:
     session, take = footage.session, footage.take
     assert session is not None and take is not None
-    passes = [footage]
+    passes, board = [footage], take.board
     if all_passes and take.kind == "rail" and take.purpose == "board":
         # The board must stand still while the carriage passes, so each of its poses is a take.
-        passes += [
-            open_footage(session.folder, one.name)
-            for one in session.takes()
-            if (one.purpose, one.board) == ("board", take.board)
-            and one.record.stops_m == take.record.stops_m
-            and one.name != take.name
-            and one.instants
-            and _devices(one.devices) == _devices(take.devices)
-        ]
+        others, board = _other_passes(session, take)
+        passes += [open_footage(session.folder, one.name) for one in others]
     stations = [
         Station(name, view.device.name, view.device.region[2:], view.rail_position_m)
         for name, view in take.views.items()
@@ -210,9 +203,25 @@ def _recorded(footage: Footage, all_passes: bool) -> PoseInputs:
         session,
         [one.folder.name for one in passes],
         _devices(take.devices),
-        (take.board or "") if take.purpose == "board" else None,
+        (board or "") if take.purpose == "board" else None,
         still=take.kind == "rail" or take.purpose == "still",
     )
+
+
+def _other_passes(session: Session, take: Take) -> tuple[list[Take], str | None]:
+    """Return the rail's other takes of one board, and that board if any of them names it."""
+    others = [
+        one
+        for one in session.takes()
+        if (one.purpose, one.record.stops_m) == ("board", take.record.stops_m)
+        and one.name != take.name
+        and one.instants
+        and _devices(one.devices) == _devices(take.devices)
+    ]
+    board = next((one.board for one in (take, *reversed(others)) if one.board), None)
+    if unlike := [one.name for one in others if one.board not in (None, board)]:
+        logger.warning("Left out, as recorded of another board than %s: %s.", board, listed(unlike))
+    return [one for one in others if one.name not in unlike], board
 
 
 def _devices(records: Mapping[str, DeviceRecord]) -> dict[str, Device]:

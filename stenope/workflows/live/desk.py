@@ -19,7 +19,7 @@ from stenope.model.errors import CancelledError, DeviceError, InputError
 from stenope.model.progress import span
 from stenope.workflows.calibrating.noise import calibrate_noise
 from stenope.workflows.calibrating.poses import calibrate_poses
-from stenope.workflows.capture import record_take
+from stenope.workflows.capture import record_take, stops_mm
 from stenope.workflows.denoising import DenoiseSettings, denoise_files
 from stenope.workflows.inspection import inspect_session
 from stenope.workflows.live import comparisons
@@ -127,6 +127,8 @@ class Desk:
         ``interval_s`` is the least time between triggers, in which to move a board.
         """
         shown = Board.parse(board) if board else None
+        # The page's stills are for the noise, which is the same at every stop.
+        in_place = purpose == "still"
 
         def work(job: Job) -> str:
             _check_new_name(self.session, name)
@@ -141,13 +143,20 @@ class Desk:
                     self.board.forget()  # Only on a rail do several takes make one calibration.
                 self.live.tally, started_ns = None, time.perf_counter_ns()
                 recording = record_take(
-                    rig, self.session, take=name, purpose=purpose, frames=frames, watch=watch
+                    rig,
+                    self.session,
+                    take=name,
+                    purpose=purpose,
+                    frames=frames,
+                    board=board or None,
+                    in_place=in_place,
+                    watch=watch,
                 )
                 self.live.tally = tally = recording.tally
                 last = {k: v for k, v in self.live.latest.items() if v.arrived_ns > started_ns}
                 job.warnings += picture_faults(purpose, last, rig.states)
             if recording.stopped:
-                planned = frames * (len(rig.config.rail.positions_mm) if rig.config.rail else 1)
+                planned = frames * (len(stops_mm(rig.config, purpose, in_place)) or 1)
                 raise CancelledError(
                     f"{recording.folder.name} was stopped, and is kept: "
                     f"{tally.complete_sets} of {planned} sets complete."
@@ -181,7 +190,9 @@ class Desk:
             tau2, kappa = np.mean([(model.tau2, model.kappa) for model in models], axis=0)
             return f"On average τ² is {tau2:.4g} and κ is {kappa:.4g}, in counts."
 
-        return self.jobs.start("noise", "Calibrating the noise", "computer", work)
+        return self.jobs.start(
+            "noise", "Calibrating the noise", "computer", work, "calibrate noise"
+        )
 
     def calibrate_poses(self, board: str | None) -> Job:
         """Place the cameras by the session's board take or else its scene, and put them to use."""
@@ -192,7 +203,7 @@ class Desk:
             if board and not takes:
                 raise InputError("There is no board take yet. Record one, and calibrate again.")
             # Its pictures would be taken for a scene's, and give poses with no scale.
-            if takes and not (board or takes[-1].board):
+            if takes and not (board or any(take.board for take in takes)):
                 raise InputError(
                     f"Type the board that {takes[-1].name} shows, and calibrate again."
                 )
@@ -202,7 +213,9 @@ class Desk:
             ).solution
             return f"{len(solution.cameras)} views placed, to {solution.rms_px:.2f} px RMS."
 
-        return self.jobs.start("poses", "Calibrating the poses", "computer", work)
+        return self.jobs.start(
+            "poses", "Calibrating the poses", "computer", work, "calibrate poses"
+        )
 
     def average_truth(self) -> Job:
         """Average a ToF rig's latest still take."""
@@ -215,7 +228,7 @@ class Desk:
             uncertainty_mm = 1000 * record["uncertainty_m"]
             return f"The mean of {record['frames']} frames is good to {uncertainty_mm:.2g} mm."
 
-        return self.jobs.start("truth", "Averaging a truth", "computer", work)
+        return self.jobs.start("truth", "Averaging a truth", "computer", work, "tof truth")
 
     def test_shot(self, take: str, view: str, crop_px: tuple[int, int, int, int]) -> Job:
         """Denoise a crop of one view, or the whole first frame of a ToF take."""
@@ -228,7 +241,7 @@ class Desk:
             job.warnings += job.result.get("warnings", ())
             return f"Denoised in {job.result['seconds']:.1f} s."
 
-        return self.jobs.start("shot", "Test shot", "computer", work)
+        return self.jobs.start("shot", "Test shot", "computer", work, self._denoising_command)
 
     def denoise(self, take: str) -> Job:
         """Denoise a whole take. A run that was stopped goes on from its finished work."""
@@ -246,7 +259,9 @@ class Desk:
             job.result = comparisons.of_run(self._recorded(), recorded, output)
             return f"The results are in {output.relative_to(self.session).as_posix()}."
 
-        return self.jobs.start("run", f"Denoising {recorded.name}", "computer", work)
+        return self.jobs.start(
+            "run", f"Denoising {recorded.name}", "computer", work, self._denoising_command
+        )
 
     def verify(self) -> Job:
         """Check every recorded frame against its checksum."""
@@ -260,6 +275,10 @@ class Desk:
             return "Every frame matches its checksum."
 
         return self.jobs.start("verify", "Verifying the session", "computer", work)
+
+    @property
+    def _denoising_command(self) -> str:
+        return "tof denoise" if self.live.config.kind == "tof" else "denoise"
 
     def _drive(self, title: str, motion: Callable[[Rail], object]) -> Job:
         rail = self.live.rail

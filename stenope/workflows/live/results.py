@@ -46,6 +46,7 @@ def _take(take: Take) -> dict[str, Any]:
         "name": take.name,
         "purpose": take.purpose,
         "kind": take.kind,
+        "board": take.board,
         "started": take.record.started,
         "ending": take.record.ending or CUT_SHORT,
         "exposure_us": device.exposure_us,
