@@ -33,12 +33,15 @@ def _checksum(folder: Path) -> int:
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
     import numba
 
+    from stenope.imaging.linking import SelfContained
+
     if options.get("cache"):
         # Numba renews cached code only when the kernel's own file changes, but files it by name.
         # Its helpers and constants come from its own folder and from this one.
         folders = Path(function.__code__.co_filename).parent, Path(__file__).parent
         function.__qualname__ += "".join(f"_{_checksum(folder):08x}" for folder in folders)
-    return numba.njit(fastmath=_FAST_MATH, error_model="numpy", **options)(function)
+    options |= {"fastmath": _FAST_MATH, "error_model": "numpy", "pipeline_class": SelfContained}
+    return numba.njit(**options)(function)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
