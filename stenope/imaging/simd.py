@@ -10,7 +10,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
@@ -19,6 +19,9 @@ Floats = Any
 """In annotations: a pointer to float32 values."""
 Lanes = Any
 """In annotations: a vector."""
+
+REGISTER_LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+"""How many floats fill a register. Eight running sums of this width never spill to memory."""
 
 TAG_COUNT = 1024
 """How many different tags ``tagged`` can hide in a value."""
@@ -135,6 +138,7 @@ load4, load8, load16, load32 = map(_loader, (4, 8, 16, 32))
 """``load16(data, index)``: the 16 floats from ``data[index]`` on."""
 splat4, splat8, splat16, splat32 = map(_splatter, (4, 8, 16, 32))
 """``splat16(scalar)``: the scalar in all 16 lanes."""
+load_register, splat_register = _loader(REGISTER_LANES), _splatter(REGISTER_LANES)
 
 
 @intrinsic
@@ -279,29 +283,47 @@ def unzipped(typing: Any, first: Any, second: Any) -> Any:
 
 
 @intrinsic
-def transpose16(typing: Any, source: Any, target: Any, stride: Any) -> Any:
-    """Transpose 16×16 values between two pointers whose rows are both ``stride`` apart."""
+def transpose8(typing: Any, source: Any, target: Any, stride: Any) -> Any:
+    """Transpose 8×8 values between two pointers whose rows are both ``stride`` apart."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        kind = ir.VectorType(_FLOAT, 16)
+        kind = ir.VectorType(_FLOAT, 8)
         step = context.cast(builder, arguments[2], stride, types.intp)
 
         def row(data: Any, index: int) -> Any:
             address = builder.gep(data, [builder.mul(step, step.type(index))])
             return builder.bitcast(address, kind.as_pointer())
 
-        rows = [builder.load(row(arguments[0], index), align=4, typ=kind) for index in range(16)]
-        in_turn = [lane // 2 + lane % 2 * 16 for lane in range(32)]
-        for _ in range(4):  # perfect shuffles
-            rows = [
-                _shuffled(builder, upper, lower, order)
-                for upper, lower in zip(rows[:8], rows[8:], strict=True)
-                for order in (in_turn[:16], in_turn[16:])
-            ]
+        rows = [builder.load(row(arguments[0], index), align=4, typ=kind) for index in range(8)]
+        # Each of these shuffles is one instruction of AVX.
+        for gap, order, shift in (
+            (2, [0, 8, 1, 9, 4, 12, 5, 13], 2),
+            (1, [0, 8, 1, 9, 4, 12, 5, 13], 2),
+            (4, [0, 1, 2, 3, 8, 9, 10, 11], 4),
+        ):
+            for upper in (index for index in range(8) if not index & gap):
+                pair = rows[upper], rows[upper + gap]
+                rows[upper] = _shuffled(builder, *pair, order)
+                rows[upper + gap] = _shuffled(builder, *pair, [lane + shift for lane in order])
         for index, values in enumerate(rows):
             builder.store(values, row(arguments[1], index), align=4)
 
     return (types.void(source, target, stride), emit) if source == target == _POINTER else None
+
+
+@intrinsic
+def prefetch(typing: Any, data: Any, index: Any) -> Any:
+    """Start to fetch ``data[index]`` into the cache. Any index is harmless."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(
+            _address(context, builder, signature, arguments), cgutils.voidptr_t
+        )
+        shape = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch")
+        builder.call(function, [address, _INT(0), _INT(2), _INT(1)])  # to read, into L2, as data
+
+    return (types.void(data, index), emit) if _is_data(data) else None
 
 
 @intrinsic

@@ -44,3 +44,16 @@ def test_vectors_agree_with_numpy():
     np.testing.assert_allclose(out, expected, rtol=1e-5)
     np.testing.assert_allclose(total, x.sum(), rtol=1e-5)
     assert nearest == int(100 * abs(y[np.abs(x).argmin()]))
+
+
+@numba.njit
+def transposed(source, target):
+    simd.prefetch(source, 10**9)
+    simd.transpose8(simd.pointer(source, 1), simd.pointer(target, 2), source.shape[1])
+
+
+def test_a_block_is_transposed_and_nothing_else_is_touched():
+    source = np.arange(80, dtype=np.float32).reshape(8, 10)
+    target = np.zeros_like(source)
+    transposed(source, target)
+    np.testing.assert_array_equal(target, np.c_[np.zeros((8, 2)), source[:, 1:9].T])

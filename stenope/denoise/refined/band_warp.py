@@ -21,13 +21,14 @@ from stenope.imaging.simd import (
     load8,
     load16,
     load32,
+    minimum,
     pointer,
+    prefetch,
     slide,
     splat8,
     splat16,
     store,
     total,
-    where_less,
 )
 from stenope.imaging.transfer import ideal_pixel, project_ideal
 
@@ -142,6 +143,8 @@ def _along_row(line: Lanes, taps: Floats) -> Lanes:
 @inlined
 def _run(data: Floats, at: int, stride: int, taps_x: Floats, taps_y: Floats) -> tuple[Lanes, Lanes]:
     """Interpolate both rows of a run."""
+    prefetch(data, at + 7 * stride + RUN)  # for the run below this one
+    prefetch(data, at + 8 * stride + RUN)
     line = load32(data, at + stride)
     upper, lower = load32(data, at) * taps_y[0] + line * taps_y[1], line * taps_y[0]
     for k in range(2, 6):
@@ -153,9 +156,10 @@ def _run(data: Floats, at: int, stride: int, taps_x: Floats, taps_y: Floats) -> 
 
 @inlined
 def _put(out: Floats, at: int, stride: int, outside: Lanes, upper: Lanes, lower: Lanes) -> None:
-    """Write both rows of a run, in the lanes of one layer."""
-    store(out, at, where_less(outside, 0.5, upper, load16(out, at)))
-    store(out, at + stride, where_less(outside, 0.5, lower, load16(out, at + stride)))
+    """Write both rows of a run, in the lanes where ``outside`` is 0 and not 1."""
+    # A choice between lanes would become a masked store, which is slow on AMD's processors.
+    store(out, at, upper * (1 - outside) + load16(out, at) * outside)
+    store(out, at + stride, lower * (1 - outside) + load16(out, at + stride) * outside)
 
 
 @subroutine
@@ -174,7 +178,7 @@ def _warp_runs(
         x = min(max(x + left - layer[3], -RUN), rig.sizes[other, 0])
         y = min(max(y - 0.5, -2.0), rig.sizes[other, 1])
         corner, nearest, taps_x, taps_y = _locate(x, y, stride)
-        outside = absolute(load16(band.labels[row // 2], left) - index)
+        outside = minimum(absolute(load16(band.labels[row // 2], left) - index), 1)
         at = row * out_stride + left
         upper_error = lower_error = splat16(0)
         for plane in range(0, channels * size, size):
@@ -188,6 +192,8 @@ def _warp_runs(
             lower -= lower_offset * _OFFSET_SHARE
             _put(out, at, out_stride, outside, upper, lower)
             at += out_size
+        prefetch(precision, nearest + 2 * stride + RUN)
+        prefetch(precision, nearest + 3 * stride + RUN)
         upper, lower = load16(precision, nearest), load16(precision, nearest + stride)
         _put(out, at, out_stride, outside, upper, lower)
         _put(out, at + out_size, out_stride, outside, upper_error, lower_error)

@@ -12,13 +12,15 @@ import numpy as np
 from stenope.denoise.refined.placing import HALF, PATCH, WARPED_REACH_PX
 from stenope.imaging.compiled import inlined, subroutine
 from stenope.imaging.simd import (
+    REGISTER_LANES,
     Floats,
     load8,
-    load16,
+    load_register,
     pointer,
     scratch,
     splat8,
     splat16,
+    splat_register,
     store,
     total,
 )
@@ -103,14 +105,16 @@ def read_shifted(
     corner: Floats, stride: int, table_x: Floats, table_y: Floats, coefficients: Floats
 ) -> None:
     """Transform the patch whose whole-pixel neighbour starts at ``corner``."""
-    r0 = r1 = r2 = r3 = r4 = r5 = r6 = r7 = splat16(0)
-    for k in range(TAPS):
-        line, w = load16(corner, (k - _LEAD) * stride - _LEAD), pointer(table_y, k * PATCH)
-        r0, r1, r2, r3 = r0 + line * w[0], r1 + line * w[1], r2 + line * w[2], r3 + line * w[3]
-        r4, r5, r6, r7 = r4 + line * w[4], r5 + line * w[5], r6 + line * w[6], r7 + line * w[7]
     half_done = scratch(128)
-    for index, row in enumerate((r0, r1, r2, r3, r4, r5, r6, r7)):
-        store(half_done, index * 16, row)
+    for left in range(0, TAPS, REGISTER_LANES):
+        r0 = r1 = r2 = r3 = r4 = r5 = r6 = r7 = splat_register(0)
+        for k in range(TAPS):
+            line = load_register(corner, (k - _LEAD) * stride + left - _LEAD)
+            w = pointer(table_y, k * PATCH)
+            r0, r1, r2, r3 = r0 + line * w[0], r1 + line * w[1], r2 + line * w[2], r3 + line * w[3]
+            r4, r5, r6, r7 = r4 + line * w[4], r5 + line * w[5], r6 + line * w[6], r7 + line * w[7]
+        for index, row in enumerate((r0, r1, r2, r3, r4, r5, r6, r7)):
+            store(half_done, index * 16 + left, row)
     _times_table(half_done, 16, TAPS, table_x, coefficients)
 
 

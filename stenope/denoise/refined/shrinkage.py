@@ -122,16 +122,11 @@ def shrink_stack(
 @inlined
 def _combine(patches: Floats, stride: int, weights: Floats, count: int) -> tuple[Lanes, Lanes]:
     """The weighted sum of ``count`` patches, as its two halves."""
-    low = high = other_low = other_high = splat32(0)
-    for i in range(0, count - 1, 2):
+    low = high = splat32(0)
+    for i in range(count):
         low += load32(patches, i * stride) * weights[i]
         high += load32(patches, i * stride + 32) * weights[i]
-        other_low += load32(patches, (i + 1) * stride) * weights[i + 1]
-        other_high += load32(patches, (i + 1) * stride + 32) * weights[i + 1]
-    if count % 2:
-        low += load32(patches, (count - 1) * stride) * weights[count - 1]
-        high += load32(patches, (count - 1) * stride + 32) * weights[count - 1]
-    return low + other_low, high + other_high
+    return low, high
 
 
 @inlined

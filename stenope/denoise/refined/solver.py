@@ -7,14 +7,15 @@ import numpy as np
 
 from stenope.imaging.compiled import subroutine
 from stenope.imaging.simd import (
+    REGISTER_LANES,
     Floats,
-    load16,
     load32,
+    load_register,
     pointer,
     scratch,
-    splat16,
+    splat_register,
     store,
-    transpose16,
+    transpose8,
 )
 
 LANES = 32
@@ -24,20 +25,22 @@ LANES = 32
 def add_gram(sheet: Floats, count: int, length: int, gram: Floats) -> None:
     """Add ``X Xᵀ`` of a sheet's first ``length`` lanes, right only from the diagonal on."""
     columns = scratch(1024)
-    for first in range(0, count, 16):
-        for lane in (0, 16):
-            transpose16(pointer(sheet, first * LANES + lane), pointer(columns, lane * LANES), LANES)
-        for k in range(0, min(first + 16, count), 8):
-            a = b = c = d = e = f = g = h = splat16(0)
+    for first in range(0, count, REGISTER_LANES):
+        for row in range(0, REGISTER_LANES, 8):
+            for lane in range(0, length, 8):
+                block = pointer(sheet, (first + row) * LANES + lane)
+                transpose8(block, pointer(columns, lane * LANES + row), LANES)
+        for k in range(0, min(first + REGISTER_LANES, count), 8):
+            a = b = c = d = e = f = g = h = splat_register(0)
             for p in range(length):
-                column, x = load16(columns, p * LANES), pointer(sheet, k * LANES + p)
+                column, x = load_register(columns, p * LANES), pointer(sheet, k * LANES + p)
                 a, b = a + column * x[0], b + column * x[LANES]
                 c, d = c + column * x[2 * LANES], d + column * x[3 * LANES]
                 e, f = e + column * x[4 * LANES], f + column * x[5 * LANES]
                 g, h = g + column * x[6 * LANES], h + column * x[7 * LANES]
             for index, summed in enumerate((a, b, c, d, e, f, g, h)):
                 at = (k + index) * LANES + first
-                store(gram, at, load16(gram, at) + summed)
+                store(gram, at, load_register(gram, at) + summed)
 
 
 @subroutine
