@@ -58,6 +58,31 @@ def test_only_the_camera_that_differs_gets_a_model_of_its_own():
     assert len(set(map(float, variances))) == 2
 
 
+def test_a_camera_that_is_only_exposed_more_shares_the_others_model():
+    exposed = clean_stack()[..., 1] * np.array([1, 3, 1, 1, 1, 1])[:, None, None]
+    assert len({sensor.noise.kappa for sensor in surveyed(noisy(exposed, kappa=5)).sensors}) == 1
+
+
+@pytest.mark.parametrize("background", [0, 0.3, 1])
+def test_a_background_with_hardly_a_photon_is_not_taken_for_a_lack_of_noise(background):
+    clean = np.full(clean_stack().shape, float(background))
+    clean[:, 35:85, 50:110] = clean_stack()[:, 35:85, 50:110]
+    sensor = surveyed(noisy(clean, kappa=100)).sensors[0]
+    assert not sensor.noiseless
+    assert_same_variance(sensor.noise, NoiseModel(0, 100), [70, 150], 0.15)
+
+
+def test_texture_that_does_not_quite_cancel_is_not_correlated_noise():
+    rng = np.random.default_rng(0)
+    grain = cv2.GaussianBlur(rng.normal(0, 1, (120, 160)), (0, 0), 1)
+    # Most of the frame has a grain that changes with the view, as through glass.
+    own = [cv2.GaussianBlur(rng.normal(0, 1, (120, 160)), (0, 0), 1) for _ in range(3)]
+    x = np.arange(160)
+    scene = 128 + 100 * np.sin(x / 40) + grain * np.where(x > 130, 150, 8) * (x > 16)
+    found = surveyed(noisy(np.stack([scene + 14 * each * (x > 16) for each in own]), tau=3))
+    assert found.spectrum is None
+
+
 def test_white_balanced_colours_get_a_model_each():
     noise = surveyed(noisy(clean_stack(), kappa=4) * np.float32([2, 1, 1.5])).sensors[0].noise
     assert_same_variance(noise, NoiseModel(0, (8, 4, 6)), [50, 120], 0.12)
@@ -99,6 +124,12 @@ def test_a_view_that_stays_under_white_gets_the_others():
 def test_a_told_white_level_is_kept():
     found = surveyed(noisy(clean_stack(), tau=5), white_level=1000)
     assert found.sensors[0].noise.white_level == 1000
+
+
+@pytest.mark.parametrize("told", [None, NoiseModel(300**2, white_level=4095)])
+def test_a_sensor_that_saturates_under_its_stated_white_is_believed(told):
+    counts = clipped(noisy(clean_stack(), tau=15) * 20, 3700, np.uint16)
+    assert surveyed(counts, told, white_level=4095).sensors[0].noise.white_level == 3700
 
 
 @pytest.mark.parametrize("pedestal", [0, 16])
@@ -147,6 +178,20 @@ def test_a_told_noise_that_the_pictures_contradict_is_noticed_and_kept():
     assert found.found_over_told == pytest.approx(20, rel=0.15)
     assert found.sensors[0].noise.tau2 == 20
     assert surveyed(noisy(clean_stack(), tau=20), NoiseModel(400)).found_over_told is None
+
+
+def test_a_told_noise_that_clipping_has_cut_down_is_not_contradicted():
+    found = surveyed(clipped(noisy(clean_stack(), tau=100)), NoiseModel(100**2))
+    assert found.found_over_told is None
+
+
+@pytest.mark.parametrize(("told_tau", "contradicted"), [(3, False), (1, True)])
+def test_a_mosaics_aliased_texture_does_not_contradict_its_told_noise(told_tau, contradicted):
+    scene = 120 + cv2.GaussianBlur(np.random.default_rng(0).normal(0, 30, (120, 170)), (0, 0), 0.6)
+    scene[:24] = 20
+    images = noisy(np.stack([scene[:, i : i + 160] for i in range(3)]), tau=3)
+    found = surveyed(images, NoiseModel(told_tau**2), bayer="RGGB")
+    assert (found.found_over_told is not None) == contradicted
 
 
 def test_a_told_line_with_a_negative_intercept_keeps_its_variance():

@@ -127,8 +127,10 @@ def _is_blank(blocks: Blocks) -> bool:
 
 def _is_noiseless(blocks: Blocks, limits: Limits) -> bool:
     """Whether many blocks are exactly flat, or exactly like their pair, with no limit to blame."""
-    means = blocks.means()
-    free = (means > limits.lowest) & (means < limits.highest)
+    sides = [blocks.own] if blocks.other is None else [blocks.own, blocks.other]
+    # Each side for itself: in very little light one block has a photon and its pair has none.
+    means = np.stack([side.mean(axis=(2, 3)) for side in sides])
+    free = ((means > limits.lowest) & (means < limits.highest)).all(axis=0)
     flat = blocks.constant()
     if blocks.other is not None:
         flat |= (blocks.own == blocks.other).all(axis=(2, 3))
@@ -138,12 +140,16 @@ def _is_noiseless(blocks: Blocks, limits: Limits) -> bool:
 def _odd_views(curves: Sequence[NoiseCurve]) -> set[int]:
     """The views whose noise, in their darker or brighter half, is unlike the median view's."""
     measured = [index for index, curve in enumerate(curves) if len(curve)]
+    if not measured:
+        return set()
     judges = [curves[index] for index in measured[:: len(measured) // 16 + 1]]
+    lowest, highest = np.median([(each.level.min(), each.level.max()) for each in judges], axis=0)
     odd = set()
     for index in measured:
         curve = curves[index]
         ratios = np.log(curve.variance / np.median([each.at(curve) for each in judges], axis=0))
-        weights = 1 / (curve.error**2 + 0.03**2)
+        # A view that is only exposed more or less reaches levels where the others say nothing.
+        weights = ((curve.level >= lowest) & (curve.level <= highest)) / (curve.error**2 + 0.03**2)
         brighter = curve.level > np.median(curve.level)
         for half in (brighter, ~brighter):
             total = weights[half].sum()

@@ -30,6 +30,7 @@ VARYING = _FREQUENCY > 0
 
 _FLOW_SIDE_PX = 640
 _LEAST_BLOCKS = 6
+_UNCANCELLED = 1.5e-3  # Share of a pair's coarse energy that its finest differences may hold.
 _ROUNDING = 2e-7  # Share of a float32 value that is no noise of the sensor's.
 
 
@@ -162,7 +163,10 @@ def _white_variance(
     flat = flat[evenest[: max(len(flat) // 2, 4 * _LEAST_BLOCKS)]]
     variance = fine[flat].mean()
     texture = max(coarse[flat].mean() / variance - 1, 0) if variance else 0
-    return flat, variance, np.hypot(np.sqrt(2 / FINE.sum() / len(flat)), min(0.2 * texture, 0.5))
+    # Strong texture leaves a trace in every band of a pair's difference, which passes for noise.
+    trace = _UNCANCELLED * shared[flat].mean() / variance if variance else 0
+    doubt = min(np.hypot(0.2 * texture, trace), 0.5)
+    return flat, variance, np.hypot(np.sqrt(2 / FINE.sum() / len(flat)), doubt)
 
 
 def _coloured_variance(

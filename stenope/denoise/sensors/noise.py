@@ -9,6 +9,7 @@ from stenope.denoise.sensors.blind import measure_noise, neighbouring_pairs, sam
 from stenope.denoise.sensors.blocks import Blocks, NoiseCurve, lone_blocks, measure_curve
 from stenope.denoise.sensors.limits import Limits, find_limits
 from stenope.denoise.sensors.mosaics import recognise_mosaics
+from stenope.denoise.sensors.noise_fit import stored_variance
 from stenope.denoise.sensors.sensor import Sensor
 from stenope.denoise.sensors.spectrum import is_correlated, measure_spectrum
 from stenope.denoise.sensors.tone import ToneCurve
@@ -57,7 +58,12 @@ def survey_noise(
     ]
     limits = find_limits(views)
     if white_level is not None:
-        limits = [replace(each, white_level=white_level) for each in limits]
+        limits = [
+            replace(
+                each, white_level=_lowest_white([white_level, each.white_level], black_level or 0)
+            )
+            for each in limits
+        ]
     sensors = [
         _sensor(view, view.noise, None, each) for view, each in zip(views, limits, strict=True)
     ]
@@ -93,6 +99,11 @@ def _check_levels(black_level: float | None, white_level: float | None) -> None:
         )
 
 
+def _lowest_white(levels: Sequence[float | None], black_level: float) -> float | None:
+    """Samples that pile up at the top show where white is better than a data sheet does."""
+    return min((each for each in levels if each is not None and each > black_level), default=None)
+
+
 def _sensor(view: View, noise: NoiseModel | None, tone: ToneCurve | None, limits: Limits) -> Sensor:
     size_px = (view.image.shape[1], view.image.shape[0])
     span = limits.highest - limits.lowest
@@ -102,9 +113,7 @@ def _sensor(view: View, noise: NoiseModel | None, tone: ToneCurve | None, limits
         token = NoiseModel((_TOKEN_SHARE * span or 1.0) ** 2)
         return Sensor(token, size_px, noiseless=True, bayer=view.bayer)
     if view.noise is not None:
-        # Samples that pile up at the top show where white is better than a data sheet does.
-        whites = [level for level in (noise.white_level, limits.white_level) if level is not None]
-        white = min((level for level in whites if level > np.max(noise.black_level)), default=None)
+        white = _lowest_white([noise.white_level, limits.white_level], np.max(noise.black_level))
         floor = limits.floor_level if noise.floor_level is None else noise.floor_level
         noise = replace(noise, floor_level=floor, white_level=white)
     return Sensor(noise, size_px, tone, noiseless=span == 0, bayer=view.bayer)
@@ -117,10 +126,17 @@ def _check_told(views: ViewSet, sensors: Sequence[Sensor]) -> tuple[Blocks | Non
     def over_told(curve: NoiseCurve) -> float:
         if len(curve) == 0 or sensors[middle].noiseless:
             return 1.0
-        told = sensors[middle].noise.variance(curve.level[:, None] * np.ones(3))
-        ratios = curve.variance / np.maximum(told[np.arange(len(curve)), curve.colour], 1e-300)
+        told = np.empty(len(curve))
+        for colour in np.unique(curve.colour).tolist():
+            chosen, noise = curve.colour == colour, sensors[middle].noise.channel(colour)
+            told[chosen] = stored_variance(noise, curve.level[chosen], None)
+        ratios = curve.variance / np.maximum(told, 1e-300)
         # Where texture drowns the noise, a point only says that the noise is no greater.
-        return float(np.median(np.where(curve.error < 0.15, ratios, np.minimum(ratios, 1))))
+        sure = curve.error < 0.15
+        ratio = float(np.median(np.where(sure, ratios, np.minimum(ratios, 1))))
+        # A mosaic's texture is aliased and looks like noise, so one point that agrees is enough.
+        agrees = sensors[middle].bayer and np.any(sure & (ratios < _FAR_OFF))
+        return min(ratio, 1.0) if agrees else ratio
 
     blocks = lone_blocks(views[middle], 400)
     alike_colours = blocks.own.shape[1] == 3 and np.array_equal(blocks.own[:, 0], blocks.own[:, 1])

@@ -88,6 +88,20 @@ def with_limits(noise: NoiseModel, limits: Limits, tone: ToneCurve | None) -> No
     return replace(noise, floor_level=floor, white_level=white)
 
 
+def stored_variance(noise: NoiseModel, levels: np.ndarray, tone: ToneCurve | None) -> np.ndarray:
+    """Return the variance that a file shows of one channel's noise, at its (point,) mean values."""
+    floor, white = noise.floor_level, noise.white_level
+    if tone is None and floor is None and white is None:
+        return noise.variance(levels)
+    linear = tone.decode(levels) if tone else levels
+    lowest = linear.min() if floor is None else floor
+    highest = linear.max() + np.sqrt(noise.variance(linear.max()))
+    samples = even_samples(noise, lowest + (highest - lowest) * np.linspace(0, 1, 24) ** 2, 377)
+    samples = np.clip(samples, -np.inf if floor is None else floor, white)
+    stored = tone.encode(samples) if tone else samples
+    return np.interp(levels, stored.mean(axis=1), stored.var(axis=1))
+
+
 def _fit(curve: NoiseCurve, limits: Limits, black: float | None, tone: ToneCurve | None) -> _Fit:
     """The simplest line that the points support: level, through black, or with both terms."""
     problem = _Problem(curve, limits, black, tone)
@@ -155,20 +169,9 @@ class _Problem:
             read = min(rise, _LIKELY_READ_E2 * kappa, max(self._levels.min() - black - rise, 0) / 2)
             black, tau2 = black + rise + float(read), kappa * float(read)
         noise = with_limits(NoiseModel(max(tau2, 0.0), kappa, black), self._limits, self._tone)
-        predicted = np.maximum(self._predicted(noise), 1e-3 * self._curve.variance)
+        predicted = stored_variance(noise, self._curve.level, self._tone)
+        predicted = np.maximum(predicted, 1e-3 * self._curve.variance)
         return _Fit(noise, np.log(self._curve.variance / predicted), self._errors)
-
-    def _predicted(self, noise: NoiseModel) -> np.ndarray:
-        """The variance that the file would show at each measured level."""
-        floor, white = self._limits.floor_level, self._limits.white_level
-        if self._tone is None and floor is None and white is None:
-            return noise.variance(self._levels)
-        lowest = self._levels.min() if noise.floor_level is None else noise.floor_level
-        highest = self._levels.max() + np.sqrt(noise.variance(self._levels.max()))
-        samples = even_samples(noise, lowest + (highest - lowest) * np.linspace(0, 1, 24) ** 2, 377)
-        samples = self._tone.encode(samples) if self._tone else samples
-        stored = np.clip(samples, -np.inf if floor is None else floor, white)
-        return np.interp(self._curve.level, stored.mean(axis=1), stored.var(axis=1))
 
 
 def _weighted_solution(

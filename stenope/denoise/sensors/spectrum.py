@@ -14,7 +14,7 @@ from stenope.denoise.sensors.blocks import (
 )
 from stenope.denoise.stabilised import OPPONENT
 
-_LEAST_BLOCKS = 100
+_LEAST_BLOCKS, _LEAST_FLATTEST = 100, 12
 _COLOURED = 1.8  # Ratio between two bands' variances that white noise never reaches.
 _LEAST_VARIANCE = 0.02  # A band that a codec emptied still holds rounding errors.
 
@@ -32,13 +32,22 @@ def is_correlated(pairs: Blocks) -> bool:
     busy = np.argsort(shared, kind="stable")[-len(pairs) // 10 :]
     if len(flat) < _LEAST_BLOCKS // 4:
         return False
+    left = unshared / np.maximum(shared, 1e-100)
     # Unless the busy blocks cancel, the pairing failed, and texture would pass for noise.
-    paired = np.median(unshared[busy] / shared[busy]) < 0.4
-    mostly_noise = np.median(unshared[flat] / shared[flat]) > 0.4
-    coarse, fine = (energy(difference[flat], band) for band in (COARSEST, FINEST))
+    paired = np.median(left[busy]) < 0.4
+    mostly_noise = np.median(left[flat]) > 0.4
+    # Texture that did not quite cancel fades in the very flattest blocks, and noise does not.
+    flattest = flat[np.argsort(shared[flat], kind="stable")[: max(len(flat) // 5, _LEAST_FLATTEST)]]
+    uneven = all(_is_uneven(difference[each]) for each in (flat, flattest))
+    return bool(paired and mostly_noise and uneven)
+
+
+def _is_uneven(spectra: np.ndarray) -> bool:
+    """Whether (block, opponent colour, 8, 8) spectra fall off over pixels or over channels."""
+    coarse, fine = (energy(spectra, band) for band in (COARSEST, FINEST))
     over_pixels = np.median(coarse.sum(axis=1)) > _COLOURED * np.median(fine.sum(axis=1))
     over_channels = np.median(fine[:, 0]) > _COLOURED * np.median(fine[:, -1])
-    return bool(paired and mostly_noise and (over_pixels or over_channels))
+    return bool(over_pixels or over_channels)
 
 
 def measure_spectrum(stabilised_pairs: Blocks) -> np.ndarray:
