@@ -98,14 +98,67 @@ def test_something_that_moved_is_named_and_its_view_kept():
     assert survey.groups() == [list(range(6))]
 
 
-@pytest.mark.parametrize("one_camera", [False, True])
-def test_hot_pixels_are_found_in_an_array_and_on_a_rail(one_camera):
+def test_the_black_border_of_a_rectified_view_is_not_something_that_moved():
+    clean = clean_stack().copy()
+    clean[1, :, :24] = 0
+    assert surveyed(clean).warnings == ()
+
+
+def object_on_black(glows):
+    """Six views of a textured plate whose middle is lit, and of a faint glow at each x given."""
+    rng = np.random.default_rng(0)
+    scene = np.full((130, 180), 4.0)
+    scene[35:95, 55:125] = 150 + cv2.GaussianBlur(rng.normal(0, 150, (60, 70)), (0, 0), 1.5)
+    views = [scene[2 * r : 2 * r + 120, 2 * c : 2 * c + 160] for r in range(2) for c in range(3)]
+    y, x = np.mgrid[:120, :160]
+    return np.stack(views) + [16 * ((y < 28) & (np.abs(x - at) < 25)) for at in glows]
+
+
+def test_a_changing_dark_background_is_neither_vignetting_nor_motion():
+    images = noisy(object_on_black([20, 80, 140, 140, 999, 20]), kappa=2)
+    survey = survey_views(as_views(images, NoiseModel(0, 2)))
+    assert survey.warnings == ()
+    assert all(sensor.shading is None for sensor in survey.sensors)
+
+
+@pytest.mark.parametrize("gain", [1, 2])
+def test_views_too_noisy_to_match_get_only_a_gain_that_is_plain(gain):
+    y, x = np.mgrid[:120, :220]
+    waves = 120 + 40 * np.sin(x / 25) * np.sin(y / 40) + 20 * np.sin(x / 40)
+    clean = np.stack([waves[:, 25 * view : 25 * view + 160] for view in range(3)])
+    clean[1] *= gain
+    survey = survey_views(as_views(noisy(clean, 100), NoiseModel(100**2)))
+    assert {view.verdict for view in survey.geometry_survey.views} == {"unknown"}
+    gains = [sensor.gain for sensor in survey.sensors]
+    assert gains == ([1, 1, 1] if gain == 1 else pytest.approx([1, gain, 1], rel=0.15))
+    assert all(sensor.shading is None for sensor in survey.sensors)
+
+
+def test_the_partner_of_a_covered_view_is_sound():
+    clean = clean_stack()[:2] * np.array([1, 0])[:, None, None, None]
+    assert [sensor.fault for sensor in surveyed(clean).sensors] == [None, bad_views.COVERED]
+
+
+@pytest.mark.parametrize(("one_camera", "bayer"), [(False, None), (True, None), (False, "RGGB")])
+def test_hot_pixels_are_found_in_an_array_and_on_a_rail(one_camera, bayer):
     hot = np.random.default_rng(0).random((1 if one_camera else 6, 120, 160)) < 0.002
     hot = np.broadcast_to(hot, (6, 120, 160))
-    survey = surveyed(clean_stack() + 300 * hot[..., None])
+    spoilt = clean_stack() + 300 * hot[..., None]
+    survey = surveyed(
+        np.stack([mosaic(s, bayer) for s in spoilt]) if bayer else spoilt, bayer=bayer
+    )
     found = [own[tuple(s.hot_pixels.T[::-1])] for own, s in zip(hot, survey.sensors, strict=True)]
-    assert np.count_nonzero(~np.hstack(found)) < 3e-4 * hot.size
+    assert np.count_nonzero(~np.hstack(found)) < (5e-4 if bayer else 3e-4) * hot.size
     assert np.hstack(found).sum() > 0.9 * hot.sum()
+
+
+def test_fine_texture_in_a_mosaic_is_not_hot_pixels():
+    rng = np.random.default_rng(0)
+    wall = 100 + cv2.GaussianBlur(rng.normal(0, 200, (130, 180)), (0, 0), 3)
+    wall += cv2.GaussianBlur(330.0 * (rng.random(wall.shape) < 0.01), (0, 0), 0.8)
+    views = [wall[r : r + 120, c : c + 160] for r in range(2) for c in range(3)]
+    survey = surveyed(np.stack(views), bayer="RGGB")
+    assert all(len(sensor.hot_pixels) == 0 for sensor in survey.sensors)
 
 
 def test_stars_are_not_hot_pixels():

@@ -1,6 +1,6 @@
 """Views unlike the others: covered, out of focus, of another scene, or caught in motion."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
@@ -20,6 +20,7 @@ _DETAIL = (_FREQUENCY >= 3) & (_FREQUENCY <= 6)
 _LEAST_SHARPNESS = 0.25  # Of the other views' detail, in energy.
 _LEAST_LIKENESS = 0.4
 _LEAST_POINTS, _MOST_POINTS = 30, 200
+_FAINT_SHARE = 0.04  # Of the scene's bright light.
 
 
 def covered_views(glances: Sequence[Glance]) -> list[int]:
@@ -85,31 +86,42 @@ def moved_places(
     )
     offsets = np.array([sensor.offset for sensor in sensors])[:, None, None]
     light = (patches.light - offsets) / gains
-    variance = patches.variance / gains**2 + (0.02 * light) ** 2 + 1e-300
+    # A dim background gives no depth to match it by, so its faint differences mean nothing.
+    faint = _FAINT_SHARE * patches.bright_light
+    variance = patches.variance / gains**2 + (0.02 * light) ** 2 + faint**2 + 1e-300
     places = {}
     for view in range(len(sensors)):
         near = nearest_views(distances, view)[:3]
         expected, doubt = light[near].mean(axis=0), variance[near].mean(axis=0)
         doubt = doubt + light[near].var(axis=0)
         odd = ((light[view] - expected) ** 2 / doubt).max(axis=1) > 25
-        area = _largest_area(odd & patches.seen[[view, *near]].all(axis=0), patches.lattices)
-        if len(area):
-            x, y = patches.pixels[view, area].mean(axis=0)
+        odd &= patches.seen[[view, *near]].all(axis=0)
+        areas = [
+            area
+            for area in _thick_areas(odd, patches.lattices)
+            if not _is_margin(light[view, area], patches.pixels[view, area], sensors[view], faint)
+        ]
+        if areas:
+            x, y = patches.pixels[view, max(areas, key=len)].mean(axis=0)
             places[view] = (round(float(x)), round(float(y)))
     return places
 
 
-def _largest_area(odd: np.ndarray, lattices: Sequence[tuple[int, ...]]) -> np.ndarray:
-    """The points of the largest patch of odd ones that is too thick to be an occluding edge."""
-    largest, first = np.zeros(0, int), 0
+def _is_margin(light: np.ndarray, pixels: np.ndarray, sensor: Sensor, faint: float) -> bool:
+    """Whether points are the black border that rectifying or undistorting leaves round a view."""
+    from_edge = np.minimum(pixels, np.subtract(sensor.size_px, pixels)) / sensor.size_px
+    return bool(from_edge.min() < 0.1 and np.quantile(light.mean(axis=1), 0.25) < faint)
+
+
+def _thick_areas(odd: np.ndarray, lattices: Sequence[tuple[int, ...]]) -> Iterator[np.ndarray]:
+    """Yield the points of each patch of odd ones that is too thick to be an occluding edge."""
+    first = 0
     for rows, columns in lattices:
         marks = odd[first : first + rows * columns].reshape(rows, columns).astype(np.uint8)
         thick = cv2.morphologyEx(marks, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8), borderValue=0)
         count, labels = cv2.connectedComponents(thick)
-        areas = (first + np.flatnonzero(labels == label) for label in range(1, count))
-        largest = max([largest, *areas], key=len)
+        yield from (first + np.flatnonzero(labels == label) for label in range(1, count))
         first += rows * columns
-    return largest
 
 
 def _details(glance: Glance, pixels: np.ndarray) -> np.ndarray:

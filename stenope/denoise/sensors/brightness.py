@@ -22,6 +22,8 @@ _GAIN, _OFFSET, _SHADING = slice(0, 1), slice(1, 2), slice(2, None)
 # The share of a view's misfit that a term must remove. Occlusions and highlights bend any term a
 # little, and the more freedom it has, the more.
 _WORTH_A_GAIN, _WORTH_AN_OFFSET, _WORTH_SHADING = 0.015, 0.25, 0.08
+_WORTH_IN_DOUBT = 0.6  # For a term that the patches cannot measure well.
+_DARK_SHARE = 0.15  # Of the scene's bright light.
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +36,11 @@ class _Samples:
     terms: np.ndarray  # (view, point, term) of the shading
 
 
-def fit_brightness(patches: Patches, sensors: Sequence[Sensor]) -> list[Sensor]:
-    """Return the sensors with the gains, offsets and shading that are really there."""
+def fit_brightness(patches: Patches, sensors: Sequence[Sensor], *, matched: bool) -> list[Sensor]:
+    """Return the sensors with the gains, offsets and shading that are really there.
+
+    Unless the pictures ``matched`` the geometry, a patch may show something else in each view.
+    """
     seen = patches.seen & (patches.seen.sum(axis=0) > 1)
     if seen.sum(axis=1).max() < _LEAST_POINTS:
         return list(sensors)
@@ -52,10 +57,16 @@ def fit_brightness(patches: Patches, sensors: Sequence[Sensor]) -> list[Sensor]:
     # Unequal colour balances would pass for shading or offsets, so they are taken out first.
     tints = np.stack([_rough_log_gains(samples) for samples in each], axis=1)
     tints = np.exp(tints - tints.mean(axis=1, keepdims=True))[:, None]
+    # An object before a dark background leaves most of the frame unmeasured, and a shading that
+    # follows its changing reflections would run wild there.
+    mostly_dark = np.median(patches.light[seen].max(axis=1)) < _DARK_SHARE * patches.bright_light
+    worth_a_gain = _WORTH_A_GAIN if matched else _WORTH_IN_DOUBT
     shared = _fit_grey(
-        _Samples((light / tints).mean(axis=2), variance.mean(axis=2) / colours**0.5, seen, terms)
+        _Samples((light / tints).mean(axis=2), variance.mean(axis=2) / colours**0.5, seen, terms),
+        worth_a_gain,
+        _WORTH_SHADING if matched and not mostly_dark else _WORTH_IN_DOUBT,
     )
-    log_gains = _fit_colours(each, shared, np.log(tints[:, 0]))
+    log_gains = _fit_colours(each, shared, np.log(tints[:, 0]), worth_a_gain)
     log_gains -= np.median(log_gains, axis=0)
     # The mean of a frame's row noise looks like a gain, and must not be kept as one.
     row_means = np.median([sensor.row_noise / sensor.size_px[1] ** 0.5 for sensor in sensors])
@@ -73,15 +84,15 @@ def fit_brightness(patches: Patches, sensors: Sequence[Sensor]) -> list[Sensor]:
     ]
 
 
-def _fit_grey(samples: _Samples) -> np.ndarray:
+def _fit_grey(samples: _Samples, worth_a_gain: float, worth_shading: float) -> np.ndarray:
     """(view, parameter): log gain, offset and the shading's coefficients."""
     counts = samples.seen.sum(axis=1)
     even = np.zeros((len(counts), 2 + len(SHADING_POWERS)))
     free = np.zeros(even.shape, bool)
     free[:, 0] = counts >= _LEAST_POINTS
     fitted = _solve(samples, even + free * _rough_log_gains(samples)[:, None], free, 3)
-    needed = _helps(samples, even, fitted, _WORTH_A_GAIN)
-    for part, worth in ((_SHADING, _WORTH_SHADING), (_OFFSET, _WORTH_AN_OFFSET)):
+    needed = _helps(samples, even, fitted, worth_a_gain)
+    for part, worth in ((_SHADING, worth_shading), (_OFFSET, _WORTH_AN_OFFSET)):
         trial = free.copy()
         trial[:, part] = (counts >= _POINTS_FOR_SHADING)[:, None]
         better = _solve(samples, fitted, trial, 2)
@@ -114,7 +125,9 @@ def _with_common_offset(samples: _Samples, fitted: np.ndarray, free: np.ndarray)
     return best if _helps(samples, fitted, best, _WORTH_A_GAIN) else fitted
 
 
-def _fit_colours(each: Sequence[_Samples], shared: np.ndarray, log_tints: np.ndarray) -> np.ndarray:
+def _fit_colours(
+    each: Sequence[_Samples], shared: np.ndarray, log_tints: np.ndarray, worth: float
+) -> np.ndarray:
     """(view, colour) log gains: the grey ones, unless the cameras' colour balances differ."""
     if len(each) > 1:
         free = np.zeros(shared.shape, bool)
@@ -123,7 +136,7 @@ def _fit_colours(each: Sequence[_Samples], shared: np.ndarray, log_tints: np.nda
         fits = [
             _solve(samples, start, free, 2) for samples, start in zip(each, starts, strict=True)
         ]
-        if any(_helps(each[c], shared, fits[c], _WORTH_A_GAIN) for c in range(3)):
+        if any(_helps(each[c], shared, fits[c], worth) for c in range(3)):
             return np.hstack([_solve(each[c], fits[c], free, 2)[:, _GAIN] for c in range(3)])
     return np.repeat(shared[:, _GAIN], len(each), axis=1)
 

@@ -43,14 +43,16 @@ def compare_views(
         return Comparison(sensors, {})
 
     among = distances[np.ix_(sound, sound)]
-    fitted = fit_brightness(patches, [sensors[view] for view in sound])
-    moved = bad_views.moved_places(patches, fitted, among)
+    matched = any(found.views[view].verdict != "unknown" for view in sound)
+    fitted = fit_brightness(patches, [sensors[view] for view in sound], matched=matched)
+    moved = bad_views.moved_places(patches, fitted, among) if matched else {}
     for view, sensor in zip(sound, fitted, strict=True):
         sensors[view] = sensor
     scene_moves = found.grid is None or found.grid.parallax
     greys = [glances[view].grey for view in sound]
     witnesses = Witnesses(greys, found.geometry.select(sound), among, scene_moves)
-    if faulty := witnesses.faulty_views([glances[view].spikes for view in sound]):
+    real = [glances[view].real_spikes for view in sound]
+    if faulty := witnesses.faulty_views([glances[view].spikes for view in sound], real):
         for view, hot in _hot_pixels(views, noise, witnesses, sound, faulty).items():
             sensors[view] = replace(sensors[view], hot_pixels=hot.astype(np.int32))
     return Comparison(sensors, {sound[index]: place for index, place in moved.items()})
@@ -73,10 +75,13 @@ def _with_row_noise(
 def _plain_faults(glances: Sequence[Glance], found: GeometrySurvey) -> dict[int, str]:
     """Why each bad view is bad. Of two reasons the later one stands."""
     disagreeing = [index for index, view in enumerate(found.views) if view.verdict == "disagrees"]
+    covered = bad_views.covered_views(glances)
+    if len(glances) - len(covered) < 2:
+        disagreeing = []  # The one view with a picture had nothing to agree with.
     return {
         **dict.fromkeys(bad_views.defocused_views(glances, found.ties_px), bad_views.DEFOCUSED),
         **dict.fromkeys(disagreeing, bad_views.FOREIGN),
-        **dict.fromkeys(bad_views.covered_views(glances), bad_views.COVERED),
+        **dict.fromkeys(covered, bad_views.COVERED),
     }
 
 

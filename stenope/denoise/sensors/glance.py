@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from stenope.denoise.sensors.hot_pixels import around, find_spikes
+from stenope.denoise.sensors.hot_pixels import around, find_spikes, spills_over
 from stenope.denoise.sensors.samples import colour_image, row_samples
 from stenope.denoise.sensors.sensor import Sensor
 from stenope.imaging.stabilise import Stabiliser
@@ -28,6 +28,7 @@ class Glance:
         usable: (row, column) float32 like the thumbnail: 1 where it can be trusted, else 0.
         strips: (row, strip) float32 means of each row's samples, a few columns at a time.
         spikes: (spike, 2) pixels (x, y) that stand far above all their neighbours.
+        real_spikes: how many more a mosaic has that are plainly the scene's.
         contrast: the deviation of the grey's coarse structure.
     """
 
@@ -36,6 +37,7 @@ class Glance:
     usable: np.ndarray
     strips: np.ndarray
     spikes: np.ndarray
+    real_spikes: int
     contrast: float
 
 
@@ -51,19 +53,21 @@ def glance_at(view: View, sensor: Sensor, factor: int, coarse_deviation: float) 
     light = sensor.light(view).image
     rows = row_samples(light, sensor.bayer)
     grey = _levels(light, rows, sensor, coarse_deviation)
-    spikes = _spikes(grey, sensor.bayer, in_pairs=False)
+    spikes, real = _spikes(grey, sensor.bayer, in_pairs=False)
     if sensor.bayer:
         grey = cv2.GaussianBlur(grey, (3, 3), 0)  # [1, 2, 1] both ways cancels the pattern.
     thumbnail = reduced(colour_image(light, sensor.bayer), factor // 2 if sensor.bayer else factor)
     usable = _usable(view, sensor, factor)
-    return Glance(grey, np.atleast_3d(thumbnail), usable, _strips(rows), spikes, _contrast(grey))
+    return Glance(
+        grey, np.atleast_3d(thumbnail), usable, _strips(rows), spikes, real, _contrast(grey)
+    )
 
 
 def every_spike(view: View, sensor: Sensor, coarse_deviation: float) -> np.ndarray:
     """``Glance.spikes`` and those that touch another, for a camera known to have hot pixels."""
     light = sensor.light(view).image
     levels = _levels(light, row_samples(light, sensor.bayer), sensor, coarse_deviation)
-    return _spikes(levels, sensor.bayer, in_pairs=True)
+    return _spikes(levels, sensor.bayer, in_pairs=True)[0]
 
 
 @contextmanager
@@ -101,15 +105,18 @@ def _levels(
     return levels
 
 
-def _spikes(levels: np.ndarray, bayer: str | None, *, in_pairs: bool) -> np.ndarray:
+def _spikes(levels: np.ndarray, bayer: str | None, *, in_pairs: bool) -> tuple[np.ndarray, int]:
+    """The spikes that may be hot pixels, and the number of those that cannot be."""
     if bayer is None:
-        return find_spikes(levels, in_pairs=in_pairs)
-    return np.vstack(
+        return find_spikes(levels, in_pairs=in_pairs), 0
+    spikes = np.vstack(
         [
             2 * find_spikes(levels[y::2, x::2], in_pairs=in_pairs) + (x, y)
             for y, x in np.ndindex(2, 2)
         ]
     )
+    real = spills_over(levels, spikes)
+    return spikes[~real], int(real.sum())
 
 
 def _usable(view: View, sensor: Sensor, factor: int) -> np.ndarray:

@@ -13,6 +13,7 @@ from stenope.model.geometry import Geometry
 _LEAST_HEIGHT = 4.0  # Deviations above the brightest neighbour.
 _CHANCE_SHARE = 3e-5  # Of pixels that noise on fine texture lifts so high.
 _TOWERING = 10.0  # Noise never does this, so each such spike counts for many.
+_MOST_CONTRAST = 3.0  # Between a point that came through the lens and the pixels beside it.
 _LEAST_SPIKES = 4
 _WITNESSES = 3
 _MOST_STEPS = 96
@@ -36,6 +37,20 @@ def find_spikes(levels: np.ndarray, *, in_pairs: bool = False) -> np.ndarray:
     return spikes[levels[y, x] - top > least]
 
 
+def spills_over(levels: np.ndarray, spikes: np.ndarray) -> np.ndarray:
+    """Which of a mosaic's (spike, 2) pixels lift the other colours beside them, as light does.
+
+    One colour's samples lie two pixels apart, so among them any fine detail is a lone spike.
+    """
+
+    def lift(pixels: np.ndarray) -> np.ndarray:
+        own = levels[pixels[..., 1], pixels[..., 0]]
+        return own - np.median(around(levels, pixels, 2), axis=-1)
+
+    beside = np.sort(lift(_ring(levels, spikes, 1)), axis=1)[:, -2]  # One may be hot as well.
+    return lift(spikes) < _MOST_CONTRAST * beside
+
+
 @dataclass(frozen=True, eq=False)
 class Witnesses:
     """The views that can vouch for each other's bright points.
@@ -53,8 +68,11 @@ class Witnesses:
     distances: np.ndarray
     scene_moves: bool
 
-    def faulty_views(self, spikes: Sequence[np.ndarray]) -> list[int]:
-        """Return the views with more unseen spikes than chance and texture explain."""
+    def faulty_views(self, spikes: Sequence[np.ndarray], real: Sequence[int]) -> list[int]:
+        """Return the views with more unseen spikes than chance and texture explain.
+
+        ``real`` counts each view's further spikes that are known to be the scene's.
+        """
         counts_for = [
             np.where(_prominence(grey, found) > _TOWERING, 10, 1)
             for grey, found in zip(self.greys, spikes, strict=True)
@@ -67,6 +85,7 @@ class Witnesses:
             [counts[each].sum() for counts, each in zip(counts_for, hot, strict=True)]
         )
         unseen, totals = np.array([(each.sum(), len(each)) for each in hot]).T
+        totals += real
         # Where most spikes are real points, the rest are real points too, hidden from the others.
         if unseen.sum() > max(0.5 * totals.sum(), _LEAST_SPIKES) and evidence.sum() > chance.sum():
             return list(range(len(spikes)))
@@ -122,6 +141,10 @@ def _prominence(levels: np.ndarray, pixels: np.ndarray) -> np.ndarray:
 
 def around(levels: np.ndarray, pixels: np.ndarray, radius_px: int) -> np.ndarray:
     """(..., 8) values on a square ring round (..., 2) pixels, mirrored at the borders."""
-    last = np.subtract(levels.shape[::-1], 1)
-    ring = last - np.abs(last - np.abs(pixels[..., None, :] + radius_px * _AROUND))
+    ring = _ring(levels, pixels, radius_px)
     return levels[ring[..., 1], ring[..., 0]]
+
+
+def _ring(levels: np.ndarray, pixels: np.ndarray, radius_px: int) -> np.ndarray:
+    last = np.subtract(levels.shape[::-1], 1)
+    return last - np.abs(last - np.abs(pixels[..., None, :] + radius_px * _AROUND))

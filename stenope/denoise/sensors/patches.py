@@ -34,6 +34,11 @@ class Patches:
     pixels: np.ndarray
     lattices: tuple[tuple[int, ...], ...]
 
+    @property
+    def bright_light(self) -> float:
+        """The light of the scene's bright parts, highlights aside."""
+        return float(np.quantile(self.light[self.seen], 0.95)) if self.seen.any() else 0.0
+
 
 def match_patches(
     glances: Sequence[Glance],
