@@ -130,6 +130,7 @@ def test_a_session_needs_no_option_and_its_checksums_are_kept(stenope, tmp_path,
         "first",
         "a/000000",
     )
+    assert record["noise"]["white_level"] == 4095  # As recorded: no sample of this take reaches it.
     before, after = (
         stenope("evaluate", path, tmp_path / "mean", "--json").json["psnr_db"]
         for path in (session / "takes/first", session / "clean")

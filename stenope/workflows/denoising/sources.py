@@ -201,7 +201,9 @@ def _header(footage: Footage, view: str, frame: Frame, settings: DenoiseSettings
     if footage.take is not None:
         device = footage.take.views[view].device
         black_level = None if device.black_level is None else (device.black_level,)
-        header = replace(header, bayer=device.bayer, black_level=black_level)
+        header = replace(
+            header, bayer=device.bayer, black_level=black_level, white_level=device.white_level
+        )
     if settings.bayer is not None:
         if header.shape[2] != 1:
             raise InputError(
