@@ -43,11 +43,11 @@ def most_noise(
     Arrays are (row, column). Every second row and column is sample enough.
     """
     rows, columns = plane.shape
-    padded, known = (np.pad(one, _REACH_PX) for one in (plane, valid))
+    padded, known = (_phases(np.pad(one, _REACH_PX)) for one in (plane, valid))
 
-    def sampled(picture: np.ndarray, down: int = 0, right: int = 0) -> np.ndarray:
-        shifted = picture[_REACH_PX + down :, _REACH_PX + right :]
-        return np.ascontiguousarray(shifted[:rows:2, :columns:2])
+    def sampled(phases: list[list[np.ndarray]], down: int = 0, right: int = 0) -> np.ndarray:
+        (top, odd_row), (left, odd_column) = (divmod(_REACH_PX + s, 2) for s in (down, right))
+        return phases[odd_row][odd_column][top:, left:][: -(-rows // 2), : -(-columns // 2)]
 
     own, own_known, unit = sampled(padded), sampled(known), deviation[::2, ::2]
     per_root = 1 / (MEAN_ROOT * np.sqrt(unit * 2**0.5))
@@ -61,7 +61,7 @@ def most_noise(
         change -= local_mean(change, 0.0)
         return local_mean(np.sqrt(np.abs(change)) * per_root, 1.0)
 
-    nearest = np.full_like(own, np.inf)
+    nearest = np.full(own.shape, np.inf, np.float32)
     for change, usable in map(changes, _NEIGHBOURS):
         # Equal values say only that they were rounded.
         nearest = np.minimum(nearest, np.where(usable & (change != 0), np.abs(change), np.inf))
@@ -69,6 +69,11 @@ def most_noise(
     by_level = _averager(found)(np.sqrt(np.where(found, nearest, 0) / unit) / _NEAREST_ROOT, 1.0)
     least = reduce(np.minimum, thread_map(by_shift, _SHIFTS), by_level)
     return cv2.resize(least**2, (columns, rows))
+
+
+def _phases(picture: np.ndarray) -> list[list[np.ndarray]]:
+    """Return the pixels by whether their row and column are odd, each set packed together."""
+    return [[picture[y::2, x::2].copy() for x in (0, 1)] for y in (0, 1)]
 
 
 def _averager(usable: np.ndarray) -> Callable[[np.ndarray, float], np.ndarray]:

@@ -10,7 +10,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 from threadpoolctl import threadpool_limits
 
-from stenope.imaging.compiled import thread_map
+from stenope.imaging.compiled import kernel, thread_map
+from stenope.imaging.simd import load8, pointer, scratch, splat8, store
 from stenope.tof.noise import Measurement
 from stenope.tof.wrap import wrapped
 
@@ -19,6 +20,8 @@ _LEVELS = 2
 _RARE_SHARE = 0.02
 _CLUSTERED_VECTORS = 4000
 _STEP_SIGMAS = 3.5
+_VALUES, _PADDED = 18, 24
+_SUMMED_AT_ONCE = 16_000  # in float32, and within the cache
 _CENTRES = [4, 13]
 """Where the band's own depth and amplitude coefficients stand among a vector's 18 values."""
 
@@ -98,24 +101,57 @@ def _filter_band(
     deviation = np.sqrt(variance)
     whitened = np.pad(band / deviation, ((0, 0), (1, 1), (1, 1)))
     windows = sliding_window_view(whitened, (3, 3), axis=(1, 2))
-    vectors = windows.transpose(0, 3, 4, 1, 2).reshape(18, -1).T
+    vectors = np.ascontiguousarray(windows.transpose(0, 3, 4, 1, 2)).reshape(_VALUES, -1).T
     contexts = classify(vectors).astype(np.uint8)
-    vectors = np.ascontiguousarray(vectors)
-    centres = vectors[:, _CENTRES]
-    for members in np.split(contexts.argsort(kind="stable"), np.bincount(contexts).cumsum()):
-        if len(members) >= _RARE_SHARE * len(vectors):
-            centres[members] = _wiener(vectors.take(members, axis=0))
-    return centres.T.reshape(band.shape) * deviation, contexts.reshape(band.shape[1:])
+    centres = _wiener(vectors, contexts)
+    return centres.reshape(band.shape) * deviation, contexts.reshape(band.shape[1:])
 
 
-def _wiener(vectors: np.ndarray) -> np.ndarray:
-    """Return the two centre values of Cx (Cx + Cn)⁻¹ y for one context's (N, 18) vectors.
+def _wiener(vectors: np.ndarray, contexts: np.ndarray) -> np.ndarray:
+    """Return the (2, N) centre values of Cx (Cx + Cn)⁻¹ y for (N, 18) vectors y.
 
-    They are whitened, so Cn is the identity, and Cx is their covariance less that, kept positive.
+    They are whitened, so Cn is the identity, and Cx is their context's covariance less that, kept
+    positive. A rare context is left as it is.
     """
-    energies, axes = np.linalg.eigh((vectors.T @ vectors).astype(np.float64) / len(vectors))
+    counts = np.bincount(contexts, minlength=_CONTEXTS)
+    moments = np.zeros((_CONTEXTS, _VALUES, _PADDED))
+    for first in range(0, len(vectors), _SUMMED_AT_ONCE):
+        part, sums = np.s_[first : first + _SUMMED_AT_ONCE], np.zeros(moments.shape, np.float32)
+        _add_moments(np.ascontiguousarray(vectors.T[:, part]), contexts[part], sums)
+        moments += sums
+    energies, axes = np.linalg.eigh(moments[..., :_VALUES] / counts.clip(1)[:, None, None])
     gains = 1 - 1 / np.maximum(energies, 1)
-    return vectors @ ((axes * gains) @ axes[_CENTRES].T).astype(np.float32)
+    gains[counts < _RARE_SHARE * len(vectors)] = 1
+    filters = (axes[:, _CENTRES] * gains[:, None]) @ axes.swapaxes(1, 2)
+    centres = np.empty((2, len(vectors)), np.float32)
+    _apply(vectors.T, contexts, filters.astype(np.float32), centres)
+    return centres
+
+
+@kernel
+def _add_moments(values: np.ndarray, contexts: np.ndarray, sums: np.ndarray) -> None:
+    """Add each of (18, N) vectors' outer product to its context's sum."""
+    vector = scratch(_PADDED)
+    store(vector, 16, splat8(0))
+    for n, context in enumerate(contexts):
+        for i in range(_VALUES):
+            vector[i] = values[i, n]
+        for at in range(0, _PADDED, 8):
+            lanes, target = load8(vector, at), pointer(sums[context], at)
+            for i in range(_VALUES):
+                store(target, i * _PADDED, load8(target, i * _PADDED) + lanes * vector[i])
+
+
+@kernel
+def _apply(
+    values: np.ndarray, contexts: np.ndarray, filters: np.ndarray, centres: np.ndarray
+) -> None:
+    for n, context in enumerate(contexts):
+        depth = light = np.float32(0)
+        for i in range(_VALUES):
+            depth += filters[context, 0, i] * values[i, n]
+            light += filters[context, 1, i] * values[i, n]
+        centres[0, n], centres[1, n] = depth, light
 
 
 def _by_kmeans(vectors: np.ndarray) -> np.ndarray:
