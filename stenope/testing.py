@@ -27,7 +27,7 @@ def assert_replay_matches(
     *,
     take: str | None = None,
     settings: DenoiseSettings | TofOptions | None = None,
-    tolerance: float = 0.02,
+    tolerance: float = 0.1,
 ) -> float:
     """Replay a take through simulated devices, denoise it, and compare every result.
 

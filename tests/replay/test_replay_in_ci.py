@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from stenope import DenoiseSettings
+from stenope import DenoiseOptions, DenoiseSettings
 from stenope.formats.images import read_image, write_tiff
 from stenope.model.errors import InputError
 from stenope.testing import assert_replay_matches
@@ -38,7 +38,7 @@ def test_equal_results_match_and_a_changed_one_is_named(stored):
     write_tiff(one, read_image(one) * np.float32(1.02))
     with pytest.raises(AssertionError, match=f"{one.relative_to(expected).as_posix()} differs by"):
         assert_replay_matches(session, expected)
-    assert 0.02 < assert_replay_matches(session, expected, tolerance=50) < 50
+    assert 0.1 < assert_replay_matches(session, expected, tolerance=50) < 50
 
     write_tiff(one, read_image(one) * np.nan)
     with pytest.raises(AssertionError, match="differs by inf"):
@@ -48,10 +48,9 @@ def test_equal_results_match_and_a_changed_one_is_named(stored):
 def test_missing_results_other_settings_and_damage_all_fail(tmp_path):
     with pytest.raises(AssertionError, match=r"(?s)store the new ones with.*is not stored"):
         assert_replay_matches(HERE / "recording", tmp_path / "nothing")
-    with pytest.raises(AssertionError, match="differs by"):
-        assert_replay_matches(
-            HERE / "recording", HERE / "expected", settings=DenoiseSettings(tau2=10)
-        )
+    for other in (DenoiseSettings(tau2=10), DenoiseSettings(options=DenoiseOptions(fast=True))):
+        with pytest.raises(AssertionError, match="differs by"):
+            assert_replay_matches(HERE / "recording", HERE / "expected", settings=other)
     damaged = shutil.copytree(HERE / "recording", tmp_path / "damaged")
     next(damaged.rglob("*.tiff")).write_bytes(b"")
     with pytest.raises(InputError, match="has changed since it was recorded"):

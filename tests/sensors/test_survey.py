@@ -52,7 +52,8 @@ def test_an_untold_black_level_does_not_spoil_the_gains():
     gains = np.array([1, 1.6, 0.7, 1, 1.2, 0.9])
     survey = surveyed(clean_stack() * gains[:, None, None, None] + 100)
     assert np.ptp([(100 - sensor.offset) / np.mean(sensor.gain) for sensor in survey.sensors]) < 1.5
-    assert [np.mean(sensor.gain) for sensor in survey.sensors] == pytest.approx(gains, rel=0.02)
+    # Gain trades against offset: over noise draws, the worst view is off by 1.4% to 2.7%.
+    assert [np.mean(sensor.gain) for sensor in survey.sensors] == pytest.approx(gains, rel=0.03)
 
 
 def test_vignetting_is_evened_out():
