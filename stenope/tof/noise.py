@@ -5,7 +5,9 @@ over the two is fitted to the smooth parts of the frame, and then corrected by e
 neighbours. The table speaks for edges and thin things, whose own roughness is no noise.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import cv2
 import numpy as np
@@ -111,12 +113,12 @@ def measure(
     detail = Detail.of(range_m, valid, wrap_m, wild_m)
     signal, power, dark = _signal(range_m, amplitude, valid, detail.smooth)
     likeness = (signal / _LIKE_SIGNAL, np.log(cv2.medianBlur(range_m, 3)) / _LIKE_RANGE)
-    smooth = detail.without_clutter(likeness[0])
-    signal_detail = Detail.of(signal, valid)
-    noise_m, signal_noise = thread_map(
-        lambda samples: _deviations(*samples, likeness),
-        [(detail.fine, smooth), (signal_detail.fine, signal_detail.smooth)],
+    smooth, signal_detail = thread_map(
+        lambda job: job(),
+        [partial(detail.without_clutter, likeness[0]), partial(Detail.of, signal, valid)],
     )
+    samples = [(detail.fine, smooth), (signal_detail.fine, signal_detail.smooth)]
+    noise_m, signal_noise = _deviations(samples, likeness)
     noise_m *= _coarseness(range_m, noise_m, smooth, wrap_m)
     noise_m = np.maximum(noise_m, _LEAST_NOISE * range_m)
     if sparing:
@@ -176,9 +178,10 @@ def _signal(
         return np.zeros_like(range_m), 0, 1.0
     amplitude = filled_from_nearest(amplitude, valid & np.isfinite(amplitude))
     level = typical(amplitude[amplitude > 0])
-    lifted = amplitude + np.float32(1e-3 * level)
-    range_detail = fine_detail(np.log(range_m))[smooth]
-    amplitude_detail = fine_detail(np.log(lifted))[smooth]
+    range_detail, amplitude_detail = thread_map(
+        lambda plane: fine_detail(np.log(plane))[smooth],
+        [range_m, amplitude + np.float32(1e-3 * level)],
+    )
     telling = np.abs(range_detail) > typical(np.abs(range_detail))
     power = 2 if 1.3 < typical(amplitude_detail[telling] / range_detail[telling]) < 3 else 0
     light = amplitude / range_m**power
@@ -186,23 +189,32 @@ def _signal(
     return np.log(light + np.float32(dark)), power, dark
 
 
-def _deviations(roughness: np.ndarray, smooth: np.ndarray, likeness: _Likeness) -> np.ndarray:
-    """Return the table's deviation, corrected by how much rougher than it like neighbours are."""
+def _deviations(samples: Sequence[tuple[np.ndarray, ...]], likeness: _Likeness) -> list[np.ndarray]:
+    """Return the tables' deviations, corrected by how much rougher than them like neighbours are.
+
+    ``samples`` are the roughness and the smooth pixels of the range, and of the signal.
+    """
+    first, second = thread_map(lambda pair: _excess(*pair, likeness), samples)
+
+    def averaged(tile: np.ndarray) -> np.ndarray:
+        means = np.zeros_like(tile[:2])
+        _guided_means(tile, _LOCAL_WINDOW, means)
+        return means
+
+    means = in_tiles(averaged, [*likeness, *first[1:], *second[1:]], _LOCAL_RADIUS_PX)
+    return [first[0] * (1 + means[0]) ** 2, second[0] * (1 + means[1]) ** 2]
+
+
+def _excess(
+    roughness: np.ndarray, smooth: np.ndarray, likeness: _Likeness
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the table's deviation, and each pixel's weight and weighted excess over it."""
     expected = _tabulated(roughness, smooth, likeness)
     ratio, weight = roughness / expected, smooth.astype(np.float32)
     around = np.exp(blurred(np.log(ratio) * weight, 2) / (blurred(weight, 2) + 0.1))
     weight *= ratio < _OUTLIER_SIGMAS * np.maximum(around / GEOMETRIC_MEAN, 1)
     # Square roots: nearly as efficient as squares, and far less moved by an outlier.
-    excess = weight * (np.sqrt(ratio) / MEAN_ROOT - 1)
-
-    def averaged(tile: np.ndarray) -> np.ndarray:
-        means = np.zeros_like(tile[:1])
-        _guided_means(tile, _LOCAL_WINDOW, means)
-        return means
-
-    return (
-        expected * (1 + in_tiles(averaged, [*likeness, weight, excess], _LOCAL_RADIUS_PX)[0]) ** 2
-    )
+    return expected, weight, weight * (np.sqrt(ratio) / MEAN_ROOT - 1)
 
 
 def _tabulated(roughness: np.ndarray, smooth: np.ndarray, likeness: _Likeness) -> np.ndarray:
@@ -231,14 +243,15 @@ def _pooled(cells: np.ndarray, reach: int) -> np.ndarray:
 
 @kernel
 def _guided_means(planes: np.ndarray, taps: np.ndarray, means: np.ndarray) -> None:
-    """``planes`` holds two guides, a weight and the weighted value."""
+    """``planes`` holds two guides, then twice a weight and the weighted value."""
     _, rows, columns = planes.shape
     size = rows * columns
     for y in range(_LOCAL_RADIUS_PX, rows - _LOCAL_RADIUS_PX):
         for x in range(_LOCAL_RADIUS_PX, columns - _LOCAL_RADIUS_PX, LANES):
             here = y * columns + x
             signal, distance = load16(planes, here), load16(planes, size + here)
-            weights, values = splat16(_LOCAL_PRIOR), splat16(0.0)
+            weights = other_weights = splat16(_LOCAL_PRIOR)
+            values = other_values = splat16(0.0)
             for tap in range(len(taps)):
                 there = here + int(taps[tap, 1]) * columns + int(taps[tap, 0])
                 brighter = load16(planes, there) - signal
@@ -246,4 +259,7 @@ def _guided_means(planes: np.ndarray, taps: np.ndarray, means: np.ndarray) -> No
                 weight = bell((brighter * brighter + farther * farther) / 2) * taps[tap, 2]
                 weights += weight * load16(planes, 2 * size + there)
                 values += weight * load16(planes, 3 * size + there)
+                other_weights += weight * load16(planes, 4 * size + there)
+                other_values += weight * load16(planes, 5 * size + there)
             store(means, here, values / weights)
+            store(means, size + here, other_values / other_weights)

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 from threadpoolctl import threadpool_limits
 
-from stenope.imaging.compiled import kernel, thread_map
+from stenope.imaging.compiled import kernel, thread_count, thread_map
 from stenope.imaging.simd import load8, pointer, scratch, splat8, store
 from stenope.tof.noise import Measurement
 from stenope.tof.wrap import wrapped
@@ -69,7 +69,8 @@ def _without_steps(measured: Measurement) -> np.ndarray:
     )
     laplacian = down[:, None] + across
     laplacian[0, 0] = np.inf
-    return fft.idctn(fft.dctn(np.add(*thread_map(divergence, (0, 1)))) / laplacian)
+    with fft.set_workers(thread_count()):
+        return fft.idctn(fft.dctn(np.add(*thread_map(divergence, (0, 1)))) / laplacian)
 
 
 def _filter_levels(
