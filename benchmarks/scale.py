@@ -106,11 +106,12 @@ def long_take(bench: Bench) -> Table:
 @benchmark
 def workers(bench: Bench) -> Table:
     """One and two one-thread Dask workers, and a projection for 16 and 256."""
-    count, side, size_px = (2, 2, (64, 48)) if bench.quick else (24, 5, (320, 240))
+    count, side, size_px = (2, 2, (64, 48)) if bench.quick else (16, 5, (320, 240))
     take = _write_take(bench.folder(), count, side, size_px)
     with mock.patch.dict(os.environ, {THREADS_VARIABLE: "1"}):
         brief = _first_instants(bench, take, 1, "--workers", 1)
-        runs = {n: _first_instants(bench, take, count, "--workers", n) for n in (1, 2)}
+        tries = [_first_instants(bench, take, count, "--workers", n) for n in (1, 2, 1, 2)]
+    runs = {n: min(tries[n - 1 :: 2], key=lambda run: run.seconds) for n in (1, 2)}
 
     def outside_tasks_s(run: Run) -> float:
         return run.seconds - sum(run.json["task_seconds"].values())

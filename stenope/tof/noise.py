@@ -6,8 +6,8 @@ neighbours. The table speaks for edges and thin things, whose own roughness is n
 """
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 
 import cv2
 import numpy as np
@@ -113,10 +113,10 @@ def measure(
     detail = Detail.of(range_m, valid, wrap_m, wild_m)
     signal, power, dark = _signal(range_m, amplitude, valid, detail.smooth)
     likeness = (signal / _LIKE_SIGNAL, np.log(cv2.medianBlur(range_m, 3)) / _LIKE_RANGE)
-    smooth, signal_detail = thread_map(
-        lambda job: job(),
-        [partial(detail.without_clutter, likeness[0]), partial(Detail.of, signal, valid)],
-    )
+    with ThreadPoolExecutor(1) as meanwhile:
+        uncluttered = meanwhile.submit(detail.without_clutter, likeness[0])
+        signal_detail = Detail.of(signal, valid)
+    smooth = uncluttered.result()
     samples = [(detail.fine, smooth), (signal_detail.fine, signal_detail.smooth)]
     noise_m, signal_noise = _deviations(samples, likeness)
     noise_m *= _coarseness(range_m, noise_m, smooth, wrap_m)
@@ -177,7 +177,7 @@ def _signal(
     if amplitude is None or not (amplitude[valid] > 0).any():
         return np.zeros_like(range_m), 0, 1.0
     amplitude = filled_from_nearest(amplitude, valid & np.isfinite(amplitude))
-    level = typical(amplitude[amplitude > 0])
+    level = _typical_positive(amplitude)
     range_detail, amplitude_detail = thread_map(
         lambda plane: fine_detail(np.log(plane))[smooth],
         [range_m, amplitude + np.float32(1e-3 * level)],
@@ -185,8 +185,13 @@ def _signal(
     telling = np.abs(range_detail) > typical(np.abs(range_detail))
     power = 2 if 1.3 < typical(amplitude_detail[telling] / range_detail[telling]) < 3 else 0
     light = amplitude / range_m**power
-    dark = 0.02 * typical(light[light > 0])
+    dark = 0.02 * _typical_positive(light)
     return np.log(light + np.float32(dark)), power, dark
+
+
+def _typical_positive(plane: np.ndarray) -> float:
+    sample = plane[::3]
+    return typical(sample[sample > 0]) or float(plane.max())
 
 
 def _deviations(samples: Sequence[tuple[np.ndarray, ...]], likeness: _Likeness) -> list[np.ndarray]:
@@ -194,7 +199,7 @@ def _deviations(samples: Sequence[tuple[np.ndarray, ...]], likeness: _Likeness) 
 
     ``samples`` are the roughness and the smooth pixels of the range, and of the signal.
     """
-    first, second = thread_map(lambda pair: _excess(*pair, likeness), samples)
+    first, second = thread_map(lambda pair: _excess(pair[0], pair[1], likeness), samples)
 
     def averaged(tile: np.ndarray) -> np.ndarray:
         means = np.zeros_like(tile[:2])

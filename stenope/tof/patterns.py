@@ -1,14 +1,12 @@
 """Fine structure that is as rough as noise, and gives itself away by its order."""
 
-from collections.abc import Callable
-from functools import partial, reduce
+from functools import reduce
 
 import cv2
 import numpy as np
 
-from stenope.imaging.compiled import thread_map
+from stenope.imaging.compiled import kernel, thread_map
 from stenope.tof.detail import MEAN_ROOT
-from stenope.tof.wrap import wrapped
 
 _REACH_PX = 4
 _HALF_DISC = [
@@ -23,7 +21,7 @@ _NEIGHBOURS = [(down - 1, right - 1) for down, right in np.ndindex(3, 3) if (dow
 # The mean root of the least difference to eight neighbours, for unit Gaussian noise.
 _NEAREST_ROOT = 0.44
 _WINDOW = (9, 9)
-_PRIOR = 0.03
+_PRIOR = 0.03  # Where few pixels are known, a local mean tends to what noise gives.
 _COARSEST_UNIT_M = 0.001
 
 
@@ -52,21 +50,24 @@ def most_noise(
     own, own_known, unit = sampled(padded), sampled(known), deviation[::2, ::2]
     per_root = 1 / (MEAN_ROOT * np.sqrt(unit * 2**0.5))
 
-    def changes(shift: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-        return wrapped(sampled(padded, *shift) - own, wrap_m), own_known & sampled(known, *shift)
+    def changes(shift: tuple[int, int]) -> np.ndarray:
+        both = np.empty((2, *own.shape), np.float32)
+        _change(own, own_known, sampled(padded, *shift), sampled(known, *shift), wrap_m, both)
+        return both
 
     def by_shift(shift: tuple[int, int]) -> np.ndarray:
         change, usable = changes(shift)
-        local_mean = _averager(usable)
-        change -= local_mean(change, 0.0)
-        return local_mean(np.sqrt(np.abs(change)) * per_root, 1.0)
+        total = _summed(usable) + _PRIOR
+        _root_of_excess(change.ravel(), usable.ravel(), (_summed(change) / total).ravel())
+        return (_summed(change * per_root) + _PRIOR) / total
 
     nearest = np.full(own.shape, np.inf, np.float32)
-    for change, usable in map(changes, _NEIGHBOURS):
+    for change, _ in map(changes, _NEIGHBOURS):
         # Equal values say only that they were rounded.
-        nearest = np.minimum(nearest, np.where(usable & (change != 0), np.abs(change), np.inf))
+        nearest = np.minimum(nearest, np.where(change != 0, np.abs(change), np.inf))
     found = np.isfinite(nearest)
-    by_level = _averager(found)(np.sqrt(np.where(found, nearest, 0) / unit) / _NEAREST_ROOT, 1.0)
+    roots = np.sqrt(np.where(found, nearest, 0) / unit) / _NEAREST_ROOT
+    by_level = (_summed(roots) + _PRIOR) / (_summed(found.astype(np.float32)) + _PRIOR)
     least = reduce(np.minimum, thread_map(by_shift, _SHIFTS), by_level)
     return cv2.resize(least**2, (columns, rows))
 
@@ -76,9 +77,29 @@ def _phases(picture: np.ndarray) -> list[list[np.ndarray]]:
     return [[picture[y::2, x::2].copy() for x in (0, 1)] for y in (0, 1)]
 
 
-def _averager(usable: np.ndarray) -> Callable[[np.ndarray, float], np.ndarray]:
-    """Return the local mean of the usable values, which tends to a given one where they are few."""
-    weight = usable.astype(np.float32)
-    summed = partial(cv2.blur, ksize=_WINDOW, borderType=cv2.BORDER_CONSTANT)
-    total = summed(weight) + _PRIOR
-    return lambda values, usual: (summed(values * weight) + _PRIOR * usual) / total
+def _summed(values: np.ndarray) -> np.ndarray:
+    return cv2.blur(values, _WINDOW, borderType=cv2.BORDER_CONSTANT)
+
+
+@kernel
+def _change(
+    own: np.ndarray,
+    own_known: np.ndarray,
+    other: np.ndarray,
+    other_known: np.ndarray,
+    wrap_m: float,
+    out: np.ndarray,
+) -> None:
+    """Write the change the short way round, 0 where it is not known, and 1 where it is."""
+    wrap, per_wrap = np.float32(wrap_m), np.float32(1 / wrap_m if wrap_m else 0)
+    for y in range(own.shape[0]):
+        for x in range(own.shape[1]):
+            change, usable = other[y, x] - own[y, x], own_known[y, x] & other_known[y, x]
+            out[0, y, x] = (change - wrap * np.rint(change * per_wrap)) * np.float32(usable)
+            out[1, y, x] = usable
+
+
+@kernel
+def _root_of_excess(change: np.ndarray, usable: np.ndarray, mean: np.ndarray) -> None:
+    for i in range(len(change)):
+        change[i] = np.sqrt(abs(change[i] - mean[i])) * usable[i]

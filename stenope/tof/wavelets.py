@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 
 import cv2
 import numpy as np
@@ -90,7 +91,9 @@ def _filter_levels(
     for level in reversed(range(_LEVELS)):
         details = [band for band, _ in filtered[3 * level : 3 * level + 3]]
         _, rows, columns = shapes[level]
-        pair = pywt.idwt2((pair, details), wavelet)[:, :rows, :columns]
+        planes = zip(pair, zip(*details, strict=True), strict=True)
+        pair = np.stack(thread_map(partial(pywt.idwt2, wavelet=wavelet), planes))
+        pair = pair[:, :rows, :columns]
     overhang = 3 * (wavelet.dec_len - 2) // 8
     return pair, filtered[3][1][overhang:-overhang, overhang:-overhang]
 
