@@ -108,13 +108,10 @@ def truth(bench: Bench) -> Table:
     return Table(["", "RMS error of range, mm", "Of amplitude, counts"], rows)
 
 
-def _seconds(frame: DepthFrame, method: str, repeats: int) -> float:
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        denoise_depth(frame, TofOptions(method))
-        times.append(time.perf_counter() - started)
-    return min(times)
+def _seconds(frame: DepthFrame, method: str) -> float:
+    started = time.perf_counter()
+    denoise_depth(frame, TofOptions(method))
+    return time.perf_counter() - started
 
 
 @benchmark
@@ -131,6 +128,7 @@ def speed(bench: Bench) -> Table:
     large = mirrored(*(round(side * 10**0.5) for side in small.depth_m.shape))
     rows = []
     for method in METHODS:
-        seconds = _seconds(small, method, repeats=3)
-        rows.append([f"`{method}`", seconds, _seconds(large, method, repeats=1) / seconds])
+        rounds = [[_seconds(frame, method) for frame in (small, large)] for _ in range(3)]
+        small_s, large_s = np.min(rounds, axis=0)
+        rows.append([f"`{method}`", small_s, large_s / small_s])
     return Table(["Method", "Seconds for 640×480", "Ten times the pixels, as a multiple"], rows)
