@@ -137,7 +137,7 @@ def _along_rows(
     """
     colours = values.shape[2]
     common = np.median(values, axis=(1, 2))
-    for _ in range(3):
+    for _ in range(6):
         rest = values - common[:, None, None]
         products = (rest[..., None] * rest[..., None, :]).reshape(*rest.shape[:2], -1)
         nearby = cv2.blur(products, (1, _NEARBY_ROWS)).reshape(*rest.shape, colours)
@@ -157,7 +157,7 @@ def _from_rises(rises: np.ndarray) -> np.ndarray:
     unexplained = common / 4
     for _ in range(4):
         # An edge across the whole picture is no row noise: it never comes back down.
-        weights = 1 / (variances + 0.1 * unexplained**2)
+        weights = 1 / (variances + 0.3 * unexplained**2)
         above, below = np.r_[0, weights], np.r_[weights, 0]
         pulls = np.r_[0, weights * common] - np.r_[weights * common, 0]
         offsets = solveh_banded(np.stack([-above, 1 + above + below]), pulls)

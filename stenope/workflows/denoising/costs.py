@@ -27,7 +27,7 @@ class Rates:
     def of(cls, options: DenoiseOptions, channels: int) -> "Rates":
         """Return a method's rates for results with this many channels."""
         if options.method == "refined":
-            cpu_us = (0.2 + 0.15 * channels) * (1 if options.fast else 3)
+            cpu_us = (0.4 + 0.13 * channels) * (1 if options.fast else 3.2)
             return cls(channels, 17 + 28 * channels, cpu_us * 1e-6)
         runs = max(options.subspace.depth_samples, 1) if options.subspace else 1
         return cls(channels, 17 + 28 * channels, (1.5 + channels) * runs * 1e-6)
