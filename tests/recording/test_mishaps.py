@@ -250,9 +250,8 @@ def test_ctrl_c_among_the_triggers_lets_the_last_set_finish(stenope, tmp_path, m
             signal.raise_signal(signal.SIGINT)
 
     monkeypatch.setattr(Rig, "fire", fire_and_interrupt)
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     outcome = stenope("capture", rig_file(tmp_path), "-o", tmp_path / "s", "--frames", 50)
-    assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     assert outcome.status == 130
     assert "3 of 3 sets complete" in outcome.out
 
