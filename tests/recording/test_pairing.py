@@ -85,10 +85,20 @@ def test_a_glitch_on_the_trigger_line_takes_no_frames_place():
     assert paired([0, 500], frames) == [0, 1]
 
 
-@pytest.mark.parametrize("jump_ms", [-5e6, 5e6])
-def test_pairing_recovers_after_the_cameras_clock_jumps(jump_ms):
+def test_a_clock_that_wraps_each_second_loses_no_frame():
+    triggers_ms = range(0, 3000, 70)
+    frames = [frame(n, ms + 20, ms % 1000, n) for n, ms in enumerate(triggers_ms)]
+    assert paired(triggers_ms, frames) == list(range(len(triggers_ms)))
+
+
+def test_a_late_frame_from_a_clock_that_turned_back_keeps_its_trigger():
+    frames = [frame(0, 20, 900, 1), frame(1, 1120, 0, 2), frame(2, 1121, 1000, 3)]
+    assert paired([0, 100, 1100], frames) == [0, 1, 2]
+
+
+def test_pairing_recovers_after_the_cameras_clock_jumps_ahead():
     triggers_ms = [0, 100, 1100, 2100, 2200, 2300]
-    frames = [frame(n, ms + 20, ms + jump_ms * (n > 0), n) for n, ms in enumerate(triggers_ms)]
+    frames = [frame(n, ms + 20, ms + 5e6 * (n > 0), n) for n, ms in enumerate(triggers_ms)]
     assert paired(triggers_ms, frames) == [0, "undecided", "undecided", 3, 4, 5]
 
 
@@ -113,6 +123,18 @@ def test_a_camera_at_half_the_stated_rate_is_found_out():
     pairer.finish()
     answers.sort(key=lambda answer: answer.trigger.number)
     assert [answer.status.value for answer in answers] == (["ok", "untriggered"] * 10)[:-1]
+
+
+@pytest.mark.parametrize("rate_hz", [None, 20])
+def test_external_pulses_stay_paired_when_one_clock_turns_back(rate_hz):
+    answers = []
+    pairer = pulse_pairer(["a", "b"], answers, rate_hz)
+    for n in range(19):
+        pairer.receive("a", frame(n, 50 * n + 10, 50 * n, n))
+        pairer.receive("b", frame(n, 50 * n + 12, 50 * n % 500, n))
+    pairer.finish()
+    assert len(answers) == 2 * 19
+    assert all(one.frame and one.frame.parts[IMAGE] == one.trigger.number for one in answers)
 
 
 def test_external_pulses_cannot_be_paired_without_timestamps():

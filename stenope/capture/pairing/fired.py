@@ -5,7 +5,7 @@ Every reading of the frames so far is kept that agrees with what is certain:
 
 - a frame is exposed just after its trigger, and arrives after that;
 - a camera exposes at most once for each trigger;
-- the offset of its clock from the host's changes only by drift.
+- the offset of its clock from the host's changes only by drift, unless the clock turns back.
 
 A frame is passed on when all readings give it the same trigger. Mostly that is at once, because the
 host sends no trigger while it waits for a frame. When it gives up waiting, that long pause is a
@@ -26,6 +26,7 @@ from stenope.capture.pairing.ledger import (
     Ledger,
     Pairer,
     Trigger,
+    clock_turned_back,
     counter_step,
 )
 from stenope.formats.session import Status
@@ -134,6 +135,8 @@ class _Track:
 
     def _follow(self, frame: Frame) -> None:
         """Extend every reading by the next frame, in every way that it can be."""
+        if clock_turned_back(self._previous, frame):
+            self._forget_clock()
         readings = self._extended(frame, counter_step(self._previous, frame) or 1)
         if not readings and frame.timestamp_ns is not None:
             # The counter ran ahead of the triggers, as after a glitch on the line.
@@ -186,9 +189,13 @@ class _Track:
         self._ledger.suspect(self._latest_before(frame), Status.UNDECIDED)
         self._misfits += 1
         if self._misfits >= _MISFITS_TO_DISTRUST_CLOCK:
-            unknown = _Reading().offset_ns
-            self.readings = [reading._replace(offset_ns=unknown) for reading in self.readings]
-            self._previous = self._previous_timestamp_ns = None
+            self._forget_clock()
+            self._previous = None
+
+    def _forget_clock(self) -> None:
+        unknown = _Reading().offset_ns
+        self.readings = [reading._replace(offset_ns=unknown) for reading in self.readings]
+        self._previous_timestamp_ns = None
 
     def _release(self, keep: int) -> None:
         """Pass on the held frames that are decided, and give up all but ``keep`` of the others."""

@@ -43,6 +43,13 @@ def counter_step(earlier: Frame | None, later: Frame) -> int | None:
     return later.frame_id - earlier.frame_id if later.frame_id > earlier.frame_id else None
 
 
+def clock_turned_back(earlier: Frame | None, later: Frame) -> bool:
+    """Return whether the very next exposure has a lower timestamp: the clock wrapped or was set."""
+    if earlier is None or earlier.timestamp_ns is None or later.timestamp_ns is None:
+        return False
+    return counter_step(earlier, later) == 1 and later.timestamp_ns < earlier.timestamp_ns
+
+
 class Ledger:
     """One camera's unanswered triggers.
 

@@ -11,7 +11,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from stenope.capture.devices import Frame
-from stenope.capture.pairing.ledger import CLOCK_DRIFT, MEMORY, Answer, Pairer, counter_step
+from stenope.capture.pairing.ledger import (
+    CLOCK_DRIFT,
+    MEMORY,
+    Answer,
+    Pairer,
+    clock_turned_back,
+    counter_step,
+)
 from stenope.formats.session import Status
 from stenope.model.errors import DeviceError
 
@@ -31,24 +38,25 @@ class _Clock:
         lag_ns: the least that arrival on the host's clock lies after a timestamp.
         interval_ns: the shortest time between two exposures.
         placed: the last frame that was paired, with its corrected time.
+        previous: the last frame that came.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, interval_ns: float = math.inf) -> None:
         self.held: deque[Frame] = deque()
         self.known = False
-        self.lag_ns = self.interval_ns = math.inf
+        self.lag_ns, self.interval_ns = math.inf, interval_ns
         self.placed: tuple[Frame, float] | None = None
-        self._previous: Frame | None = None
+        self.previous: Frame | None = None
 
     def watch(self, frame: Frame) -> None:
-        if self._previous is not None:
-            since_ns = abs(_stamp(frame) - _stamp(self._previous))
+        if self.previous is not None:
+            since_ns = abs(_stamp(frame) - _stamp(self.previous))
             self.lag_ns += round(CLOCK_DRIFT * since_ns)
-            each_ns = since_ns / (counter_step(self._previous, frame) or 1)
-            if each_ns and (counter_step(self._previous, frame) or 1) < MEMORY:
+            each_ns = since_ns / (counter_step(self.previous, frame) or 1)
+            if each_ns and (counter_step(self.previous, frame) or 1) < MEMORY:
                 self.interval_ns = min(self.interval_ns, each_ns)
         self.lag_ns = min(self.lag_ns, frame.arrived_ns - _stamp(frame))
-        self._previous = frame
+        self.previous = frame
         self.held.append(frame)
 
     def longest_prompt_run(self, tolerance_ns: float) -> int:
@@ -117,6 +125,9 @@ class PulsePairer(Pairer):
                 f"Camera {camera} sends no timestamps, so its frames cannot be paired under an "
                 "external trigger. Turn its chunk data on, or choose another trigger mode."
             )
+        if clock_turned_back(clock.previous, frame):
+            ledger.stray += len(clock.held)
+            clock = self._clocks[camera] = _Clock(clock.interval_ns)
         clock.watch(frame)
         if not clock.known and len(clock.held) >= _LEAST_WATCHED_FRAMES:
             clock.known = clock.longest_prompt_run(self._tolerance_ns) >= _PROMPT_RUN
