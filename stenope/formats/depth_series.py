@@ -19,6 +19,7 @@ from stenope.formats.session import FrameRecord, Session, Take, is_session
 from stenope.model.camera import Camera
 from stenope.model.depth import DepthFrame
 from stenope.model.errors import InputError
+from stenope.model.names import spelt_as_in
 from stenope.simulation.render import camera_rays
 
 KINDS = ("radial", "z")
@@ -250,8 +251,8 @@ def _refuse_overrides(
 
 
 def _chosen(names: Sequence[str], wanted: str | None, where: Path) -> str:
-    if wanted and wanted in names:
-        return wanted
+    if wanted and (name := spelt_as_in(names, wanted)) in names:
+        return name
     if len(names) == 1 and wanted is None:
         return names[0]
     raise InputError(f"{where} holds the cameras: {', '.join(names)}. Choose one with --camera.")

@@ -12,6 +12,7 @@ from stenope.formats.footage import FLAT_INSTANT, Footage, Frame, open_footage
 from stenope.formats.outputs import is_output, record_above
 from stenope.imaging.metrics import psnr, rmse, ssim
 from stenope.model.errors import InputError
+from stenope.model.names import spelt_as_in
 from stenope.model.progress import Progress, silent
 
 _FULL_SCALES = (255, 1023, 4095, 16383, 65535)
@@ -96,9 +97,10 @@ def _open(path: Path, depth: bool) -> Footage:
 
 def _pairs(results: Footage, references: Footage) -> Iterator[_Pair]:
     alone = references.folder.is_file() or len(results.views) == 1 == len(references.views)
+    partners = {view: spelt_as_in(references.views, view) for view in results.views}
     for instant, frames in results.instants.items():
         for view, frame in frames.items():
-            partner = references.views[0] if alone else view
+            partner = references.views[0] if alone else partners[view]
             candidates = references.frames_of(partner)
             reference = references.instants.get(instant, {}).get(partner)
             name = view if instant == FLAT_INSTANT else f"{view}/{instant}"

@@ -14,6 +14,7 @@ from stenope.formats.images import read_image
 from stenope.formats.noise_profiles import MapFile, StoredProfile
 from stenope.formats.session.records import DeviceRecord
 from stenope.model.errors import CalibrationMismatchError
+from stenope.model.names import composed
 from stenope.model.noise import NoiseModel
 from stenope.model.profile import Readout
 from stenope.model.wording import itemised, listed
@@ -134,11 +135,13 @@ def _own_profiles(profiles: Sequence[StoredProfile], readout: Readout) -> list[S
     def is_own(made_for: Readout) -> bool:
         if made_for.serial and readout.serial:
             return made_for.serial == readout.serial
-        return readout.camera in (made_for.camera, made_for.serial) or (
-            readout.serial is not None and readout.serial == made_for.camera
-        )
+        return not _names(made_for).isdisjoint(_names(readout))
 
     return [one for one in profiles if is_own(one.profile.readout)]
+
+
+def _names(readout: Readout) -> set[str]:
+    return {composed(name) for name in (readout.camera, readout.serial) if name}
 
 
 def _general_profiles(

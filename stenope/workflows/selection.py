@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from stenope.model.errors import InputError
+from stenope.model.names import composed, spelt_as_in
 
 _SLICE = re.compile(r"(-?\d+)?:(-?\d+)?(?::(0*[1-9]\d*)?)?")
 
@@ -43,10 +44,10 @@ def _check_unambiguous(names: Sequence[str], part: str, what: str) -> None:
 
 
 def _pick(names: Sequence[str], part: str) -> Sequence[str]:
-    if part in names:
-        return [part]
+    if (name := spelt_as_in(names, part)) in names:
+        return [name]
     if part.isdecimal():
         return names[int(part) : int(part) + 1]
     if match := _SLICE.fullmatch(part):
         return names[slice(*(int(end) if end else None for end in match.groups()))]
-    return [name for name in names if fnmatchcase(name, part)]
+    return [name for name in names if fnmatchcase(composed(name), composed(part))]

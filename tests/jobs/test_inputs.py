@@ -1,5 +1,6 @@
 """Inputs as people arrange them: none is harmed, and none is taken for something else."""
 
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -89,6 +90,24 @@ def test_a_number_that_may_be_a_name_or_a_position_is_refused():
     assert select(["01", "02", "03"], "01,2:3", what="instant") == ["01", "03"]
     with pytest.raises(InputError, match="Give 02 for the name, or 2:3 for the position"):
         select(["01", "02", "03"], "2", what="instant")
+
+
+@pytest.mark.parametrize("spellings", list(permutations(["cam\u00e9ra", "came\u0301ra"])))
+def test_a_name_matches_however_its_accents_are_stored(stenope, tmp_path, spellings):
+    stored, typed = spellings
+    assert select(["a", stored], typed, what="view") == [stored]
+    assert select(["a", stored], f"{typed[:-1]}*", what="view") == [stored]
+
+    with writing_noise_file(tmp_path / "noise.yaml") as writer:
+        for name, tau2 in (("a", 4), (typed, 9)):
+            writer.add(NoiseProfile(Readout(name), (ChannelNoise("mono", tau2, 1, 0),)), None)
+    shapes = dict.fromkeys(["a", stored], (8, 8, 1))
+    assert choose_calibrations(shapes, noise_path=tmp_path / "noise.yaml").noise[stored].tau2 == 9
+
+    grey = np.full((16, 16), 100, np.float32)
+    write_flat(tmp_path / "result", {"a": grey + 1, stored: grey + 3})
+    write_flat(tmp_path / "truth", {"a": grey, typed: grey})
+    assert stenope("evaluate", tmp_path / "result", tmp_path / "truth", "--json").json["rmse"] == 2
 
 
 def test_scores_of_an_unfinished_job_say_so(stenope, tmp_path):

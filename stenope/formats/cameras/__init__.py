@@ -5,7 +5,6 @@ Every reader returns cameras in OpenCV's conventions, under the stems of their i
 
 import logging
 import re
-import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from stenope.formats.files import read_text
 from stenope.formats.yaml_files import YamlFile, read_yaml
 from stenope.model.camera import Camera
 from stenope.model.errors import InputError
+from stenope.model.names import composed
 
 __all__ = [
     "camera_files",
@@ -40,12 +40,9 @@ def read_cameras(path: Path | str, views: Sequence[str] = ()) -> dict[str, Camer
     Kalibr and OpenCV's stereo files only number their cameras. Where there is one for each of the
     ``views`` and no name matches, the cameras take the views' names in order.
     """
-    # macOS may spell the é of a file's name as e and an accent.
-    spelled = {unicodedata.normalize("NFC", view): view for view in views}
-    return {
-        spelled.get(unicodedata.normalize("NFC", name), name): camera
-        for name, camera in _read_any(Path(path), views).items()
-    }
+    spelt = {composed(view): view for view in views}
+    cameras = _read_any(Path(path), views)
+    return {spelt.get(composed(name), name): camera for name, camera in cameras.items()}
 
 
 def _read_any(path: Path, views: Sequence[str]) -> dict[str, Camera]:

@@ -1,7 +1,6 @@
 """A session's folder: its takes, and the calibrations in use."""
 
 import os
-import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -19,6 +18,7 @@ from stenope.formats.session.records import (
 from stenope.formats.session.take import Take
 from stenope.formats.yaml_files import YamlFile, read_yaml, write_yaml
 from stenope.model.errors import InputError
+from stenope.model.names import composed
 
 _CALIBRATIONS = "calibrations"
 _LONGEST_PATH = 240
@@ -64,7 +64,7 @@ class Session:
         ``purposes`` are in order of preference. A purpose may also stand for a name.
         """
         for folder in self._take_folders():
-            if name is not None and _composed(folder.name) == _composed(name):
+            if name is not None and composed(folder.name) == composed(name):
                 return Take(folder)
         takes = self.takes()
         wanted = purposes if name is None else [name] if name in PURPOSES else []
@@ -128,11 +128,6 @@ class Session:
         takes = self.folder / TAKES_FOLDER
         found = (path for name in (TAKE_FILE, LOG_FILE) for path in takes.glob(f"[!.]*/{name}"))
         return sorted({path.parent for path in found})
-
-
-def _composed(name: str) -> str:
-    """A copy by way of macOS may spell é as e and an accent."""
-    return unicodedata.normalize("NFC", name)
 
 
 def _calibrations(document: YamlFile) -> dict[str, str]:

@@ -21,6 +21,7 @@ from stenope.formats.images import (
 from stenope.formats.noise_profiles import MAPS_SUFFIX
 from stenope.formats.session import IMAGE, DeviceRecord, Session, Take, is_session
 from stenope.model.errors import InputError
+from stenope.model.names import spelt_as_in
 from stenope.model.profile import Readout
 from stenope.workflows.noise_choice import readout_of, same_settings
 
@@ -128,7 +129,7 @@ def _add_folder(sensors: Sequence[SensorFrames], folder: Path, subject: Subject)
     folders = _camera_folders(folder)
     for sensor in sensors:
         only = next(iter(folders.values())) if len(folders) == len(sensors) == 1 else None
-        if not (paths := folders.get(sensor.readout.camera or "", only)):
+        if not (paths := folders.get(spelt_as_in(folders, sensor.readout.camera or ""), only)):
             raise InputError(
                 f"{folder} has no folder for the camera {sensor.readout.camera}. "
                 f"Give each camera's {subject} frames in a folder of its own name."
