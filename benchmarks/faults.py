@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -119,14 +120,14 @@ def _demosaiced(image: np.ndarray) -> np.ndarray:
 def mosaics(bench: Bench) -> Table:
     """Mean PSNR of mosaics denoised from their samples, and after OpenCV has demosaiced them."""
     rows = []
-    for name in _scenes(bench):
-        shot = load_scene(bench, name).noisy(kappa=18)
+    for name, kappa in product(_scenes(bench), (18, 1)):
+        shot = load_scene(bench, name).noisy(kappa=kappa)
         images = np.stack([_demosaiced(image) for image in shot.images.astype(np.uint16)])
         apart = _denoised(replace(shot, images=images.astype(np.float32)), shot.noise)
         raw = [replace(view, image=_mosaic(view.image), bayer="RGGB") for view in shot.views()]
         together = [result.image for result in denoise_views(raw)]
-        rows.append([name, *(shot.scene.score(each).mean_db for each in (together, apart))])
-    return Table(["Scene", "From the mosaic", "Demosaiced first"], rows)
+        rows.append([name, kappa, *(shot.scene.score(each).mean_db for each in (together, apart))])
+    return Table(["Scene", "κ", "From the mosaic", "Demosaiced first"], rows)
 
 
 @benchmark

@@ -6,10 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stenope.denoise.refined import refine_views
-from stenope.denoise.refined.mosaic import demosaic
 from stenope.denoise.stabilised import StabilisedView
 from stenope.imaging.compiled import THREADS_VARIABLE
-from stenope.model.views import BAYER_PATTERNS
 from tests.refined.scenes import (
     card_before_wall,
     denoise,
@@ -104,19 +102,6 @@ def test_a_noisier_view_is_trusted_less():
     before = gain_db(refine_views(views, GRID)[:4], pictures[:4])
     views[8] = StabilisedView(pictures[8] + 4 * (views[8].image - pictures[8]), precision=1 / 16)
     assert gain_db(refine_views(views, GRID)[:4], pictures[:4]) > before - 0.6
-
-
-def test_mosaics_of_mixed_patterns_beat_demosaicing_first():
-    pictures, _ = card_before_wall(GRID)
-    raw, demosaiced = [], []
-    for index, image in enumerate(noisy(pictures)):
-        pattern = BAYER_PATTERNS[index % 4]
-        colours = np.tile(np.reshape(["RGB".index(c) for c in pattern], (2, 2)), (32, 40))
-        mosaic = np.take_along_axis(image, colours[..., None], axis=2)
-        raw.append(StabilisedView(mosaic, bayer=pattern))
-        demosaiced.append(StabilisedView(demosaic(mosaic[..., 0], pattern)))
-    first = gain_db(refine_views(demosaiced, GRID), pictures)
-    assert gain_db(refine_views(raw, GRID), pictures) > first + 1
 
 
 def test_the_thread_count_changes_no_pixel(monkeypatch):

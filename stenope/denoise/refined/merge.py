@@ -12,6 +12,7 @@ from stenope.imaging.simd import load16, load32, slide, store
 _BAND_ROWS = 16
 _LAYER_PX = 0.7  # the parallax that a layer may span, in a typical other view
 _TOLERANCE = 0.08  # the pilots' squared difference, over all channels, that halves a weight
+_ALIASING_TOLERANCE = 4.0  # the same, for each unit of variance by which aliasing parts the pilots
 _LEAST_WEIGHT = 1e-4
 
 
@@ -65,11 +66,15 @@ def _merge_round(
         labels = aligned_zeros((_BAND_ROWS // 2, columns))
         # A spare row keeps the planes out of each other's cache sets.
         warped, sums = aligned_zeros((2, channels + 2, _BAND_ROWS + 1, columns))
+        strictness = np.full((_BAND_ROWS, columns), 1 / tolerance, np.float32)
         for view, height in enumerate(rig.sizes[:, 1].tolist()):
             if top < height:
                 warped.fill(0)
                 band = Band(view, top, min(_BAND_ROWS, height - top), layers, labels, warped)
-                others, limits = np.array(sources[view], np.int64), (gaps[view], tolerance)
+                if samples.aliasing is not None:
+                    aliasing = samples.aliasing.data[view, 0, MARGIN + top :][:_BAND_ROWS]
+                    strictness = 1 / (tolerance + _ALIASING_TOLERANCE * aliasing)
+                others, limits = np.array(sources[view], np.int64), (gaps[view], strictness)
                 _merge_band(
                     images, rig, band, others, disparity[view], limits, sums, merged.data[view]
                 )
@@ -78,7 +83,7 @@ def _merge_round(
 
 
 @inlined
-def _add_warped(band: Band, width: int, tolerance: float, sums: np.ndarray) -> None:
+def _add_warped(band: Band, width: int, strictness: np.ndarray, sums: np.ndarray) -> None:
     """Add to the sums of weighted samples, of weights, and of squared weights times variance."""
     warped, channels = band.warped, len(sums) - 2
     errors = warped[channels + 1]
@@ -86,7 +91,8 @@ def _add_warped(band: Band, width: int, tolerance: float, sums: np.ndarray) -> N
         above, below = errors[max(row - 1, 0)], errors[min(row + 1, band.rows - 1)]
         for x in range(RUN, RUN + width, RUN):
             column = load32(above, x - 1) + load32(errors[row], x - 1) * 3 + load32(below, x - 1)
-            error = (slide(column, 0) + slide(column, 1) * 3 + slide(column, 2)) / (25 * tolerance)
+            error = slide(column, 0) + slide(column, 1) * 3 + slide(column, 2)
+            error *= load16(strictness[row], MARGIN - RUN + x) * (1 / 25)
             trust = 1 / (1 + error * error)
             weight = load16(warped[channels, row], x) * trust
             for channel in range(channels):
@@ -103,12 +109,12 @@ def _merge_band(
     band: Band,
     others: np.ndarray,
     disparity: np.ndarray,
-    limits: tuple[float, float],
+    limits: tuple[float, np.ndarray],
     sums: np.ndarray,
     merged: np.ndarray,
 ) -> None:
     noisy, precision = images[0][band.target], images[2][band.target, 0]
-    channels, width, (gap, tolerance) = len(noisy), rig.sizes[band.target, 0], limits
+    channels, width, (gap, strictness) = len(noisy), rig.sizes[band.target, 0], limits
     for row in range(band.rows):
         y = MARGIN + band.top + row
         for x in range(0, width, RUN):
@@ -120,7 +126,7 @@ def _merge_band(
     count = find_layers(rig, band, disparity, gap)
     for other in others:
         warp_band(images, rig, band, count, other)
-        _add_warped(band, width, tolerance, sums)
+        _add_warped(band, width, strictness, sums)
     for row in range(band.rows):
         y = MARGIN + band.top + row
         for x in range(0, width, RUN):

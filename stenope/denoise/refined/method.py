@@ -1,6 +1,8 @@
 """The default method's steps, in order."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
@@ -8,6 +10,7 @@ import numpy as np
 from stenope.denoise.refined.depth import estimate_disparity
 from stenope.denoise.refined.effort import Effort, choose_effort
 from stenope.denoise.refined.merge import merge_views
+from stenope.denoise.refined.mosaic import with_own_detail
 from stenope.denoise.refined.neighbours import Rig, find_neighbours
 from stenope.denoise.refined.planes import Planes, enlarged, reduced
 from stenope.denoise.refined.pyramid import regress_at_scales
@@ -22,6 +25,7 @@ from stenope.model.progress import Progress, silent
 
 _LEAST_PRECISION = 0.02
 _LEAST_CONTRAST = 0.3  # in noise deviations; a plainer neighbourhood tells nothing of its depth
+_ALIASING_KEPT = 0.3  # by a merge and a ridge pass
 
 
 def refine_views(
@@ -55,17 +59,33 @@ def refine_views(
         pilot = filter_stacks(samples, pilot, rig, bases, waves, room)
 
     progress("Merging views", 0.45)
-    if any(view.bayer for view in views):
+    merge = partial(
+        merge_views,
+        disparity=disparity,
+        rig=rig,
+        neighbours=neighbours,
+        most_warps=effort.most_warps,
+        merged=room,
+    )
+    if samples.aliasing is not None:
         samples = with_raw_samples(samples, pilot, views)
-    merge_views(samples, pilot, disparity, rig, neighbours, effort.most_warps, room)
-    del room
+        # A raw sample carries the error of the pilot that completes it, so each pass merges anew.
+        while len(effort.passes) > 1:
+            merge(samples, pilot)
+            samples = _with_better_pilot(samples, pilot, views, effort)
+            effort = replace(effort, passes=effort.passes[1:])
+    merge(samples, pilot)
+    del room, merge
 
     def finish(view: int) -> Estimate:
         progress("Filtering each view", 0.6 + 0.4 * view / len(views))
         picture = _filter_merged(samples, view, pilot.inner(view), effort)
-        own = np.float32(max(np.mean(views[view].precision), _LEAST_PRECISION))
-        depth = _known_disparity(measured.get(view), picture[0])
-        return Estimate(samples.to_rgb(picture), depth, samples.precision.inner(view)[0] / own)
+        image, given = samples.to_rgb(picture), views[view]
+        if given.bayer:
+            image = with_own_detail(given.image[..., 0], given.bayer, image, given.precision)
+        typical = max(float(np.mean(given.precision)), _LEAST_PRECISION)
+        helping = samples.precision.inner(view)[0] / samples.unmerged_precision(view, typical)
+        return Estimate(image, _known_disparity(measured.get(view), picture[0]), helping)
 
     return thread_map(finish, range(len(views)))
 
@@ -77,6 +97,21 @@ def _padded(measured: dict[int, np.ndarray], geometry: Geometry, sizes: np.ndarr
     for view, cells in measured.items():
         disparity[view, : cells.shape[0], : cells.shape[1]] = cells
     return disparity
+
+
+def _with_better_pilot(
+    merged: Samples, pilot: Planes, views: Sequence[StabilisedView], effort: Effort
+) -> Samples:
+    """Put the first ridge pass's result into ``pilot``, and return the raw samples anew."""
+    first = replace(effort, passes=effort.passes[:1], coarse_levels=0)
+
+    def improve(view: int) -> None:
+        assert merged.aliasing is not None
+        pilot.put(view, _filter_merged(merged, view, pilot.inner(view), first))
+        merged.aliasing.data[view] *= _ALIASING_KEPT
+
+    thread_map(improve, range(len(views)))
+    return with_raw_samples(merged, pilot, views)
 
 
 def _filter_merged(samples: Samples, view: int, pilot: np.ndarray, effort: Effort) -> np.ndarray:

@@ -1,46 +1,25 @@
-"""Two ways to make RGB of a Bayer mosaic, each linear in its samples and so with known noise."""
-
-from functools import cache
+"""Between a Bayer mosaic's samples and an RGB guess at the picture that they came from."""
 
 import cv2
 import numpy as np
 
-from stenope.denoise.refined.patches import dct_basis
-from stenope.denoise.refined.placing import PATCH
-from stenope.denoise.stabilised import OPPONENT
-
 SPREAD_VARIANCE = np.array([4.0, 2.0, 4.0], np.float32)
 """The mean variance that ``spread`` gives red, green and blue: one over each colour's density."""
 
-_CHROMA_TAPS = np.array([1, 4, 6, 4, 1], np.float32) / 16
+_MISFIT_BLUR_PX = 3.0
+_CHANCE_MISFIT = 1.3  # in variances; noise alone seldom reaches it over so many samples
 
 
-def _colour_masks(shape: tuple[int, ...], pattern: str) -> np.ndarray:
+def colour_masks(shape: tuple[int, ...], pattern: str) -> np.ndarray:
     """(row, column, 3) float32: 1 where the sensor measures each colour."""
     cell = np.array([[colour == wanted for wanted in "RGB"] for colour in pattern], np.float32)
     repeats = (shape[0] // 2 + 1, shape[1] // 2 + 1, 1)
     return np.tile(cell.reshape(2, 2, 3), repeats)[: shape[0], : shape[1]]
 
 
-def demosaic(mosaic: np.ndarray, pattern: str) -> np.ndarray:
-    """(row, column, 3) RGB: smooth colours, with every sample's detail added as brightness."""
-    masks = _colour_masks(mosaic.shape, pattern)
-    planes = mosaic[..., None] * masks * SPREAD_VARIANCE
-    smooth = cv2.sepFilter2D(planes, -1, _CHROMA_TAPS, _CHROMA_TAPS)
-    return smooth + (mosaic - np.einsum("yxc,yxc->yx", smooth, masks))[..., None]
-
-
-@cache
-def demosaic_spectrum() -> np.ndarray:
-    """(channel, 8, 8) the DCT spectrum, in opponent colours, of white noise once demosaiced."""
-    blocks = 32
-    noise = np.random.default_rng(0).standard_normal(((PATCH + 1) * blocks,) * 2, np.float32)
-    image = demosaic(noise, "RGGB") @ OPPONENT.T
-    # Patches nine pixels apart meet the pattern in every phase.
-    patches = image.reshape(blocks, PATCH + 1, blocks, PATCH + 1, 3)[:, :PATCH, :, :PATCH]
-    basis = dct_basis(np.arange(PATCH))
-    coefficients = np.einsum("aybxc,yu,xv->cuvab", patches, basis, basis, optimize=True)
-    return (coefficients**2).mean(axis=(3, 4))
+def misfit(mosaic: np.ndarray, pattern: str, guess: np.ndarray) -> np.ndarray:
+    """(row, column) how far each sample lies above a (row, column, 3) guess."""
+    return mosaic - np.einsum("yxc,yxc->yx", guess, colour_masks(mosaic.shape, pattern))
 
 
 def spread(mosaic: np.ndarray, pattern: str, guess: np.ndarray) -> np.ndarray:
@@ -49,5 +28,18 @@ def spread(mosaic: np.ndarray, pattern: str, guess: np.ndarray) -> np.ndarray:
     Averaged over views that meet the pattern at different phases, the guess cancels, and only
     measured values remain.
     """
-    gains = _colour_masks(mosaic.shape, pattern) * SPREAD_VARIANCE
+    gains = colour_masks(mosaic.shape, pattern) * SPREAD_VARIANCE
     return guess + (mosaic[..., None] - guess) * gains
+
+
+def with_own_detail(
+    mosaic: np.ndarray, pattern: str, guess: np.ndarray, precision: float | np.ndarray
+) -> np.ndarray:
+    """(row, column, 3) RGB: a guess, plus the brightness that it lacks by more than noise explains.
+
+    Other views know a pixel's colour better than its own mosaic does, but not its finest detail.
+    """
+    lack = misfit(mosaic, pattern, guess)
+    energy = cv2.GaussianBlur(lack * lack * precision, (0, 0), _MISFIT_BLUR_PX)
+    excess = np.maximum(energy - _CHANCE_MISFIT, 0) * np.greater(precision, 0)
+    return guess + (lack * excess / (1 + excess))[..., None]

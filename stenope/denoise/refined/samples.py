@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from stenope.denoise.refined.mosaic import SPREAD_VARIANCE, demosaic, demosaic_spectrum, spread
+from stenope.denoise.refined.demosaic import demosaic, demosaic_spectrum
+from stenope.denoise.refined.mosaic import SPREAD_VARIANCE, spread
 from stenope.denoise.refined.placing import PATCH
 from stenope.denoise.refined.planes import Planes, reduced
 from stenope.denoise.refined.stack_plan import BLOCK_PX
@@ -26,6 +27,8 @@ class Samples:
         block_precision: (view, block row, block column) its means, above zero.
         spectrum: (channel, 8, 8) variance of the noise's DCT coefficients at precision 1.
         from_rgb: (channel, channel) the map that gave the planes.
+        aliasing: one plane a view, if any is a mosaic: the variance that guessing its colours adds.
+            It differs from view to view as noise does, so ``precision`` allows for it.
     """
 
     planes: Planes
@@ -33,11 +36,18 @@ class Samples:
     block_precision: np.ndarray
     spectrum: np.ndarray
     from_rgb: np.ndarray
+    aliasing: Planes | None = None
 
     def band_variance(self, halvings: int) -> float:
         """The noise's spectral level in what a picture keeps when it is halved so often."""
         kept = max(PATCH >> halvings, 1)
         return float(_level(self.spectrum[:, :kept, :kept]).mean())
+
+    def unmerged_precision(self, view: int, of_noise: float | np.ndarray) -> float | np.ndarray:
+        """A view's own precision, as one value or (row, column), from that of its noise alone."""
+        if self.aliasing is None:
+            return of_noise
+        return of_noise / (1 + of_noise * self.aliasing.inner(view)[0])
 
     def to_rgb(self, picture: np.ndarray) -> np.ndarray:
         """(row, column, channel) in the views' own colours, from (channel, row, column)."""
@@ -59,18 +69,21 @@ def gather_samples(views: Sequence[StabilisedView]) -> Samples:
     sizes = np.array([view.image.shape[1::-1] for view in views])
     planes, precision = Planes.zeros(sizes, channels), Planes.zeros(sizes, 1)
     blocks = np.ones((len(views), *(sizes.max(axis=0)[::-1] // BLOCK_PX + 1)), np.float32)
+    spectrum = np.maximum(spectrum / level[:, None, None], 1e-4).astype(np.float32)
+    aliasing = Planes.zeros(sizes, 1) if any(view.bayer for view in views) else None
+    samples = Samples(planes, precision, blocks, spectrum, from_rgb, aliasing)
 
     def pack(index: int) -> None:
-        view = views[index]
-        image = demosaic(view.image[..., 0], view.bayer) if view.bayer else view.image
+        view, image = views[index], views[index].image
+        if view.bayer and aliasing is not None:
+            image, aliasing.inner(index)[0] = demosaic(image[..., 0], view.bayer, view.precision)
         planes.put(index, cv2.split(cv2.transform(image, from_rgb)))
-        precision.inner(index)[0] = view.precision
+        precision.inner(index)[0] = samples.unmerged_precision(index, view.precision)
         means = _patch_precision(precision.inner(index)[0])
         blocks[index, : means.shape[0], : means.shape[1]] = np.maximum(means, _LEAST_PRECISION)
 
     thread_map(pack, range(len(views)))
-    spectrum = np.maximum(spectrum / level[:, None, None], 1e-4).astype(np.float32)
-    return Samples(planes, precision, blocks, spectrum, from_rgb)
+    return samples
 
 
 def _patch_precision(precision: np.ndarray) -> np.ndarray:
@@ -101,6 +114,7 @@ def with_raw_samples(samples: Samples, pilot: Planes, views: Sequence[Stabilised
         view, guess = views[index], samples.to_rgb(pilot.inner(index))
         image = spread(view.image[..., 0], view.bayer, guess) if view.bayer else view.image
         samples.planes.put(index, cv2.split(cv2.transform(image, from_rgb)))
+        samples.precision.inner(index)[0] = samples.unmerged_precision(index, view.precision)
         pilot.put(index, cv2.split(cv2.transform(guess, from_rgb)))
 
     thread_map(repack, range(len(views)))
