@@ -51,6 +51,26 @@ def full_size(bench: Bench) -> Table:
 
 
 @benchmark
+def budget(bench: Bench) -> Table:
+    """Peak memory under a budget of 2 GB, from one large view to many small ones."""
+    scene, rng, rows = load_scene(bench, "chess"), np.random.default_rng(0), []
+    for count, size_px in [(1, (4400, 3000)), (2, (3200, 2100)), (25, (930, 530))]:
+        size_px = (96, 64) if bench.quick else size_px
+        with bench.passing_folder() as work:
+            for name, image in zip(scene.names[:count], scene.images, strict=False):
+                large = cv2.resize(image.astype(np.float32), size_px, interpolation=cv2.INTER_CUBIC)
+                write_tiff(work / f"in/{name}.tiff", with_noise(large, rng, tau2=_TAU2))
+            runs = []
+            for threads in ("2", "16"):
+                with mock.patch.dict(os.environ, {THREADS_VARIABLE: threads}):
+                    options = ("-o", work / threads, *_TOLD, "--memory", "2GB")
+                    runs.append(bench.stenope("denoise", work / "in", *options))
+        size = "{} of {}×{}".format(count, *size_px)
+        rows.append([size, runs[0].json["tiles"], *(round(run.peak_mb) for run in runs)])
+    return Table(["Colour views", "Tiles", "Peak with 2 threads, MB", "With 16"], rows)
+
+
+@benchmark
 def seams(bench: Bench) -> Table:
     """One tile against 3×3 or more: scores, and the steps across the cuts."""
     rows = []

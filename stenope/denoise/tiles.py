@@ -6,7 +6,7 @@ of those cores at a middling one.
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
 
@@ -77,16 +77,16 @@ class Tiler:
     sizes_px: Sequence[Size]
     alone: Collection[int] = ()
 
-    def up_to(self, most_pixels: int) -> list[Tile]:
-        """Return few tiles that read at most this many pixels each.
+    def cut_until(self, fits: Callable[[Tile], bool]) -> list[Tile]:
+        """Return few tiles that are each small enough.
 
-        Where parallax is so wide that smaller cores would only multiply the work, they read more.
+        Where parallax is so wide that smaller cores would only multiply the work, they stay larger.
         """
         rows = columns = 1
         tiles = self.grid(rows, columns)
         whole_pixels = tiles[0].pixels
         width, height = self.sizes_px[self._reference]
-        while max(tile.pixels for tile in tiles) > most_pixels:
+        while not all(map(fits, tiles)):
             finer = [(rows + 1, columns)] if height // (rows + 1) >= _LEAST_CORE_PX else []
             finer += [(rows, columns + 1)] if width // (columns + 1) >= _LEAST_CORE_PX else []
             plans = {counts: self.grid(*counts) for counts in finer}

@@ -21,6 +21,9 @@ Result = TypeVar("Result")
 
 THREADS_VARIABLE = "STENOPE_THREADS"
 
+SCRATCH_BYTES = 400 * 10**6
+"""What the threads of a ``thread_map`` may hold together, unless two of them need more."""
+
 # Every fast-math licence but those that assume away NaN and infinity, which mark missing values.
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 
@@ -84,7 +87,12 @@ def thread_count() -> int:
     return int(numba.config.NUMBA_DEFAULT_NUM_THREADS)  # type: ignore[attr-defined]
 
 
-def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Return ``function`` of each item, in order. A failure drops the items not yet started."""
-    with ThreadPoolExecutor(thread_count()) as pool:
+def thread_map(
+    function: Callable[[Item], Result], items: Iterable[Item], bytes_each: int = 1
+) -> list[Result]:
+    """Return ``function`` of each item, in order. A failure drops the items not yet started.
+
+    ``bytes_each`` is what a call holds while it runs, so that many cores do not multiply it.
+    """
+    with ThreadPoolExecutor(min(thread_count(), max(SCRATCH_BYTES // bytes_each, 2))) as pool:
         return list(pool.map(function, items))

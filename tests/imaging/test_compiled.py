@@ -1,8 +1,11 @@
 import subprocess
 import sys
+import threading
 
 import numpy as np
+import pytest
 
+from stenope.imaging.compiled import SCRATCH_BYTES, THREADS_VARIABLE, thread_map
 from stenope.imaging.transfer import OUTSIDE_PX, distort, undistort
 
 KERNEL = """
@@ -22,6 +25,18 @@ def test_a_cached_kernel_follows_a_change_in_another_file(tmp_path):
     for gain in (2, 30):
         (tmp_path / "constants.py").write_text(f"GAIN = {gain}")
         assert int(subprocess.check_output([sys.executable, tmp_path / "program.py"])) == gain
+
+
+@pytest.mark.parametrize(("share", "threads"), [(0.01, 6), (0.3, 3), (5, 2)])
+def test_threads_are_as_many_as_their_memory_allows(monkeypatch, share, threads):
+    monkeypatch.setenv(THREADS_VARIABLE, "6")
+    together = threading.Barrier(threads)
+
+    def meet(_):
+        together.wait(60)
+        return threading.get_ident()
+
+    assert len(set(thread_map(meet, range(12), int(share * SCRATCH_BYTES)))) == threads
 
 
 def test_a_lens_is_undone_up_to_its_fold_and_no_further():

@@ -1,14 +1,22 @@
+import tracemalloc
+
 import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stenope import DenoiseOptions
+from stenope.denoise.refined import refine_views
+from stenope.denoise.stabilised import StabilisedView
 from stenope.denoise.tiles import Tiler
 from stenope.formats.images import write_tiff
+from stenope.imaging.compiled import THREADS_VARIABLE
 from stenope.imaging.transfer import transfer
 from stenope.model.geometry import LENS_SIZE, Geometry
+from stenope.workflows.denoising.costs import Rates
 from tests.jobs.scenes import TOLD, clean_views, error_db, noisy_views, results, write_flat
+from tests.refined.scenes import grid_geometry
 
 
 def turned_rig(rolls, size_px, spacing):
@@ -57,10 +65,29 @@ def test_cores_cover_each_view_once_and_windows_hold_their_matches(
 @pytest.mark.parametrize("rolls", [(0, 0, 0), (0, np.pi, 0), (0, np.pi / 2, 0)])
 def test_tiles_keep_to_their_size_with_little_overlap(rolls):
     tiler = Tiler(turned_rig(rolls, (3000, 3000), 0.1), [(3000, 3000)] * 3)
-    assert len(tiler.up_to(27_000_000)) == 1
-    pixels = [tile.pixels for tile in tiler.up_to(3_000_000)]
+    assert len(tiler.cut_until(lambda tile: tile.pixels <= 27_000_000)) == 1
+    pixels = [tile.pixels for tile in tiler.cut_until(lambda tile: tile.pixels <= 3_000_000)]
     assert max(pixels) <= 3_000_000
     assert sum(pixels) < 1.4 * 27_000_000
+
+
+@pytest.mark.parametrize(("count", "channels"), [(1, 1), (1, 3), (2, 1), (2, 3), (5, 3)])
+def test_few_views_on_many_threads_stay_within_their_estimate(monkeypatch, count, channels):
+    monkeypatch.setenv(THREADS_VARIABLE, "8")
+    # This range takes the most labels that are swept at full size.
+    geometry, rng = grid_geometry(1, count, (-32, 32)), np.random.default_rng(0)
+
+    def denoise(side_px):
+        images = rng.standard_normal((count, side_px, side_px, channels), np.float32)
+        refine_views([StabilisedView(image) for image in images], geometry)
+
+    denoise(80)  # Loading the kernels is no part of a tile's cost.
+    tracemalloc.start()
+    denoise(600)
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    [tile] = Tiler(geometry, [(600, 600)] * count).grid(1, 1)
+    assert 0.4 < peak_bytes / Rates.of(DenoiseOptions(), channels).tile_bytes(tile, 8) < 1
 
 
 def test_tiles_leave_no_seam(stenope, tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 
 from stenope.denoise.refined.neighbours import Neighbours, shared_sweeps
 from stenope.denoise.refined.planes import Planes, enlarged, reduced
-from stenope.denoise.refined.semiglobal import match_view
+from stenope.denoise.refined.semiglobal import match_view, matching_bytes
 from stenope.denoise.refined.sweep import RUN_PX, Canvas, sweep
 from stenope.imaging.compiled import thread_map
 from stenope.imaging.transfer import transfer
@@ -70,7 +70,8 @@ def _sweep_levels(
         canvas = _canvas(level, anchor, bases, step, labels)
         images = {view: reduced(planes.inner(view), factor) for view in members}
         costs = sweep(images, level, canvas, variance / factor**2)
-        matched = thread_map(partial(_match, costs, canvas, level, strength), bases.items())
+        each = matching_bytes(max(base.size for base in bases.values()), labels)
+        matched = thread_map(partial(_match, costs, canvas, level, strength), bases.items(), each)
         found = dict(zip(served, matched, strict=True))
         factor, step, labels = factor // 2, step / 2, _FINE_LABELS
     return found

@@ -75,7 +75,7 @@ def refine_views(
             samples = _with_better_pilot(samples, pilot, views, effort)
             effort = replace(effort, passes=effort.passes[1:])
     merge(samples, pilot)
-    del room, merge
+    del room, merge, plans
 
     def finish(view: int) -> Estimate:
         progress("Filtering each view", 0.6 + 0.4 * view / len(views))
@@ -87,7 +87,7 @@ def refine_views(
         helping = samples.precision.inner(view)[0] / samples.unmerged_precision(view, typical)
         return Estimate(image, _known_disparity(measured.get(view), picture[0]), helping)
 
-    return thread_map(finish, range(len(views)))
+    return thread_map(finish, range(len(views)), _filtering_bytes(samples))
 
 
 def _padded(measured: dict[int, np.ndarray], geometry: Geometry, sizes: np.ndarray) -> np.ndarray:
@@ -110,8 +110,13 @@ def _with_better_pilot(
         pilot.put(view, _filter_merged(merged, view, pilot.inner(view), first))
         merged.aliasing.data[view] *= _ALIASING_KEPT
 
-    thread_map(improve, range(len(views)))
+    thread_map(improve, range(len(views)), _filtering_bytes(merged))
     return with_raw_samples(merged, pilot, views)
+
+
+def _filtering_bytes(samples: Samples) -> int:
+    """What ``_filter_merged`` holds, as measured: six copies of a view and of its weights."""
+    return 6 * (samples.planes.data[0].nbytes + samples.precision.data[0].nbytes)
 
 
 def _filter_merged(samples: Samples, view: int, pilot: np.ndarray, effort: Effort) -> np.ndarray:

@@ -28,6 +28,11 @@ _BARRED = 1e6
 _PATH_SHARE = 0.05
 
 
+def matching_bytes(cells: int, labels: int) -> int:
+    """What ``match_view`` holds: the costs and their sums."""
+    return 2 * cells * -(-labels // LANES) * LANES * np.float32().itemsize
+
+
 def match_view(
     costs: np.ndarray,
     canvas: Canvas,

@@ -5,22 +5,32 @@ from dataclasses import dataclass
 
 from stenope.denoise.pipeline import DenoiseOptions
 from stenope.denoise.tiles import Tile
+from stenope.imaging.compiled import SCRATCH_BYTES
 from stenope.workflows.denoising.sources import Source
 from stenope.workflows.resources import Needs
 
-TILE_BYTES = 1.5e9
+TILE_BYTES = 1.6e9
 """A job is cut until its tiles take this much. Fixed, so that results are the same anywhere."""
 
 _SAMPLE_BYTES = 4
 _SURVEY_PLANES = 2
+_SWEEP_BYTES = 100  # a pixel's share of the default method's cost volume, at its most labels
 
 
 @dataclass(frozen=True)
 class Rates:
-    """The cost of one pixel of one view."""
+    """The cost of one pixel of one view.
+
+    Attributes:
+        held_bytes: throughout a task.
+        working_bytes: more, while a thread filters that view.
+        sweep_bytes: of a cost volume. The views share one, and a thread that reads it holds two.
+    """
 
     channels: int
-    task_bytes: float
+    held_bytes: float
+    working_bytes: float
+    sweep_bytes: float
     cpu_s: float
 
     @classmethod
@@ -28,16 +38,26 @@ class Rates:
         """Return a method's rates for results with this many channels."""
         if options.method == "refined":
             cpu_us = (0.4 + 0.13 * channels) * (1 if options.fast else 3.2)
-            return cls(channels, 17 + 28 * channels, cpu_us * 1e-6)
+            return cls(
+                channels, 17 + 23 * channels, 25 + 25 * channels, _SWEEP_BYTES, cpu_us * 1e-6
+            )
         runs = max(options.subspace.depth_samples, 1) if options.subspace else 1
-        return cls(channels, 17 + 28 * channels, (1.5 + channels) * runs * 1e-6)
+        return cls(channels, 17 + 28 * channels, 0, 0, (1.5 + channels) * runs * 1e-6)
 
-    @property
-    def tile_pixels(self) -> int:
-        """How many a tile may read."""
-        return int(TILE_BYTES / self.task_bytes)
+    def tile_bytes(self, tile: Tile, threads: int | None = None) -> float:
+        """Return the most that a tile's task holds, with this many threads or with any number."""
+        views = len(tile.windows)
+        largest = max((window.pixels for window in tile.windows.values()), default=0)
+        sweep = largest * self.sweep_bytes * (views > 1)
+        each = max(largest * self.working_bytes, 2 * sweep)
+        scratch = min(each * min(threads or views, views), max(SCRATCH_BYTES, 2 * each))
+        return tile.pixels * self.held_bytes + sweep + scratch
 
-    def needs(self, tiles: Sequence[Tile], instants: int) -> Needs:
+    def fits(self, tile: Tile) -> bool:
+        """Return whether a tile needs no more cutting."""
+        return self.tile_bytes(tile) <= TILE_BYTES
+
+    def needs(self, tiles: Sequence[Tile], instants: int, threads: int | None) -> Needs:
         """Return what it takes to denoise these tiles at each instant."""
         largest = max(tile.pixels for tile in tiles)
         result_bytes = _SAMPLE_BYTES * (self.channels + 1)
@@ -45,7 +65,7 @@ class Rates:
         # The pieces of one instant lie beside its results until they are joined.
         stored_instants = instants + (len(tiles) > 1)
         return Needs(
-            task_bytes=largest * self.task_bytes,
+            task_bytes=max(self.tile_bytes(tile, threads) for tile in tiles),
             waiting_bytes=largest * (result_bytes + _SAMPLE_BYTES * (self.channels + 1)),
             cpu_s=instants * sum(tile.pixels for tile in tiles) * self.cpu_s,
             disk_bytes=stored_instants * owned * result_bytes,

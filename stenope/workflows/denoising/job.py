@@ -66,7 +66,8 @@ def denoise_files(
         tasks = _tasks(plan, material, views if resources.is_local else ())
         del views
         watch.lap("survey")
-        needs = rates.needs(plan.tiles, len(material.instants))
+        threads = None if resources.scheduler else thread_count()
+        needs = rates.needs(plan.tiles, len(material.instants), threads)
         receipts = run_job(
             tasks, needs, resources, out, files, span(progress, surveyed, _REPORT_FROM)
         )
@@ -118,7 +119,7 @@ def _survey(views: Sequence[View], material: Material, progress: Progress) -> Su
 def _plan(material: Material, survey: Survey, settings: DenoiseSettings, rates: Rates) -> Plan:
     tiles: Sequence[Tile]
     if settings.tile_px is None:
-        tiles = tiler(survey).up_to(rates.tile_pixels)
+        tiles = tiler(survey).cut_until(rates.fits)
     else:
         tiles = tiler(survey).of_side(settings.tile_px)
     instant, frames = next(iter(material.instants.items()))
