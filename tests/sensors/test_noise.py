@@ -194,6 +194,25 @@ def test_a_mosaics_aliased_texture_does_not_contradict_its_told_noise(told_tau, 
     assert (found.found_over_told is not None) == contradicted
 
 
+def textured_mosaics(contrast):
+    """Noise of 4 on texture of every fineness, which is strongest in the middle tones."""
+    rng = np.random.default_rng(0)
+    octaves = (n * cv2.GaussianBlur(rng.normal(0, 1, (240, 330)), (0, 0), n) for n in (0.6, 1.5, 4))
+    levels = np.linspace(10, 240, 240)[:, None]
+    scene = levels + contrast * np.sin(levels / 80) ** 2 * sum(octaves)
+    return noisy(np.stack([scene[:, i : i + 320] for i in range(3)]), tau=4)
+
+
+@pytest.mark.parametrize("contrast", [15, 45])
+def test_a_mosaics_aliased_texture_is_not_taken_for_a_tone_curve(contrast):
+    assert surveyed(textured_mosaics(contrast), bayer="RGGB").sensors[1].tone is None
+
+
+def test_a_mosaics_noise_is_measured_under_texture_as_strong_as_itself():
+    noise = surveyed(textured_mosaics(15), bayer="RGGB").sensors[1].noise
+    assert_same_variance(noise, NoiseModel(16), [30, 120, 220], 0.15)
+
+
 def test_a_told_line_with_a_negative_intercept_keeps_its_variance():
     noise = surveyed(noisy(clean_stack(), 3, 2) + 64, NoiseModel(9 - 128, 2)).sensors[0].noise
     assert_same_variance(noise, NoiseModel(9, 2, 64), [64, 200], 1e-6)

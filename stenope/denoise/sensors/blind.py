@@ -75,7 +75,9 @@ def measure_noise(
             curve = corrected(measure_curve(joined(alike), _POINTS)) or curve
 
     # A mixture of unlike cameras can look bent when none of them is.
-    tone = None if len(odd) == len(views) else choose_tone(curve, shared_limits, black_level)
+    tone = None
+    if len(odd) < len(views):
+        tone = choose_tone(curve, shared_limits, black_level, mosaic=pairs.aliased)
     shared = fit_noise(curve, shared_limits, black_level, tone)
     models: list[NoiseModel | None] = [
         fit_noise(curves[index], own_limits, black_level, tone)

@@ -7,6 +7,7 @@ paired with its counterpart in a neighbouring view, and the texture cancels in t
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from functools import partial
 
 import cv2
 import numpy as np
@@ -31,15 +32,20 @@ VARYING = _FREQUENCY > 0
 _FLOW_SIDE_PX = 640
 _LEAST_BLOCKS = 6
 _UNCANCELLED = 1.5e-3  # Share of a pair's coarse energy that its finest differences may hold.
+_ALIASED = 0.03  # The same in a mosaic, whose fine texture neither fades nor cancels.
 _ROUNDING = 2e-7  # Share of a float32 value that is no noise of the sensor's.
 
 
 @dataclass(frozen=True)
 class Blocks:
-    """(block, colour, 8, 8) float64 samples of one view, and perhaps of its neighbour."""
+    """(block, colour, 8, 8) float64 samples of one view, and perhaps of its neighbour.
+
+    They are ``aliased`` if they are of a mosaic's colours, each of which skips pixels.
+    """
 
     own: np.ndarray
     other: np.ndarray | None = None
+    aliased: bool = False
 
     def __len__(self) -> int:
         return len(self.own)
@@ -107,14 +113,15 @@ def energy(spectra: np.ndarray, band: np.ndarray) -> np.ndarray:
 def joined(parts: Sequence[Blocks]) -> Blocks:
     """Return blocks of one kind, lone or paired, as one set."""
     others = [part.other for part in parts if part.other is not None]
-    return Blocks(np.vstack([part.own for part in parts]), np.vstack(others) if others else None)
+    own, aliased = np.vstack([part.own for part in parts]), any(part.aliased for part in parts)
+    return Blocks(own, np.vstack(others) if others else None, aliased)
 
 
 def lone_blocks(view: View, count: int) -> Blocks:
     """Return about ``count`` blocks spread over a view, or as many as fit."""
     image = colour_image(view.image, view.bayer)
     corners = spread_corners(image.shape, count)
-    return Blocks(cut_blocks(image, corners[_whole(view, corners)]))
+    return Blocks(cut_blocks(image, corners[_whole(view, corners)]), aliased=bool(view.bayer))
 
 
 def paired_blocks(view: View, neighbour: View, count: int) -> Blocks:
@@ -125,7 +132,8 @@ def paired_blocks(view: View, neighbour: View, count: int) -> Blocks:
     inside = ((moved >= 0) & (moved + SIDE <= image.shape[1::-1])).all(axis=1)
     corners, moved = corners[inside], moved[inside]
     whole = _whole(view, corners) & _whole(neighbour, moved)
-    return Blocks(cut_blocks(image, corners[whole]), cut_blocks(other, moved[whole]))
+    sides = cut_blocks(image, corners[whole]), cut_blocks(other, moved[whole])
+    return Blocks(*sides, aliased=bool(view.bayer))
 
 
 def measure_curve(blocks: Blocks, points: int, *, white: bool = True) -> NoiseCurve:
@@ -137,12 +145,12 @@ def measure_curve(blocks: Blocks, points: int, *, white: bool = True) -> NoiseCu
     means, constant, (difference, total) = blocks.means(), blocks.constant(), blocks.spectra()
     bands = [energy(difference, COARSE), energy(difference, FINE if white else VARYING)]
     bands.append(energy(total, VARYING & (_FREQUENCY <= 4)))
+    measure = partial(_white_variance, aliased=blocks.aliased) if white else _coloured_variance
     rows = []
     for colour in range(means.shape[1]):
         # Clipped and masked areas are constant, and say nothing of the noise.
         usable = np.flatnonzero(~constant[:, colour])
         for members in by_level(usable, means[usable, colour], points):
-            measure = _white_variance if white else _coloured_variance
             flat, variance, error = measure(*(band[members, colour] for band in bands))
             level = means[members[flat], colour].mean()
             if variance > (_ROUNDING * level) ** 2:
@@ -152,7 +160,7 @@ def measure_curve(blocks: Blocks, points: int, *, white: bool = True) -> NoiseCu
 
 
 def _white_variance(
-    coarse: np.ndarray, fine: np.ndarray, shared: np.ndarray
+    coarse: np.ndarray, fine: np.ndarray, shared: np.ndarray, aliased: bool
 ) -> tuple[np.ndarray, float, float]:
     order = np.argsort(coarse, kind="stable")
     counts = np.arange(1, len(order) + 1)
@@ -165,6 +173,9 @@ def _white_variance(
     texture = max(coarse[flat].mean() / variance - 1, 0) if variance else 0
     # Strong texture leaves a trace in every band of a pair's difference, which passes for noise.
     trace = _UNCANCELLED * shared[flat].mean() / variance if variance else 0
+    if aliased and variance:
+        trace = _ALIASED * max(shared[flat].mean() / variance - 1, 0)
+        variance /= 1 + min(trace, 1)
     doubt = min(np.hypot(0.2 * texture, trace), 0.5)
     return flat, variance, np.hypot(np.sqrt(2 / FINE.sum() / len(flat)), doubt)
 

@@ -36,8 +36,13 @@ class _Fit:
         return float((reach * np.log1p((self.misfit / self.errors) ** 2 / reach)).sum())
 
 
-def choose_tone(curve: NoiseCurve, limits: Limits, black_level: float | None) -> ToneCurve | None:
-    """Return the tone curve that explains a bent noise curve, or None for a straight one."""
+def choose_tone(
+    curve: NoiseCurve, limits: Limits, black_level: float | None, *, mosaic: bool
+) -> ToneCurve | None:
+    """Return the tone curve that explains a bent noise curve, or None for a straight one.
+
+    A mosaic has been through a standard curve at most. Any other bend is its aliased texture.
+    """
     cost, misfit = _badness(curve, _fit(curve, limits, black_level, None))
     if misfit < _BENT or cost < 2 * len(curve):
         return None
@@ -53,7 +58,7 @@ def choose_tone(curve: NoiseCurve, limits: Limits, black_level: float | None) ->
             tone_cost, tone_misfit = _badness(curve, _fit(curve, limits, black_level, tone))
             if tone_cost < to_beat:
                 best, cost, misfit, to_beat = tone, tone_cost, tone_misfit, 0.8 * tone_cost
-    if misfit < _BENT_FREELY or cost < 2 * len(curve):
+    if mosaic or misfit < _BENT_FREELY or cost < 2 * len(curve):
         return best
     return levelling_curve(*_smoothed(curve), (limits.lowest, limits.highest))
 
