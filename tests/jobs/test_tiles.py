@@ -15,7 +15,7 @@ from stenope.imaging.compiled import THREADS_VARIABLE
 from stenope.imaging.transfer import transfer
 from stenope.model.geometry import LENS_SIZE, Geometry
 from stenope.workflows.denoising.costs import Rates
-from tests.jobs.scenes import TOLD, clean_views, error_db, noisy_views, results, write_flat
+from tests.jobs.scenes import TOLD, clean_views, error_db, noisy_views, results, write_take
 from tests.refined.scenes import grid_geometry
 
 
@@ -92,7 +92,8 @@ def test_few_views_on_many_threads_stay_within_their_estimate(monkeypatch, count
 
 def test_tiles_leave_no_seam(stenope, tmp_path):
     shape = (2, 2, (240, 180))
-    folder = write_flat(tmp_path / "in", noisy_views(*shape))
+    # On so few pixels, one draw of noise scatters by a third of the tolerance.
+    folder = write_take(tmp_path / "in", 5, *shape)
     stenope("denoise", folder, "-o", tmp_path / "whole", *TOLD)
     record = stenope(
         "denoise", folder, "-o", tmp_path / "tiled", *TOLD, "--tile-size", 80, "--json"
@@ -105,12 +106,11 @@ def test_tiles_leave_no_seam(stenope, tmp_path):
     )
     assert error_db(tiled, clean) == pytest.approx(error_db(whole, clean), abs=0.02)
     # The reference view is cut at rows 60 and 120.
-    steps = np.sqrt(
-        np.mean(np.diff(tiled["view_01_00"] - clean["view_01_00"], axis=0) ** 2, (1, 2))
+    errors = (
+        np.stack([found[f"view_01_00/t{instant}"] for instant in range(5)]) - clean["view_01_00"]
+        for found in (tiled, whole)
     )
-    plain = np.sqrt(
-        np.mean(np.diff(whole["view_01_00"] - clean["view_01_00"], axis=0) ** 2, (1, 2))
-    )
+    steps, plain = (np.sqrt(np.mean(np.diff(each, axis=1) ** 2, (0, 2, 3))) for each in errors)
     assert steps[[59, 119]] == pytest.approx(plain[[59, 119]], rel=0.05)
 
 
