@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stenope.denoise.refined import refine_views
+from stenope.denoise.refined.neighbours import find_neighbours, shared_sweeps
 from stenope.denoise.stabilised import StabilisedView
 from stenope.imaging.compiled import THREADS_VARIABLE
 from tests.refined.scenes import (
@@ -102,6 +103,17 @@ def test_a_noisier_view_is_trusted_less():
     before = gain_db(refine_views(views, GRID)[:4], pictures[:4])
     views[8] = StabilisedView(pictures[8] + 4 * (views[8].image - pictures[8]), precision=1 / 16)
     assert gain_db(refine_views(views, GRID)[:4], pictures[:4]) > before - 0.6
+
+
+@pytest.mark.parametrize(("side", "anchor"), [(2, 0), (3, 4), (4, 5)])
+def test_slight_irregularity_does_not_choose_the_sweeps_anchor(side, anchor):
+    for seed in range(5):
+        geometry, count = grid_geometry(side, side, (-2, 4)), side * side
+        geometry.pixel_from_world[:, :2, 3] += np.random.default_rng(seed).normal(
+            0, 2e-3, (count, 2)
+        )
+        neighbours = find_neighbours(geometry, np.tile([200, 150], (count, 1)))
+        assert shared_sweeps(neighbours) == {anchor: list(range(count))}
 
 
 def test_the_thread_count_changes_no_pixel(monkeypatch):

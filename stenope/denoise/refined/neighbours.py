@@ -14,6 +14,7 @@ _LEAST_OVERLAP = 0.15
 _MOST_TURN_DEG = 20.0
 _SHARED_SWEEP_OVERLAP = 0.5
 _SHARED_SWEEP_TURN_DEG = 9.0
+_EQUAL_SPREAD = 1.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +114,9 @@ def shared_sweeps(neighbours: Neighbours) -> dict[int, list[int]]:
     while waiting.any():
         served = serves & waiting & waiting[:, None]
         spread = (neighbours.distance**2 * served).sum(axis=1)
-        anchor = int(np.lexsort((spread, -served.sum(axis=1)))[0])
+        spread[served.sum(axis=1) < served.sum(axis=1).max()] = np.inf
+        # The first of equals, or each tile of a symmetric rig would choose its own by chance.
+        anchor = int(np.argmax(spread <= _EQUAL_SPREAD * spread.min()))
         sweeps[anchor] = np.flatnonzero(served[anchor]).tolist()
         waiting &= ~served[anchor]
     return sweeps
