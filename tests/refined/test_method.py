@@ -105,10 +105,10 @@ def test_a_noisier_view_is_trusted_less():
     assert gain_db(refine_views(views, GRID)[:4], pictures[:4]) > before - 0.6
 
 
-@pytest.mark.parametrize(("side", "anchor"), [(2, 0), (3, 4), (4, 5)])
-def test_slight_irregularity_does_not_choose_the_sweeps_anchor(side, anchor):
+@pytest.mark.parametrize(("shape", "anchor"), [((2, 2), 0), ((4, 4), 5), ((1, 25), 12)])
+def test_slight_irregularity_does_not_choose_the_sweeps_anchor(shape, anchor):
     for seed in range(5):
-        geometry, count = grid_geometry(side, side, (-2, 4)), side * side
+        geometry, count = grid_geometry(*shape, (-2, 4)), np.prod(shape)
         geometry.pixel_from_world[:, :2, 3] += np.random.default_rng(seed).normal(
             0, 2e-3, (count, 2)
         )

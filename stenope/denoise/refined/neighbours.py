@@ -14,7 +14,6 @@ _LEAST_OVERLAP = 0.15
 _MOST_TURN_DEG = 20.0
 _SHARED_SWEEP_OVERLAP = 0.5
 _SHARED_SWEEP_TURN_DEG = 5.0
-_EQUAL_SPREAD = 1.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,13 +112,22 @@ def shared_sweeps(neighbours: Neighbours) -> dict[int, list[int]]:
     sweeps = {}
     while waiting.any():
         served = serves & waiting & waiting[:, None]
-        spread = (neighbours.distance**2 * served).sum(axis=1)
-        spread[served.sum(axis=1) < served.sum(axis=1).max()] = np.inf
-        # The first of equals, or each tile of a symmetric rig would choose its own by chance.
-        anchor = int(np.argmax(spread <= _EQUAL_SPREAD * spread.min()))
+        anchor = _most_central(served, neighbours.distance)
         sweeps[anchor] = np.flatnonzero(served[anchor]).tolist()
         waiting &= ~served[anchor]
     return sweeps
+
+
+def _most_central(served: np.ndarray, distance: np.ndarray) -> int:
+    """Of the views that serve most, the first within half a spacing of being the most central.
+
+    In a symmetric rig several are equally so, and each tile would choose its own by chance.
+    """
+    counts = served.sum(axis=1)
+    spread = (distance**2 * served).sum(axis=1) / counts.max()
+    spread[counts < counts.max()] = np.inf
+    spacing = np.partition(distance[spread.argmin()], 1)[1]
+    return int(np.argmax(spread <= spread.min() + (spacing / 2) ** 2))
 
 
 def merge_rounds(neighbours: Neighbours, most_warps: int) -> list[list[list[int]]]:
