@@ -134,9 +134,9 @@ def _splatter(lanes: int) -> Any:
     return intrinsic(splat)
 
 
-load4, load8, load16, load32 = map(_loader, (4, 8, 16, 32))
+load8, load16, load32 = map(_loader, (8, 16, 32))
 """``load16(data, index)``: the 16 floats from ``data[index]`` on."""
-splat4, splat8, splat16, splat32 = map(_splatter, (4, 8, 16, 32))
+splat8, splat16, splat32 = map(_splatter, (8, 16, 32))
 """``splat16(scalar)``: the scalar in all 16 lanes."""
 load_register, splat_register = _loader(REGISTER_LANES), _splatter(REGISTER_LANES)
 
