@@ -19,7 +19,7 @@ from stenope.denoise.pipeline import denoise_views
 from stenope.denoise.survey import survey_views
 from stenope.formats.images import read_image
 from stenope.model.noise import NoiseModel
-from stenope.model.views import View
+from stenope.model.views import View, to_mosaic
 from stenope.simulation.rigs import RenderedView, render_grid
 from stenope.simulation.sensor import Sensor
 
@@ -106,14 +106,8 @@ def blind_noise(bench: Bench) -> Table:
     return Table(["Added", *_scenes(bench)], rows)
 
 
-def _mosaic(image: np.ndarray) -> np.ndarray:
-    mosaic = image[..., 1].copy()
-    mosaic[::2, ::2], mosaic[1::2, 1::2] = image[::2, ::2, 0], image[1::2, 1::2, 2]
-    return mosaic
-
-
 def _demosaiced(image: np.ndarray) -> np.ndarray:
-    return cv2.cvtColor(_mosaic(image), cv2.COLOR_BayerRGGB2RGB_EA)
+    return cv2.cvtColor(to_mosaic(image, "RGGB"), cv2.COLOR_BayerRGGB2RGB_EA)
 
 
 @benchmark
@@ -124,7 +118,10 @@ def mosaics(bench: Bench) -> Table:
         shot = load_scene(bench, name).noisy(kappa=kappa)
         images = np.stack([_demosaiced(image) for image in shot.images.astype(np.uint16)])
         apart = _denoised(replace(shot, images=images.astype(np.float32)), shot.noise)
-        raw = [replace(view, image=_mosaic(view.image), bayer="RGGB") for view in shot.views()]
+        raw = [
+            replace(view, image=to_mosaic(view.image, "RGGB"), bayer="RGGB")
+            for view in shot.views()
+        ]
         together = [result.image for result in denoise_views(raw)]
         rows.append([name, kappa, *(shot.scene.score(each).mean_db for each in (together, apart))])
     return Table(["Scene", "κ", "From the mosaic", "Demosaiced first"], rows)

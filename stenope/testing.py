@@ -11,6 +11,7 @@ from stenope.formats.depth_series import DepthInput
 from stenope.formats.footage import result_name
 from stenope.formats.images import read_image
 from stenope.formats.session import FrameRecord, Session, Take
+from stenope.model.views import to_mosaic
 from stenope.tof.options import TofOptions
 from stenope.workflows.denoising import DenoiseSettings, denoise_files
 from stenope.workflows.replay import replay
@@ -111,9 +112,7 @@ def _removed(take: Take, frame: FrameRecord, result: np.ndarray) -> np.ndarray:
         return take.read_tof(frame).range_m - result[..., 0]
     view = take.read_view(frame)
     if view.bayer:
-        rows, columns = np.indices(result.shape[:2])
-        colours = np.reshape(["RGB".index(colour) for colour in view.bayer], (2, 2))
-        result = result[rows, columns, colours[rows % 2, columns % 2], None]
+        result = to_mosaic(result, view.bayer)[..., None]
     return view.image - result
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stenope.model.noise import NoiseModel
+from stenope.model.views import to_mosaic
 
 _LUMA = np.array([0.2126, 0.7152, 0.0722], np.float32)
 # Above this variance single electrons are lost in the noise, and a skewed normal law with the same
@@ -122,10 +123,7 @@ class Sensor:
     def _behind_mosaic(self, signal_e: np.ndarray) -> np.ndarray:
         if self.layout in ("rgb", "mono"):
             return signal_e
-        mosaic = np.empty((*signal_e.shape[:2], 1), np.float32)
-        for (row, column), colour in zip(np.ndindex(2, 2), self.layout, strict=True):
-            mosaic[row::2, column::2, 0] = signal_e[row::2, column::2, "RGB".index(colour)]
-        return mosaic
+        return to_mosaic(signal_e, self.layout)[..., None].astype(np.float32, copy=False)
 
     def _to_counts(self, signal: np.ndarray, gain_db: float) -> np.ndarray:
         """Return electrons as clipped counts, reusing their array."""

@@ -9,20 +9,15 @@ from stenope.denoise.refined.mosaic import with_own_detail
 from stenope.denoise.stabilised import StabilisedView
 from stenope.model.views import BAYER_PATTERNS
 from tests.refined.scenes import card_before_wall, gain_db, grid_geometry, noisy
+from tests.sensors.rig import mosaic as sampled
 
 GRID = grid_geometry(3, 3, (-2, 4))
 PATTERNS = pytest.mark.parametrize("pattern", BAYER_PATTERNS)
 
 
-def sampled(image, pattern):
-    y, x = np.indices(image.shape[:2])
-    colours = np.array(["RGB".index(letter) for letter in pattern])[y % 2 * 2 + x % 2]
-    return image[y, x, colours].astype(np.float32)
-
-
 def raw_views(images, patterns=BAYER_PATTERNS):
     return [
-        StabilisedView(sampled(image, pattern)[..., None], bayer=pattern)
+        StabilisedView(sampled(image, pattern)[..., None].astype(np.float32), bayer=pattern)
         for image, pattern in zip(images, patterns * len(images), strict=False)
     ]
 

@@ -10,10 +10,11 @@ from functools import cache
 import cv2
 import numpy as np
 
-from stenope.denoise.refined.mosaic import SPREAD_VARIANCE, colour_masks, misfit
+from stenope.denoise.refined.mosaic import SPREAD_VARIANCE, colour_masks
 from stenope.denoise.refined.patches import dct_basis
 from stenope.denoise.refined.placing import PATCH
 from stenope.denoise.stabilised import OPPONENT
+from stenope.model.views import to_mosaic
 
 
 def _taps(*weights: float) -> np.ndarray:
@@ -80,7 +81,7 @@ def _discord(mosaic: np.ndarray, pattern: str, image: np.ndarray) -> np.ndarray:
     """(row, column) the mean square by which a picture differs from the linear interpolation."""
     planes = mosaic[..., None] * colour_masks(mosaic.shape, pattern) * SPREAD_VARIANCE
     smooth = _filtered(planes, _CHROMA, _CHROMA)
-    difference = smooth + misfit(mosaic, pattern, smooth)[..., None] - image
+    difference = smooth + (mosaic - to_mosaic(smooth, pattern))[..., None] - image
     return np.einsum("yxc,yxc->yx", difference, difference) / 3
 
 

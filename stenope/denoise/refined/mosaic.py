@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 
+from stenope.model.views import to_mosaic
+
 SPREAD_VARIANCE = np.array([4.0, 2.0, 4.0], np.float32)
 """The mean variance that ``spread`` gives red, green and blue: one over each colour's density."""
 
@@ -15,11 +17,6 @@ def colour_masks(shape: tuple[int, ...], pattern: str) -> np.ndarray:
     cell = np.array([[colour == wanted for wanted in "RGB"] for colour in pattern], np.float32)
     repeats = (shape[0] // 2 + 1, shape[1] // 2 + 1, 1)
     return np.tile(cell.reshape(2, 2, 3), repeats)[: shape[0], : shape[1]]
-
-
-def misfit(mosaic: np.ndarray, pattern: str, guess: np.ndarray) -> np.ndarray:
-    """(row, column) how far each sample lies above a (row, column, 3) guess."""
-    return mosaic - np.einsum("yxc,yxc->yx", guess, colour_masks(mosaic.shape, pattern))
 
 
 def spread(mosaic: np.ndarray, pattern: str, guess: np.ndarray) -> np.ndarray:
@@ -39,7 +36,7 @@ def with_own_detail(
 
     Other views know a pixel's colour better than its own mosaic does, but not its finest detail.
     """
-    lack = misfit(mosaic, pattern, guess)
+    lack = mosaic - to_mosaic(guess, pattern)
     energy = cv2.GaussianBlur(lack * lack * precision, (0, 0), _MISFIT_BLUR_PX)
     excess = np.maximum(energy - _CHANCE_MISFIT, 0) * np.greater(precision, 0)
     return guess + (lack * excess / (1 + excess))[..., None]

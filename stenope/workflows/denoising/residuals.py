@@ -6,7 +6,7 @@ import numpy as np
 
 from stenope.denoise.sensors.sensor import Sensor
 from stenope.denoise.tiles import Box
-from stenope.model.views import DenoisedView, View, shifted_pattern
+from stenope.model.views import DenoisedView, View, shifted_pattern, to_mosaic
 
 _SAMPLED_PIXELS = 4000
 
@@ -32,7 +32,9 @@ class Residual:
         """Compare the same part of an input and its result; ``bayer`` is that part's pattern."""
         variance = np.broadcast_to(sensor.variance(result), result.shape)
         if bayer is not None and result.shape[2] == 3:
-            result, variance = _mosaic(result, bayer), _mosaic(variance, bayer)
+            result, variance = (
+                to_mosaic(each, bayer)[..., None].astype(np.float32) for each in (result, variance)
+            )
         # Near a limit the noise is cut off, and says nothing of the model.
         reach, noise = 2 * np.sqrt(variance), sensor.noise
         usable = np.isfinite(noisy)
@@ -59,11 +61,3 @@ def residual_sums(view: View, result: DenoisedView, sensor: Sensor, core: Box) -
     if result.helping_views is not None:
         sums["helping_views"] = share * float(result.helping_views[sample].sum(dtype=np.float64))
     return sums
-
-
-def _mosaic(image: np.ndarray, bayer: str) -> np.ndarray:
-    mosaic = np.empty((*image.shape[:2], 1), np.float32)
-    for place, colour in enumerate(bayer):
-        row, column = divmod(place, 2)
-        mosaic[row::2, column::2, 0] = image[row::2, column::2, "RGB".index(colour)]
-    return mosaic
