@@ -148,6 +148,9 @@ class CameraDevice(ABC):
     def adjust(self, exposure_us: float | None, gain_db: float | None) -> CameraState:
         """Change exposure or gain, started or not, and read back. ``None`` keeps a value."""
 
+    def announce_take(self, purpose: str, number: int) -> None:  # noqa: B027
+        """Learn what the coming frames are for, such as ``dark``. Few cameras need to know."""
+
     @abstractmethod
     def start(self) -> None:
         """Begin to accept triggers, with no frame left over from before."""

@@ -86,6 +86,11 @@ class Rig:
             _raise_all(faults)
         self.asked = {name: asked.overlaid(change) for name, asked in self.asked.items()}
 
+    def announce_take(self, purpose: str, number: int = 0) -> None:
+        """Tell the cameras what the coming frames are for, and the take's number in its session."""
+        for camera in self.cameras.values():
+            camera.announce_take(purpose, number)
+
     @contextmanager
     def streaming(self) -> Iterator[None]:
         """Keep every camera started. A primary starts last and stops first."""

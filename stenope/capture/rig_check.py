@@ -165,7 +165,7 @@ def _write_speed_mb_s(folder: Path) -> float:
 def _rail(rig: Rig, move: bool) -> list[Finding]:
     if rig.rail is None:
         return []
-    if rig.rail.config.driver == "manual":
+    if rig.rail.config.by_hand:
         return [Finding("rail", "skipped", "It is moved by hand.")]
     if faults := rig.open_rail():
         return _verdict("rail", "", faults)

@@ -58,6 +58,16 @@ class RigConfig(Section):
     simulation: Simulation = Simulation()
 
     @property
+    def simulated(self) -> bool:
+        """Whether its pictures are made up."""
+        return self.driver == "simulated"
+
+    @property
+    def board(self) -> str | None:
+        """The board that board takes show, if the driver knows it."""
+        return self.simulation.board if self.simulated else None
+
+    @property
     def frame_count(self) -> int:
         """The triggers in a take, or at each stop of a rail, unless the operator says otherwise."""
         return self.frames or (_TOF_FRAMES if self.kind == "tof" else 1)

@@ -243,6 +243,11 @@ class RailConfig(Section):
         return stops_mm
 
     @property
+    def by_hand(self) -> bool:
+        """Whether the operator moves it, when asked to."""
+        return self.driver == "manual"
+
+    @property
     def positions_mm(self) -> tuple[float, ...]:
         """The stops, in the order that they are visited."""
         if self.stops is None:

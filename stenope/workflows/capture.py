@@ -11,7 +11,6 @@ from stenope.capture.rig import Rig
 from stenope.capture.rig_config import RigConfig
 from stenope.capture.rig_file import read_rig_file
 from stenope.capture.settings import check_folder_name
-from stenope.capture.simulated.rig import stage_of
 from stenope.capture.takes import Plan, Watch
 from stenope.formats.session import PURPOSES, Session, TakeRecord
 from stenope.formats.session.writer import (
@@ -89,13 +88,13 @@ def record_take(
         in_place: leave a rail's carriage where it stands, as darks and flats always do.
         watch: to follow, preview and stop the take.
     """
-    config, stage = rig.config, stage_of(rig)
+    config = rig.config
     _check_request(config, session, take, purpose, frames)
     purpose, board = _subject(take, purpose, board)
-    if stage and purpose == "board":
-        board = board or str(Board.parse(config.simulation.board))
+    if purpose == "board" and board is None and config.board:
+        board = str(Board.parse(config.board))
     plan = Plan(frames or config.frame_count, stops_mm(config, purpose, in_place))
-    unused = None if stage else {"simulation"}
+    unused = None if config.simulated else {"simulation"}
     described = config.model_dump(mode="json", exclude=unused, exclude_none=True)
     with session_for_recording(session, described) as opened:
         name = free_take_name(session, take, purpose)
@@ -112,8 +111,7 @@ def record_take(
             board=board,
             rig=described,
         )
-        if stage:
-            stage.show(purpose, about.number)
+        rig.announce_take(purpose, about.number)
         recording = record(rig, plan, opened, name, about, watch or Watch())
     for fault in recording.tally.faults():
         logger.warning("%s", fault)

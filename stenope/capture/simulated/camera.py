@@ -146,6 +146,9 @@ class SimulatedCamera(CameraDevice):
         self.state = replace(state, faults=tuple(faults))
         return self.state
 
+    def announce_take(self, purpose: str, number: int) -> None:
+        self.stage.show(purpose, number)
+
     def start(self) -> None:
         self._check_cable()
         with self._changed:
