@@ -15,7 +15,6 @@ from stenope.formats.images import list_images, read_header
 from stenope.formats.pose_files import read_poses
 from stenope.formats.session import DeviceRecord, Session, Take, is_session
 from stenope.formats.timestamps import pair_by_time
-from stenope.imaging.bundle import lens_of
 from stenope.model.camera import Camera
 from stenope.model.errors import InputError
 from stenope.model.poses import Device
@@ -102,7 +101,7 @@ def with_lenses(stations: Sequence[Station], path: Path) -> list[Station]:
     """Return the views with the lenses of a camera file: each one's own, or the file's only one."""
     poses = read_poses(path, [one.name for one in stations])
     known = poses.cameras | (poses.rail.cameras_at_zero if poses.rail else {})
-    distinct = {lens_of(camera).tobytes(): camera for camera in known.values()}
+    distinct = {_lens_key(camera): camera for camera in known.values()}
     named = any(one.name in known or one.device in known for one in stations)
     one_device = len({one.device for one in stations}) == 1
     only = next(iter(known.values())) if len(distinct) == 1 and (one_device or not named) else None
@@ -113,10 +112,15 @@ def with_lenses(stations: Sequence[Station], path: Path) -> list[Station]:
             "Name each camera as its view or folder is named, or give a file with one lens."
         )
     given = [replace(one, lens=_checked(lenses[one.name], one, path)) for one in stations]
-    shared = len({(one.device, lens_of(one.lens).tobytes()) for one in given if one.lens})
+    shared = len({(one.device, _lens_key(one.lens)) for one in given if one.lens})
     if shared == len({one.device for one in given}):
         return given
     return [replace(one, device=one.name, reading_m=None) for one in given]
+
+
+def _lens_key(camera: Camera) -> tuple[object, ...]:
+    terms = np.trim_zeros(np.ravel(camera.distortion), "b")
+    return camera.fisheye, *camera.intrinsics.ravel(), *terms
 
 
 def _checked(lens: Camera | None, station: Station, path: Path) -> Camera:
