@@ -1,6 +1,6 @@
 """A calibrated camera at a place."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -27,3 +27,28 @@ class Camera:
     def centre_world(self) -> np.ndarray:
         """(3,) position of the pinhole."""
         return -self.cam_from_world[:3, :3].T @ self.cam_from_world[:3, 3]
+
+    def resized(self, size_px: tuple[int, int]) -> "Camera":
+        """Return the camera for pictures that were scaled or binned to (width, height).
+
+        A camera of unknown size is taken to have this one. Raises ``ValueError`` for another
+        shape, which means a crop or a turn.
+        """
+        width, height = size_px
+        old_width, old_height = self.size_px or size_px
+        scale_x, scale_y = width / old_width, height / old_height
+        # Each side of a resized picture was rounded to whole pixels; a pixel less alone is a crop.
+        uniform = abs(scale_x - scale_y) < 1 / old_width + 1 / old_height
+        if not uniform or (scale_x == 1) != (scale_y == 1):
+            raise ValueError(
+                f"{width}×{height} pixels, but was calibrated at {old_width}×{old_height}, "
+                "which is another shape"
+            )
+        return replace(self.scaled(scale_x, scale_y), size_px=(width, height))
+
+    def scaled(self, scale_x: float, scale_y: float) -> "Camera":
+        """Return the camera with its pixel grid scaled about the picture's corner, and no size."""
+        grid = np.array(
+            [[scale_x, 0, (scale_x - 1) / 2], [0, scale_y, (scale_y - 1) / 2], [0, 0, 1]]
+        )
+        return replace(self, intrinsics=grid @ self.intrinsics, size_px=None)
