@@ -266,7 +266,7 @@ def _given_camera(given: DepthInput, kind: str | None) -> Camera | None:
             "Points depend on whether depth is along the ray or along the optical axis, and the "
             "files do not say. With --intrinsics, give --depth-kind radial or --depth-kind z."
         )
-    cameras = read_cameras(given.intrinsics)
+    cameras = read_cameras(given.intrinsics, lenses_only=True)
     wanted = given.camera if len(cameras) > 1 else None
     return cameras[_chosen(list(cameras), wanted, given.intrinsics)]
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import yaml
 from yaml.composer import Composer
@@ -12,10 +12,6 @@ from yaml.composer import Composer
 from stenope.formats.files import plain, read_text, write_text
 from stenope.model.errors import InputError
 
-if TYPE_CHECKING:
-    from pydantic import BaseModel
-
-Model = TypeVar("Model", bound="BaseModel")
 Keys = Sequence[str | int]
 
 VERSION_KEY = "format_version"
@@ -130,27 +126,6 @@ class YamlFile:
                 f"this release reads formats up to {newest}, not {version}. Update Stenope.",
             )
 
-    def validate(self, model: type[Model]) -> Model:
-        """Return the file as a pydantic model, or raise one error that lists every fault."""
-        from pydantic import ValidationError
-
-        try:
-            return model.model_validate(self.data)
-        except ValidationError as error:
-            faults = [self.describe(fault["loc"], _explain(fault)) for fault in error.errors()]
-            raise InputError("\n".join(faults)) from error
-
-
-def _explain(fault: Any) -> str:
-    if fault["type"] == "extra_forbidden":
-        return "there is no such key. Check its spelling and its indentation."
-    if fault["type"] == "missing":
-        return "this key is missing. Add it."
-    if fault["type"] == "value_error":
-        return fault["msg"].removeprefix("Value error, ")
-    given = "" if isinstance(fault["input"], dict | list) else f", not {fault['input']!r}"
-    return f"{fault['msg'].replace('Input', 'the value', 1)}{given}."
-
 
 def _remedy(problem: str, lines: Sequence[str]) -> str:
     """Return what to do about a fault of syntax, given its line and the one before."""
@@ -167,7 +142,11 @@ def _remedy(problem: str, lines: Sequence[str]) -> str:
 
 def read_yaml(path: Path) -> YamlFile:
     """Read a file that holds one YAML mapping."""
-    text = read_text(path)
+    return parse_yaml(read_text(path), path)
+
+
+def parse_yaml(text: str, path: Path) -> YamlFile:
+    """Parse the one YAML mapping in ``text``, which came from ``path``."""
     try:
         loader = _Loader(text)
         root = loader.get_single_node()

@@ -261,7 +261,7 @@ def test_no_lens_or_pose_is_dropped_or_guessed(tmp_path, text, message):
 def test_the_first_camera_may_leave_its_pose_out(tmp_path):
     for text in (
         ours("", f"cam_from_world: {POSE}"),
-        f"K_right: {K}\nK_left: {K}\ndist_right: {TERMS}\n{PAIR}",
+        f"K_right: {K}\nK_left: {K}\ndist_right: {TERMS}\nmodel: plumb_bob\n{PAIR}",
     ):
         found = read_cameras(typed(tmp_path, text))
         assert [one.cam_from_world[0, 3] for one in found.values()] == [0, -0.1]

@@ -1,7 +1,6 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pydantic import BaseModel
 
 from stenope.capture.rig_file import read_rig_file
 from stenope.formats.yaml_files import read_yaml, write_yaml
@@ -41,19 +40,6 @@ def test_scalars_mean_what_they_look_like(tmp_path):
 def test_faults_name_their_line(tmp_path, text, message):
     with pytest.raises(InputError, match=rf"a\.yaml.*{message}"):
         parse(tmp_path, text)
-
-
-def test_validation_lists_every_fault(tmp_path):
-    class Entry(BaseModel, extra="forbid"):
-        gain_db: float
-
-    class Rig(BaseModel):
-        cameras: list[Entry]
-
-    with pytest.raises(InputError) as error:
-        parse(tmp_path, "cameras:\n- gain_db: 1\n- gain_db: high\n- gian_db: 2\n").validate(Rig)
-    assert "line 3, cameras[1].gain_db" in str(error.value)
-    assert "line 4, cameras[2].gian_db: there is no such key" in str(error.value)
 
 
 @pytest.mark.parametrize(("version", "message"), [("2", "Update Stenope"), ("v1", "whole number")])

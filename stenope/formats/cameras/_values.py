@@ -1,22 +1,23 @@
 """Cameras from the numbers in a file, checked."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import PurePosixPath
 from typing import Any
 
 import cv2
 import numpy as np
 
-from stenope.formats.images import IMAGE_SUFFIXES
 from stenope.model.camera import Camera
 from stenope.model.errors import InputError
 
 # Files typed to three decimals pass; a scaled or mirrored matrix does not.
 _ROTATION_TOLERANCE = 0.01
-_LENS_KEY = re.compile(r"dist(?!ance)|^(d|kc|radial.*)$", re.IGNORECASE)
-_LENS_TERM_KEY = re.compile(r"[kp]_?[12]", re.IGNORECASE)
+_PINHOLE_TERMS = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
+_FISHEYE_TERMS = ("k1", "k2", "k3", "k4")
+
+OTHER_LENS_REMEDY = (
+    "calibrate with OpenCV's pinhole (radial-tangential) or fisheye (equidistant) model"
+)
 
 
 @contextmanager
@@ -28,9 +29,20 @@ def located(where: str) -> Iterator[None]:
         raise InputError(f"{where}: {error}. Mend it, or export the cameras again.") from error
 
 
+def unwrapped(value: Any) -> Any:
+    """Return the ``data`` of a matrix that is stored with its rows and columns, or the value."""
+    return value["data"] if isinstance(value, dict) and "data" in value else value
+
+
+def count(value: Any) -> int:
+    """Return how many numbers a list or matrix holds; 0 for anything else."""
+    value = unwrapped(value)
+    return np.array(value, object).size if isinstance(value, list) else 0
+
+
 def numbers(values: Any, what: str, counts: Sequence[int] | None = None) -> np.ndarray:
     """Return values as a flat array of finite numbers, of one of the allowed counts."""
-    if values is None:
+    if (values := unwrapped(values)) is None:
         raise ValueError(f"{what} is missing")
     try:
         array = np.array(values, np.float64).ravel()
@@ -71,6 +83,25 @@ def rigid_matrix(values: Any, what: str) -> np.ndarray:
     return rigid(matrix[:3, :3], matrix[:3, 3])
 
 
+def flag(value: Any, what: str) -> bool:
+    """Return a switch, however it is spelt; an absent one is off."""
+    text = str(value or False).lower()
+    if text not in ("true", "yes", "1", "false", "no"):
+        raise ValueError(f"{what} is '{text}', not true or false")
+    return text in ("true", "yes", "1")
+
+
+def named_terms(terms: Mapping[str, float], fisheye: bool, what: str) -> list[float]:
+    """Return distortion terms in OpenCV's order. Any that our lens lacks must be zero."""
+    ours = _FISHEYE_TERMS if fisheye else _PINHOLE_TERMS
+    if beyond := [name for name, value in terms.items() if value and name not in ours]:
+        raise ValueError(
+            f"Stenope cannot express {what} unless {', '.join(beyond)} is 0; {OTHER_LENS_REMEDY}"
+        )
+    used = max((place + 1 for place, name in enumerate(ours) if name in terms), default=0)
+    return [terms.get(name, 0.0) for name in ours[:used]]
+
+
 def make_camera(
     intrinsics: Any,
     cam_from_world: np.ndarray,
@@ -80,7 +111,8 @@ def make_camera(
 ) -> Camera:
     """Return a camera, or raise ``ValueError`` with what is wrong."""
     matrix = numbers(intrinsics, "the camera matrix", (9,)).reshape(3, 3)
-    if min(matrix[0, 0], matrix[1, 1]) <= 0 or not np.allclose(matrix[2], [0, 0, 1]):
+    triangular = np.allclose([matrix[1, 0], *matrix[2]], [0, 0, 0, 1])
+    if min(matrix[0, 0], matrix[1, 1]) <= 0 or not triangular:
         raise ValueError(
             "the camera matrix needs positive focal lengths and the last row 0, 0, 1; "
             "it may be transposed"
@@ -93,45 +125,23 @@ def make_camera(
     terms[: len(given[:most])] = given[:most]
     if size_px is not None:
         width, height = numbers(size_px, "the image size", (2,))
-        size_px = (int(width), int(height))
+        if min(width, height) < 1:
+            raise ValueError(f"the image size is {width:g}×{height:g} pixels")
+        size_px = (round(width), round(height))
     return Camera(matrix, cam_from_world, terms, fisheye, size_px)
 
 
-def check_no_lens(entry: Mapping[Any, Any], known_key: str) -> None:
-    """Refuse distortion under a key that is not read, which would be dropped without a word."""
-    for key, value in entry.items():
-        listed = _LENS_KEY.search(str(key)) and isinstance(value, list | dict)
-        if listed or (_LENS_TERM_KEY.fullmatch(str(key)) and isinstance(value, float)):
-            raise ValueError(
-                f"'{key}' is not read; list the terms k1, k2, p1, p2, k3 under '{known_key}'"
-            )
-
-
-def check_all_placed(has_pose: Mapping[str, bool]) -> None:
-    """Refuse a lost pose. Only the first camera may go without, and stand at the origin."""
-    lacking = [name for name, placed in list(has_pose.items())[1:] if not placed]
+def check_all_placed(has_pose: Mapping[str, bool], first_at_origin: bool = True) -> None:
+    """Refuse a lost pose. At most the first camera may go without, and stand at the origin."""
+    if len(has_pose) > 1 and not any(has_pose.values()):
+        raise ValueError(
+            f"it gives the lenses of {len(has_pose)} cameras, but not where they stand; add each "
+            "one's rotation and translation or, if another file holds them, give the folder "
+            "with both files"
+        )
+    lacking = [name for name, placed in list(has_pose.items())[first_at_origin:] if not placed]
     if lacking and any(has_pose.values()):
         raise ValueError(
             f"camera {lacking[0]} has no pose, and others have one; give its rotation and "
             "translation, even if it stands at the origin"
         )
-
-
-def by_view(cameras: Iterable[tuple[str, Camera]]) -> dict[str, Camera]:
-    """Key cameras by their images' stems or, where each camera has a folder, by the folders.
-
-    A folder's camera is that of its first image.
-    """
-    listed = [(PurePosixPath(name.replace("\\", "/")), camera) for name, camera in cameras]
-    if not listed:
-        raise ValueError("it lists no camera")
-    if len({path.parent for path, _ in listed}) > 1:
-        last_first = sorted(listed, key=lambda pair: pair[0], reverse=True)
-        return dict(reversed({path.parent.name: camera for path, camera in last_first}.items()))
-    named: dict[str, Camera] = {}
-    for path, camera in listed:
-        stem = path.stem if path.suffix.lower() in IMAGE_SUFFIXES else path.name
-        if stem in named:
-            raise ValueError(f"'{stem}' is listed twice")
-        named[stem] = camera
-    return named

@@ -9,23 +9,41 @@ from typing import Any, BinaryIO
 import cv2
 import numpy as np
 
-from stenope.formats.cameras._values import by_view, located, make_camera, numbers, pinhole, rigid
+from stenope.formats.cameras._names import by_view
+from stenope.formats.cameras._values import (
+    OTHER_LENS_REMEDY,
+    located,
+    make_camera,
+    named_terms,
+    numbers,
+    pinhole,
+    rigid,
+)
 from stenope.formats.files import read_text, write_text
 from stenope.model.camera import Camera
 
-# Name: (number in binary files, focal lengths, distortion terms). Terms are in OpenCV's order.
+# Name: (focal lengths, lens parameters), in the order of their numbers in binary files. Ours are
+# called k1 and so on, as in OpenCV; a lens can be read only if all its other parameters are zero.
 _MODELS = {
-    "SIMPLE_PINHOLE": (0, 1, 0),
-    "PINHOLE": (1, 2, 0),
-    "SIMPLE_RADIAL": (2, 1, 1),
-    "RADIAL": (3, 1, 2),
-    "OPENCV": (4, 2, 4),
-    "OPENCV_FISHEYE": (5, 2, 4),
-    "FULL_OPENCV": (6, 2, 8),
-    "SIMPLE_RADIAL_FISHEYE": (8, 1, 1),
-    "RADIAL_FISHEYE": (9, 1, 2),
+    "SIMPLE_PINHOLE": (1, ""),
+    "PINHOLE": (2, ""),
+    "SIMPLE_RADIAL": (1, "k1"),
+    "RADIAL": (1, "k1 k2"),
+    "OPENCV": (2, "k1 k2 p1 p2"),
+    "OPENCV_FISHEYE": (2, "k1 k2 k3 k4"),
+    "FULL_OPENCV": (2, "k1 k2 p1 p2 k3 k4 k5 k6"),
+    "FOV": (2, "omega"),
+    "SIMPLE_RADIAL_FISHEYE": (1, "k1"),
+    "RADIAL_FISHEYE": (1, "k1 k2"),
+    "THIN_PRISM_FISHEYE": (2, "k1 k2 p1 p2 k3 k4 sx1 sy1"),
+    "RAD_TAN_THIN_PRISM_FISHEYE": (2, "k1 k2 k3 k4 k5 k6 p0 p1 s0 s1 s2 s3"),
+    "SIMPLE_DIVISION": (1, "k"),
+    "DIVISION": (2, "k"),
+    "SIMPLE_FISHEYE": (1, ""),
+    "FISHEYE": (2, ""),
+    "EUCM": (2, "alpha beta"),
 }
-_MODEL_NAMES = {number: name for name, (number, _, _) in _MODELS.items()}
+_MODEL_NAMES = dict(enumerate([*_MODELS, "EQUIRECTANGULAR"]))
 _PARTS = ("cameras", "images", "points3D", "rigs", "frames")
 _POINT_BYTES = 24
 
@@ -79,17 +97,22 @@ def export_colmap_text(folder: Path, cameras: Mapping[str, Camera]) -> None:
     write_text(folder / "points3D.txt", "# POINT3D_ID X Y Z R G B ERROR TRACK[]\n")
 
 
-def _model(name: str) -> tuple[int, int]:
+def _model(name: str) -> tuple[int, list[str]]:
     if name not in _MODELS:
-        raise ValueError(f"the lens model {name} is not one of {', '.join(_MODELS)}")
-    return _MODELS[name][1:]
+        raise ValueError(f"Stenope cannot express the lens model {name}; {OTHER_LENS_REMEDY}")
+    focals, terms = _MODELS[name]
+    return focals, terms.split()
 
 
 def _lens(model: str, size_px: Any, parameters: Any) -> Camera:
-    focals, terms = _model(model)
-    values = numbers(parameters, f"the {model} model", (focals + 2 + terms,))
+    focals, names = _model(model)
+    values = numbers(parameters, f"the {model} model", (focals + 2 + len(names),))
     intrinsics = pinhole(values[0], values[focals - 1], *(values[focals : focals + 2] - 0.5))
-    return make_camera(intrinsics, np.eye(4), values[focals + 2 :], "FISHEYE" in model, size_px)
+    terms = dict(zip(names, values[focals + 2 :], strict=True))
+    terms.pop("beta", None)  # It has no effect where alpha is zero.
+    fisheye = "FISHEYE" in model
+    distortion = named_terms(terms, fisheye, f"the lens model {model}")
+    return make_camera(intrinsics, np.eye(4), distortion, fisheye, size_px)
 
 
 def _placed(lenses: Lenses, lens_id: int, pose: Any) -> Camera:
@@ -139,7 +162,8 @@ def _binary_lenses(file: BinaryIO) -> Iterator[tuple[int, Camera]]:
     for _ in range(*_unpack(file, "<Q")):
         lens_id, model_number, *size_px = _unpack(file, "<IiQQ")
         model = _MODEL_NAMES.get(model_number, f"number {model_number}")
-        yield lens_id, _lens(model, size_px, _unpack(file, f"<{sum(_model(model)) + 2}d"))
+        focals, terms = _model(model)
+        yield lens_id, _lens(model, size_px, _unpack(file, f"<{focals + 2 + len(terms)}d"))
 
 
 def _binary_images(file: BinaryIO, lenses: Lenses) -> Iterator[tuple[str, Camera]]:
@@ -156,7 +180,7 @@ def _describe_lens(camera: Camera) -> str:
     terms = np.pad(camera.distortion, (0, 8))
     model = "FULL_OPENCV" if terms[4:].any() else "OPENCV" if terms.any() else "PINHOLE"
     model = "OPENCV_FISHEYE" if camera.fisheye else model
-    parameters = [fx, fy, cx + 0.5, cy + 0.5, *terms[: _model(model)[1]]]
+    parameters = [fx, fy, cx + 0.5, cy + 0.5, *terms[: len(_model(model)[1])]]
     return f"{model} {width} {height} {_spell(parameters)}"
 
 

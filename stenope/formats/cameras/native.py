@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from stenope.formats.cameras._names import by_view
+from stenope.formats.cameras._unread import check_unread
 from stenope.formats.cameras._values import (
-    by_view,
     check_all_placed,
-    check_no_lens,
+    flag,
     located,
     make_camera,
     rigid_matrix,
@@ -36,7 +37,7 @@ def holds_cameras(file: YamlFile) -> bool:
     )
 
 
-def read_list(file: YamlFile) -> dict[str, Camera]:
+def read_list(file: YamlFile, lenses_only: bool) -> dict[str, Camera]:
     """Return the cameras by name. Only a name and K are required of each."""
     file.check_version(FORMAT_VERSION)
     entries = file.data.get("cameras")
@@ -47,9 +48,10 @@ def read_list(file: YamlFile) -> dict[str, Camera]:
         with located(f"{file.path}, line {file.line(['cameras', index])}"):
             if not isinstance(entry, dict) or entry.get("name") is None:
                 raise ValueError("each camera needs a name and K")
-            cameras.append((str(entry["name"]), _camera(entry)))
+            cameras.append((str(entry["name"]), _camera(entry, lenses_only)))
     with located(str(file.path)):
-        check_all_placed({str(entry["name"]): "cam_from_world" in entry for entry in entries})
+        if not lenses_only:
+            check_all_placed({str(entry["name"]): "cam_from_world" in entry for entry in entries})
         return by_view(cameras)
 
 
@@ -71,18 +73,17 @@ def write_cameras(
     write_yaml(path, {VERSION_KEY: FORMAT_VERSION, "cameras": entries, **(extra or {})}, _COMMENT)
 
 
-def _camera(entry: dict[str, Any]) -> Camera:
+def _camera(entry: dict[str, Any], lenses_only: bool) -> Camera:
     # Other keys are let through for later releases' sake, but a slip must not drop the lens.
     for key in set(entry) - set(_KEYS):
         if meant := difflib.get_close_matches(str(key), set(_KEYS) - set(entry), 1, 0.75):
             raise ValueError(f"'{key}' is no key of a camera; it may be '{meant[0]}'")
-    if "distortion" not in entry:
-        check_no_lens(entry, "distortion")
-    fisheye = str(entry.get("fisheye") or False).lower()
-    if fisheye not in ("true", "yes", "false", "no"):
-        raise ValueError(f"fisheye is '{fisheye}', not true or false")
-    pose = rigid_matrix(entry.get("cam_from_world", np.eye(4)), "cam_from_world")
-    is_fisheye = fisheye in ("true", "yes")
-    return make_camera(
-        entry.get("K"), pose, entry.get("distortion"), is_fisheye, entry.get("size_px")
+    check_unread(
+        {key: value for key, value in entry.items() if key not in _KEYS},
+        size=None if entry.get("size_px") else "size_px",
+        lens=None if "distortion" in entry else "distortion",
+        pose=None if lenses_only or "cam_from_world" in entry else "cam_from_world",
     )
+    pose = rigid_matrix(entry.get("cam_from_world", np.eye(4)), "cam_from_world")
+    fisheye = flag(entry.get("fisheye"), "fisheye")
+    return make_camera(entry.get("K"), pose, entry.get("distortion"), fisheye, entry.get("size_px"))

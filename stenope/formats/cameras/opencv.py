@@ -1,216 +1,201 @@
-"""OpenCV's YAML and XML, and ROS's camera files. Every script names the keys its own way.
+"""Where the cameras are in a file of OpenCV's or ROS's, whose keys every script names its own way.
 
 Cameras may stand in a list or a mapping, one entry each, or side by side under keys that name
-them (``K_left``, ``left_K``, ``M1``). A stereo pair's ``R`` and ``T`` place the second.
+them (``K_left``, ``left_K``, ``M1``). What stands above them holds for all, and a stereo pair's
+``R`` and ``T`` place the second.
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
-from stenope.formats.cameras._values import (
-    by_view,
-    check_all_placed,
-    check_no_lens,
-    located,
-    make_camera,
-    rigid,
-    rigid_matrix,
-)
-from stenope.formats.files import read_text, write_text
+from stenope.formats.cameras._names import by_view
+from stenope.formats.cameras._unread import check_unread, flattened
+from stenope.formats.cameras._values import check_all_placed, count, located, unwrapped
+from stenope.formats.cameras.opencv_values import Values, camera_of, is_placed
 from stenope.formats.images import natural_key
 from stenope.model.camera import Camera
 from stenope.model.errors import InputError
 
+_PICTURE = r"((image|img|im|frame|picture|camera|cam|calib(ration)?|video)_?)?"
+_OF_POSE = r"((extrinsics?|stereo)_)?"
 # Longer spellings come first, since whatever follows a key is taken for a camera's name.
 _INTRINSICS = r"camera_?matrix|intrinsic_?matrix|intrinsics?|mtx|k|m"
 _KEYS = {
-    "distortion": r"dist(ortion)?_?coef+(icient)?s?|dist(ortion)?|d",
-    "rotation": r"rotation(_?(matrix|vector))?|rvec|rot|r",
-    "translation": r"translation(_?vector)?|tvec|trans|t",
+    "distortion": r"dist(ortion)?_?coef+(icient)?s?|dist(ortions?)?|d",
+    "rotation": rf"{_OF_POSE}(rotation(_?(matrix|vector))?|rvec|rot|r)",
+    "translation": rf"{_OF_POSE}(translation(_?vector)?|tvec|trans|t)",
     "pose": r"cam_from_world|extrinsics?(_?matrix)?",
-    "size": r"image_?size|size|resolution",
-    "width": r"(image_?)?width",
-    "height": r"(image_?)?height",
-    "model": r"distortion_model|fisheye(_model)?",
+    "rectification": r"rectification(_?matrix)?",
+    "projection": r"projection(_?matrix)?|p",
+    "size": rf"{_PICTURE}(size|resolution|dim(ension)?s?)(_px)?",
+    "shape": rf"{_PICTURE}shape",
+    "width": rf"{_PICTURE}((size|resolution)_)?(width|w|cols)(_px)?",
+    "height": rf"{_PICTURE}((size|resolution)_)?(height|h|rows)(_px)?",
+    "model": r"(dist(ortion)?|lens|projection)_?(model|type)|model_?type"
+    r"|(is_?|use_?)?fisheye(_?model)?",
+    "make": r"(camera_?)?model|camera_?type|lens",
+    "binning_x": "binning_x",
+    "binning_y": "binning_y",
+    **{f"roi_{part}": f"roi_{part}" for part in ("x_offset", "y_offset", "width", "height")},
     "name": r"(camera_|image_)?name|image",
 }
-_FISHEYE_MODELS = r"1(\.0)?|true|yes|on|(opencv_)?fisheye|equi(distant)?|kannala.?brandt"
-_PLAIN_MODELS = (
-    r"|0(\.0)?|false|no|off|none|standard|pinhole|opencv|plumb.?bob|rational(.?polynomial)?"
-    r"|radtan|radial.?tangential|brown(.?conrady)?"
-)
+_PLACING = ("rotation", "translation", "pose")
 _ORDERED_PAIR = re.compile(r"\d|left|right|^_?[lr]$", re.IGNORECASE)
 
-Entry = Mapping[str, Any]
+Tree = Mapping[Any, Any]
 
 
-def read_storage(path: Path) -> dict[str, Any]:
-    """Return a FileStorage document as dicts, lists, numbers and text."""
-    text = read_text(path).strip()
-    if not text.startswith(("%YAML", "<", "{")):
-        text = "%YAML:1.0\n" + re.sub(r"(?m)^%YAML.*$", "", text)
-    try:
-        storage = cv2.FileStorage(text + "\n", cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
-        tree = _plain(storage.root())
-    except (cv2.error, SystemError) as error:
-        detail = re.search(r"\((\d+)\): ([^'\n]*)", str(error.__cause__ or error))
-        where = f", line {detail[1]}: {detail[2]}" if detail else ""
-        raise InputError(
-            f"{path} is not valid OpenCV YAML or XML{where}. Export the cameras again."
-        ) from error
-    return tree if isinstance(tree, dict) else {}
+@dataclass(frozen=True)
+class _Entry:
+    """One camera's values by kind, and the keys around it that are of no known kind."""
+
+    name: str
+    values: Values
+    unread: dict[str, Any]
 
 
-def find_cameras(path: Path, tree: Entry) -> dict[str, Camera]:
+def holds_cameras(tree: Any) -> bool:
+    """Whether there is a camera matrix anywhere in a document."""
+    if isinstance(tree, dict):
+        return bool(_matrices(tree)) or any(map(holds_cameras, tree.values()))
+    return isinstance(tree, list) and any(map(holds_cameras, tree))
+
+
+def holds_stereo_pose(tree: Tree) -> bool:
+    """Whether a document gives a rotation and a translation, as ``extrinsics.yml`` does."""
+    return {"rotation", "translation"} <= set(_claim(dict(flattened(tree)), ""))
+
+
+def find_cameras(path: Path, tree: Tree, lenses_only: bool) -> dict[str, Camera]:
     """Return the cameras in a document. One that has no name takes the file's stem."""
     with located(str(path)):
-        entries = list(_entries(tree, path.stem))
+        entries = _entries(tree, path.stem)
     if not entries:
         raise InputError(
             f"{path} holds no camera matrix under a known key, such as camera_matrix or K. "
-            "Rename the key, or give another camera file."
+            "Write one as K: [fx, 0, cx, 0, fy, cy, 0, 0, 1], or give another camera file."
         )
     cameras = []
-    for name, entry in entries:
-        with located(f"{path}, camera {name}"):
-            cameras.append((name, _camera(entry)))
+    for entry in entries:
+        with located(f"{path}, camera {entry.name}"):
+            cameras.append((entry.name, _camera(entry, lenses_only)))
     with located(str(path)):
-        check_all_placed({name: bool({"pose", "translation"} & set(one)) for name, one in entries})
+        if not lenses_only:
+            # A lone ROS camera has a P too: it places cameras only if it sets them apart.
+            apart = np.ptp([camera.centre_world for _, camera in cameras], axis=0).any()
+            check_all_placed({one.name: is_placed(one.values, apart) for one in entries})
         return by_view(cameras)
 
 
-def export_opencv_yaml(path: Path, cameras: Mapping[str, Camera]) -> None:
-    """Write a FileStorage document with a list ``cameras``; R and T take the world to each."""
-    storage = cv2.FileStorage(".yaml", cv2.FILE_STORAGE_WRITE | cv2.FILE_STORAGE_MEMORY)
-    storage.startWriteStruct("cameras", cv2.FileNode_SEQ)
-    for name, camera in cameras.items():
-        storage.startWriteStruct("", cv2.FileNode_MAP)
-        storage.write("name", name)
-        if camera.size_px:
-            storage.write("image_width", int(camera.size_px[0]))
-            storage.write("image_height", int(camera.size_px[1]))
-        storage.write("fisheye_model", int(camera.fisheye))
-        storage.write("camera_matrix", camera.intrinsics)
-        storage.write("distortion_coefficients", camera.distortion.reshape(1, -1))
-        storage.write("R", camera.cam_from_world[:3, :3].copy())
-        storage.write("T", camera.cam_from_world[:3, 3:].copy())
-        storage.endWriteStruct()
-    storage.endWriteStruct()
-    write_text(path, storage.releaseAndGetString())
+def _camera(entry: _Entry, lenses_only: bool) -> Camera:
+    values = entry.values
+    check_unread(
+        entry.unread,
+        size=None if {"size", "shape", "width"} & set(values) else "image_size",
+        lens=None if "distortion" in values else "distortion_coefficients",
+        pose=None if lenses_only or is_placed(values, True) else "R and T",
+    )
+    return camera_of(values, lenses_only)
 
 
-def _plain(node: cv2.FileNode) -> Any:
-    if node.isMap():
-        return {key: _plain(node.getNode(key)) for key in node.keys()}  # noqa: SIM118
-    if node.isSeq():
-        return [_plain(node.at(index)) for index in range(node.size())]
-    if node.isInt():
-        return int(node.real())
-    # FileStorage keeps a comment at the end of a line as part of the text.
-    return node.real() if node.isReal() else node.string().partition(" #")[0].strip()
-
-
-def _numbers(value: Any) -> Any:
-    return value.get("data") if isinstance(value, dict) else value
-
-
-def _is_matrix(value: Any) -> bool:
-    value = _numbers(value)
-    return isinstance(value, list) and np.array(value, object).size == 9
-
-
-def _entries(tree: Any, name: str) -> Iterator[tuple[str, Entry]]:
-    """Yield each camera's name, and its values under the keys of ``_KEYS`` and "intrinsics"."""
+def _entries(tree: Any, name: str) -> list[_Entry]:
     if isinstance(tree, list):
-        for index, item in enumerate(tree):
-            yield from _entries(item, str(index))
+        return [entry for index, item in enumerate(tree) for entry in _entries(item, str(index))]
     if not isinstance(tree, dict):
-        return
-    matrices = {
-        owner: value
-        for key, value in tree.items()
-        if (owner := _owner(_INTRINSICS, str(key))) is not None and _is_matrix(value)
-    }
+        return []
+    matrices = _matrices(tree)
+    inner = {} if matrices else {key: one for key, one in tree.items() if holds_cameras(one)}
+    rest = dict(flattened({key: value for key, value in tree.items() if key not in inner}))
     if "" in matrices:
-        entry = {"intrinsics": matrices[""], **_values(tree, "")}
-        if "distortion" not in entry:
-            check_no_lens(tree, "distortion_coefficients")
-        yield str(name if entry.get("name") is None else entry["name"]), entry
-    elif matrices:
-        yield from _side_by_side(tree, matrices)
+        values = {"intrinsics": [matrices[""]], **_claim(rest, "")}
+        stated = values.pop("name", [("", None)])[-1][1]
+        return [_Entry(str(name if stated is None else stated), values, rest)]
+    if matrices:
+        entries = list(_side_by_side(rest, matrices))
     else:
-        for key, value in tree.items():
-            yield from _entries(value, str(key))
+        entries = [entry for key, value in inner.items() for entry in _entries(value, str(key))]
+        if len(entries) == 1 and re.fullmatch(_INTRINSICS, entries[0].name, re.IGNORECASE):
+            entries = [replace(entries[0], name=name)]
+    return _with_shared(entries, rest)
 
 
-def _side_by_side(tree: Entry, matrices: Entry) -> Iterator[tuple[str, Entry]]:
-    shared = _values(tree, "")
-    pose: Entry = {kind: shared.pop(kind) for kind in ("rotation", "translation") if kind in shared}
-    owners, is_pair = sorted(matrices, key=natural_key), len(matrices) == len(pose) == 2
-    if is_pair and owners != list(matrices) and not _ORDERED_PAIR.search(owners[0]):
-        raise ValueError(
-            f"R and T may place '{owners[0]}' or '{owners[1]}'; write K1 and D1 for the camera at "
-            "the origin, and K2 and D2 for the one that they place"
-        )
-    for index, owner in enumerate(owners):
-        entry = {**shared, **_values(tree, owner), "intrinsics": matrices[owner]}
-        if "distortion" not in entry:
-            check_no_lens(_unclaimed(tree, owners), f"dist_{owner}")
-        if is_pair:
-            # R1 and R2 of a stereo file rectify the pair; they are no poses.
-            entry = {kind: value for kind, value in entry.items() if kind not in pose}
-            entry |= pose if index else {}
-        yield owner, entry
+def _side_by_side(rest: dict[str, Any], matrices: Tree) -> Iterator[_Entry]:
+    for owner, matrix in matrices.items():
+        values = {"intrinsics": [matrix], **_claim(rest, owner)}
+        values.pop("name", None)
+        yield _Entry(owner, values, {})
 
 
-def _unclaimed(tree: Entry, owners: Sequence[str]) -> Entry:
-    """Return the keys and values that belong to none of these cameras."""
+def _with_shared(entries: list[_Entry], rest: dict[str, Any]) -> list[_Entry]:
+    """Return the entries with what stands beside them all. Each one's own values go first."""
+    shared = _claim(rest, "")
+    shared.pop("name", None)
+    pose = {kind: shared.pop(kind) for kind in _PLACING if kind in shared and len(entries) > 1}
+    in_order = sorted(entries, key=lambda entry: natural_key(entry.name))
+    if len(entries) == 2 and is_placed(pose, False):
+        first, second = (entry.name for entry in in_order)
+        if first != entries[0].name and not _ORDERED_PAIR.search(first):
+            raise ValueError(
+                f"R and T may place '{first}' or '{second}'; write K1 and D1 for the camera at "
+                "the origin, and K2 and D2 for the one that they place"
+            )
+        # R1 and R2 of a stereo file rectify the pair, or are the board's; they are no poses.
+        poses: list[Values] = [{"pose": [("the origin", np.eye(4))]}, pose]
+        entries = [
+            replace(one, values={k: v for k, v in one.values.items() if k not in _PLACING} | own)
+            for one, own in zip(in_order, poses, strict=True)
+        ]
+    else:
+        rest = rest | dict(pair for pairs in pose.values() for pair in pairs)
+    return [_Entry(one.name, shared | one.values, rest | one.unread) for one in entries]
+
+
+def _matrices(tree: Tree) -> dict[str, tuple[str, Any]]:
+    """Return each camera matrix with its key, under the name that the key gives its camera."""
     return {
-        key: value
+        owner: (str(key), value)
         for key, value in tree.items()
-        if not any(_values({key: value}, owner) for owner in owners)
+        if count(value) == 9 and (owner := _owner(_spelt(key))) is not None
     }
 
 
-def _owner(spellings: str, key: str) -> str | None:
-    """Return the camera that a key of this kind names, if any; None for a key of another kind."""
-    patterns = (rf"(?:{spellings})()", rf"(.+?)_(?:{spellings})", rf"(?:{spellings})_?(.+)")
+def _owner(key: str) -> str | None:
+    """Return the camera that a camera matrix's key names, if any; None for another key."""
+    patterns = (rf"(?:{_INTRINSICS})()", rf"(.+?)_(?:{_INTRINSICS})", rf"(?:{_INTRINSICS})_?(.+)")
     matches = (re.fullmatch(pattern, key, re.IGNORECASE) for pattern in patterns)
     return next((match[1] for match in matches if match), None)
 
 
-def _values(tree: Entry, owner: str) -> dict[str, Any]:
+def _claim(rest: dict[str, Any], owner: str) -> Values:
+    """Take the keys of one camera out of ``rest``, and return them with their values by kind."""
+    values: Values = {}
     name = re.escape(owner)
-    return {
-        kind: value
-        for kind, spellings in _KEYS.items()
-        for key, value in tree.items()
-        if owner in str(key)
-        and re.fullmatch(rf"({spellings})_?{name}|{name}_({spellings})", str(key), re.IGNORECASE)
-    }
+    for key, value in list(rest.items()):
+        spelt = _spelt(key)
+        if owner not in spelt:
+            continue
+        if count(value) == 9 and _owner(spelt) == owner:
+            del rest[key]
+            continue
+        for kind, spellings in _KEYS.items():
+            pattern = rf"({spellings})_?{name}|{name}_({spellings})"
+            if re.fullmatch(pattern, spelt, re.IGNORECASE) and _fits(kind, value):
+                values.setdefault(kind, []).append((key, unwrapped(rest.pop(key))))
+                break
+    return values
 
 
-def _camera(entry: Entry) -> Camera:
-    values = {kind: _numbers(value) for kind, value in entry.items()}
-    if "pose" in values:
-        pose = rigid_matrix(values["pose"], "the pose")
-    elif "translation" in values:
-        pose = rigid(values.get("rotation"), values["translation"])
-    else:
-        pose = np.eye(4)
-    size_px = values.get("size")
-    if "width" in values and "height" in values:
-        size_px = values["width"], values["height"]
-    model = str(values.get("model")).lower()
-    fisheye = bool(re.fullmatch(_FISHEYE_MODELS, model))
-    if not (fisheye or re.fullmatch(_PLAIN_MODELS, model)):
-        raise ValueError(
-            f"the lens model is '{model}', and Stenope reads plumb_bob, rational_polynomial "
-            "and equidistant"
-        )
-    return make_camera(values["intrinsics"], pose, values.get("distortion"), fisheye, size_px)
+def _fits(kind: str, value: Any) -> bool:
+    """Tell keys that share a spelling apart: P from the term p1, a height from a homography H."""
+    if kind == "projection":
+        return count(value) == 12
+    return value is not None and not (kind in ("width", "height", "make") and count(value) > 1)
+
+
+def _spelt(key: Any) -> str:
+    return re.sub(r"[ .]", "_", str(key))
