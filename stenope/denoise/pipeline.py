@@ -50,7 +50,7 @@ def denoise_views(
         InputError: for views that cannot be denoised together, or not by this method.
     """
     # Imported here so that reading the options loads neither OpenCV nor Numba.
-    from stenope.denoise.sensors.samples import checked_views
+    from stenope.denoise.checks import checked_views
     from stenope.denoise.survey import survey_views
     from stenope.denoise.together import denoise_together
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from stenope.denoise.checks import colour_planes
 from stenope.denoise.pipeline import DenoiseOptions
-from stenope.denoise.sensors.highlights import restored_counts
-from stenope.denoise.sensors.samples import colour_planes
-from stenope.denoise.sensors.scale import SharedScale
-from stenope.denoise.sensors.sensor import Sensor
+from stenope.denoise.radiometry.highlights import restored_counts
+from stenope.denoise.radiometry.scale import SharedScale
+from stenope.denoise.radiometry.sensor import Sensor
 from stenope.denoise.survey import Survey
 from stenope.denoise.thesis.options import SubspaceOptions
 from stenope.imaging.compiled import thread_map

@@ -7,6 +7,7 @@ result, independent of the thread count.
 
 import math
 import os
+import re
 import zlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -28,9 +29,35 @@ SCRATCH_BYTES = 400 * 10**6
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 
 
+_IMPORT = re.compile(r"^ *(?:from ([\w.]+) import (\([^)]*\)|.*)|import ([\w.]+))", re.MULTILINE)
+
+
 @cache
-def _checksum(folder: Path) -> int:
-    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py"))))
+def _source(path: Path) -> tuple[int, frozenset[Path]]:
+    """A file's checksum, and the files of this package or of its own folder that it imports."""
+    text, names = path.read_text(encoding="utf-8"), []
+    for module, members, whole in _IMPORT.findall(text):
+        names += [module or whole, *(f"{module}.{name}" for name in re.findall(r"\w+", members))]
+    package = Path(__file__).parents[1]
+    files = (
+        (package.parent if name.startswith(package.name) else path.parent).joinpath(
+            name.replace(".", "/") + ending
+        )
+        for name in names
+        for ending in (".py", "/__init__.py")
+    )
+    return zlib.crc32(text.encode()), frozenset(filter(Path.is_file, files))
+
+
+@cache
+def _checksum(path: Path) -> int:
+    """Of a file and of all that it imports, however indirectly."""
+    files, waiting = {path}, [path]
+    while waiting:
+        imported = _source(waiting.pop())[1] - files
+        files |= imported
+        waiting += imported
+    return zlib.crc32(str(sorted(_source(file)[0] for file in files)).encode())
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
@@ -40,9 +67,8 @@ def _compile(function: Callable[..., Any], **options: Any) -> Any:
 
     if options.get("cache"):
         # Numba renews cached code only when the kernel's own file changes, but files it by name.
-        # Its helpers and constants come from its own folder and from this one.
-        folders = Path(function.__code__.co_filename).parent, Path(__file__).parent
-        function.__qualname__ += "".join(f"_{_checksum(folder):08x}" for folder in folders)
+        # Its helpers and constants may come from any file that its own imports.
+        function.__qualname__ += f"_{_checksum(Path(function.__code__.co_filename)):08x}"
     options |= {"fastmath": _FAST_MATH, "error_model": "numpy", "pipeline_class": SelfContained}
     return numba.njit(**options)(function)
 

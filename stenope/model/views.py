@@ -79,9 +79,12 @@ class DenoisedView:
             in a grid, the pixels that a point moves left per step to the next column.
         helping_views: (row, column) float32, how many views' worth of samples each pixel got,
             its own included. None for methods that do not weigh views.
+        confidence: (row, column) float32 trust in the depth, from 0 to 1. None where the depth
+            was not refined.
     """
 
     name: str
     image: np.ndarray
     depth: np.ndarray
     helping_views: np.ndarray | None = None
+    confidence: np.ndarray | None = None

@@ -9,7 +9,7 @@ from stenope.imaging.compiled import SCRATCH_BYTES, THREADS_VARIABLE, thread_map
 from stenope.imaging.transfer import OUTSIDE_PX, distort, undistort
 
 KERNEL = """
-from constants import GAIN
+from helpers import GAIN
 from stenope.imaging.compiled import kernel
 
 @kernel
@@ -20,10 +20,12 @@ print(amplify(1))
 """
 
 
-def test_a_cached_kernel_follows_a_change_in_another_file(tmp_path):
+def test_a_cached_kernel_follows_a_change_in_any_file_that_it_imports(tmp_path):
     (tmp_path / "program.py").write_text(KERNEL)
+    (tmp_path / "helpers.py").write_text("from sibling.constants import GAIN")
+    (tmp_path / "sibling").mkdir()
     for gain in (2, 30):
-        (tmp_path / "constants.py").write_text(f"GAIN = {gain}")
+        (tmp_path / "sibling/constants.py").write_text(f"GAIN = {gain}")
         assert int(subprocess.check_output([sys.executable, tmp_path / "program.py"])) == gain
 
 

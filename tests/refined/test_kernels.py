@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stenope.denoise.refined.neighbours import Rig, find_neighbours, merge_rounds
-from stenope.denoise.refined.placing import HALF
-from stenope.denoise.refined.planes import Planes
-from stenope.denoise.refined.ridge import RidgePass, regress
-from stenope.denoise.refined.stack_plan import plan_stacks
+from stenope.denoise.fusion.placing import HALF
+from stenope.denoise.fusion.stack_plan import plan_stacks
+from stenope.denoise.matching.neighbours import Rig, find_neighbours, merge_rounds
+from stenope.denoise.planes import Planes
+from stenope.denoise.spatial.ridge import RidgePass, regress
 from tests.refined.scenes import grid_geometry
 
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stenope.denoise.matching.neighbours import find_neighbours, shared_sweeps
 from stenope.denoise.refined import refine_views
-from stenope.denoise.refined.neighbours import find_neighbours, shared_sweeps
 from stenope.denoise.stabilised import StabilisedView
 from stenope.imaging.compiled import THREADS_VARIABLE
 from tests.refined.scenes import (

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stenope.denoise.fusion.demosaic import demosaic
+from stenope.denoise.fusion.mosaic import with_own_detail
 from stenope.denoise.refined import refine_views
-from stenope.denoise.refined.demosaic import demosaic
-from stenope.denoise.refined.mosaic import with_own_detail
 from stenope.denoise.stabilised import StabilisedView
 from stenope.model.views import BAYER_PATTERNS
 from tests.refined.scenes import card_before_wall, gain_db, grid_geometry, noisy

@@ -4,10 +4,10 @@ import cv2
 import numpy as np
 import pytest
 
-from stenope.denoise.sensors.limits import find_limits
-from stenope.denoise.sensors.mosaics import recognise_mosaics
-from stenope.denoise.sensors.noise import survey_noise
-from stenope.denoise.sensors.samples import checked_views
+from stenope.denoise.checks import checked_views
+from stenope.denoise.survey.limits import find_limits
+from stenope.denoise.survey.mosaics import recognise_mosaics
+from stenope.denoise.survey.noise.sensors import survey_noise
 from stenope.model.noise import NoiseModel
 from stenope.model.views import BAYER_PATTERNS
 from tests.sensors.rig import as_views, clean_stack, clipped, mosaic, noisy

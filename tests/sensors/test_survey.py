@@ -7,8 +7,7 @@ import cv2
 import numpy as np
 import pytest
 
-from stenope.denoise.sensors import bad_views
-from stenope.denoise.survey import survey_views
+from stenope.denoise.survey import bad_views, survey_views
 from stenope.model.noise import NoiseModel
 from tests.sensors.rig import as_views, clean_stack, mosaic, noisy
 

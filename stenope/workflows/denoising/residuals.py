@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stenope.denoise.sensors.sensor import Sensor
+from stenope.denoise.radiometry.sensor import Sensor
 from stenope.denoise.tiles import Box
 from stenope.model.views import DenoisedView, View, shifted_pattern, to_mosaic
 

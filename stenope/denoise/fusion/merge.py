@@ -1,0 +1,137 @@
+"""Average the noisy samples of all views into each view, wherever their pilots agree."""
+
+import numpy as np
+
+from stenope.denoise.fusion.band_warp import LAYER_FIELDS, RUN, Band, find_layers, warp_band
+from stenope.denoise.fusion.samples import Samples
+from stenope.denoise.matching.neighbours import Neighbours, Rig, merge_rounds
+from stenope.denoise.planes import MARGIN, Planes
+from stenope.imaging.compiled import aligned_zeros, inlined, lean_kernel, thread_map
+from stenope.imaging.simd import load16, load32, slide, store
+
+_BAND_ROWS = 16
+_LAYER_PX = 0.7  # the parallax that a layer may span, in a typical other view
+_TOLERANCE = 0.08  # the pilots' squared difference, over all channels, that halves a weight
+_ALIASING_TOLERANCE = 4.0  # the same, for each unit of variance by which aliasing parts the pilots
+_LEAST_WEIGHT = 1e-4
+
+
+def merge_views(
+    samples: Samples,
+    pilot: Planes,
+    disparity: np.ndarray,
+    rig: Rig,
+    neighbours: Neighbours,
+    most_warps: int,
+    merged: Planes,
+) -> None:
+    """Replace each view's samples by the merged ones, and their precision by that of the mean.
+
+    Args:
+        disparity: (view, cell row, cell column).
+        most_warps: see ``merge_rounds``.
+        merged: room, with one more channel than the samples.
+    """
+
+    def keep(view: int) -> None:
+        samples.planes.put(view, merged.inner(view)[:-1])
+        samples.precision.inner(view)[0] = merged.inner(view)[-1]
+
+    for sources in merge_rounds(neighbours, most_warps):
+        _merge_round(samples, pilot, disparity, rig, neighbours, sources, merged)
+        thread_map(keep, range(len(merged)))
+
+
+def _merge_round(
+    samples: Samples,
+    pilot: Planes,
+    disparity: np.ndarray,
+    rig: Rig,
+    neighbours: Neighbours,
+    sources: list[list[int]],
+    merged: Planes,
+) -> None:
+    channels = pilot.channels
+    images = (samples.planes.data, pilot.data, samples.precision.data)
+    tolerance = _TOLERANCE * (channels / 3) ** 0.5
+    gaps = [
+        _LAYER_PX / max(np.sqrt(np.mean(neighbours.parallax_px[view, members] ** 2)), 1e-12)
+        for view, members in enumerate(neighbours.members)
+    ]
+
+    def merge_band(top: int) -> None:
+        """One band of every view in turn, since they read the same rows."""
+        columns = pilot.data.shape[3]
+        layers = np.empty((_BAND_ROWS * columns // 4, LAYER_FIELDS))
+        labels = aligned_zeros((_BAND_ROWS // 2, columns))
+        # A spare row keeps the planes out of each other's cache sets.
+        warped, sums = aligned_zeros((2, channels + 2, _BAND_ROWS + 1, columns))
+        strictness = np.full((_BAND_ROWS, columns), 1 / tolerance, np.float32)
+        for view, height in enumerate(rig.sizes[:, 1].tolist()):
+            if top < height:
+                warped.fill(0)
+                band = Band(view, top, min(_BAND_ROWS, height - top), layers, labels, warped)
+                if samples.aliasing is not None:
+                    aliasing = samples.aliasing.data[view, 0, MARGIN + top :][:_BAND_ROWS]
+                    strictness = 1 / (tolerance + _ALIASING_TOLERANCE * aliasing)
+                others, limits = np.array(sources[view], np.int64), (gaps[view], strictness)
+                _merge_band(
+                    images, rig, band, others, disparity[view], limits, sums, merged.data[view]
+                )
+
+    thread_map(merge_band, range(0, rig.sizes[:, 1].max(), _BAND_ROWS))
+
+
+@inlined
+def _add_warped(band: Band, width: int, strictness: np.ndarray, sums: np.ndarray) -> None:
+    """Add to the sums of weighted samples, of weights, and of squared weights times variance."""
+    warped, channels = band.warped, len(sums) - 2
+    errors = warped[channels + 1]
+    for row in range(band.rows):
+        above, below = errors[max(row - 1, 0)], errors[min(row + 1, band.rows - 1)]
+        for x in range(RUN, RUN + width, RUN):
+            column = load32(above, x - 1) + load32(errors[row], x - 1) * 3 + load32(below, x - 1)
+            error = slide(column, 0) + slide(column, 1) * 3 + slide(column, 2)
+            error *= load16(strictness[row], MARGIN - RUN + x) * (1 / 25)
+            trust = 1 / (1 + error * error)
+            weight = load16(warped[channels, row], x) * trust
+            for channel in range(channels):
+                line = sums[channel, row]
+                store(line, x, load16(line, x) + load16(warped[channel, row], x) * weight)
+            store(sums[channels, row], x, load16(sums[channels, row], x) + weight)
+            store(sums[channels + 1, row], x, load16(sums[channels + 1, row], x) + weight * trust)
+
+
+@lean_kernel
+def _merge_band(
+    images: tuple[np.ndarray, ...],
+    rig: Rig,
+    band: Band,
+    others: np.ndarray,
+    disparity: np.ndarray,
+    limits: tuple[float, np.ndarray],
+    sums: np.ndarray,
+    merged: np.ndarray,
+) -> None:
+    noisy, precision = images[0][band.target], images[2][band.target, 0]
+    channels, width, (gap, strictness) = len(noisy), rig.sizes[band.target, 0], limits
+    for row in range(band.rows):
+        y = MARGIN + band.top + row
+        for x in range(0, width, RUN):
+            weight = load16(precision[y], MARGIN + x) + _LEAST_WEIGHT
+            for channel in range(channels):
+                store(sums[channel, row], RUN + x, load16(noisy[channel, y], MARGIN + x) * weight)
+            store(sums[channels, row], RUN + x, weight)
+            store(sums[channels + 1, row], RUN + x, weight)
+    count = find_layers(rig, band, disparity, gap)
+    for other in others:
+        warp_band(images, rig, band, count, other)
+        _add_warped(band, width, strictness, sums)
+    for row in range(band.rows):
+        y = MARGIN + band.top + row
+        for x in range(0, width, RUN):
+            weight = load16(sums[channels, row], RUN + x)
+            for channel in range(channels):
+                store(merged[channel, y], MARGIN + x, load16(sums[channel, row], RUN + x) / weight)
+            spread = load16(sums[channels + 1, row], RUN + x)
+            store(merged[channels, y], MARGIN + x, weight * weight / spread)

@@ -1,0 +1,203 @@
+"""Read 8×8 patches as DCT coefficients from between pixels, and write them back.
+
+A shift and the DCT are both small matrices, so their products are tabulated for each sixteenth of
+a pixel. Pointers named ``plane`` address pixel (0, 0) of a padded plane.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from stenope.denoise.fusion.placing import HALF, PATCH, WARPED_REACH_PX
+from stenope.imaging.compiled import inlined, subroutine
+from stenope.imaging.simd import (
+    REGISTER_LANES,
+    Floats,
+    load8,
+    load_register,
+    pointer,
+    scratch,
+    splat8,
+    splat16,
+    splat_register,
+    store,
+    total,
+)
+
+AREA = PATCH * PATCH
+PHASES = 16
+TAPS = 12
+_TAPER = 0.3
+_LEAD = (TAPS - PATCH) // 2
+
+
+def lanczos_taps(positions: np.ndarray, count: int) -> np.ndarray:
+    """(..., count) weights of the samples 0 to count - 1 that interpolate at each position."""
+    offsets = np.asarray(positions)[..., None] - np.arange(count)
+    weights = np.where(np.abs(offsets) < 3, np.sinc(offsets) * np.sinc(offsets / 3), 0)
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def dct_basis(positions: np.ndarray) -> np.ndarray:
+    """(..., frequency) the orthonormal DCT's functions at any positions along a patch."""
+    frequencies = np.arange(PATCH)
+    scale = np.where(frequencies == 0, 1, np.sqrt(2)) / np.sqrt(PATCH)
+    return scale * np.cos(np.pi * (positions[..., None] + 0.5) * frequencies / PATCH)
+
+
+class Tables(NamedTuple):
+    """Float32 tables. A phase is a shift, from minus to plus half a pixel.
+
+    Attributes:
+        analysis: (phase, tap, frequency) interpolation followed by the DCT.
+        synthesis: (phase, frequency, pixel) the DCT's functions, shifted and windowed.
+        anywhere: (position, frequency) the same at each sixteenth of a pixel along a patch.
+        interpolation: (sixteenth, 8) Lanczos weights, from two pixels before.
+    """
+
+    analysis: np.ndarray
+    synthesis: np.ndarray
+    anywhere: np.ndarray
+    interpolation: np.ndarray
+
+
+def make_tables() -> Tables:
+    pixels = np.arange(PATCH)
+    shifts = np.arange(PHASES + 1)[:, None] / PHASES - 0.5
+    analysis = lanczos_taps(_LEAD + pixels + shifts, TAPS).swapaxes(1, 2) @ dct_basis(pixels)
+
+    def windowed(positions: np.ndarray) -> np.ndarray:
+        window = np.exp(-_TAPER * ((positions - HALF) / HALF) ** 2)
+        return dct_basis(positions) * window[..., None]
+
+    synthesis = windowed(pixels - shifts).swapaxes(1, 2)
+    anywhere = windowed(np.arange(PATCH * PHASES + 1) / PHASES - 0.5)
+    interpolation = lanczos_taps(2 + np.arange(PHASES + 1) / PHASES, 8)
+    tables = (analysis, synthesis, anywhere, interpolation)
+    return Tables(*(np.ascontiguousarray(table, np.float32) for table in tables))
+
+
+@inlined
+def locate(centre_px: float) -> tuple[int, int]:
+    """The first pixel of the whole-pixel patch nearest a centre, and the phase of the rest."""
+    shifted = centre_px - HALF + 0.5
+    first = math.floor(shifted)
+    return first, int((shifted - first) * PHASES + 0.5)
+
+
+@inlined
+def _times_table(rows: Floats, row_stride: int, count: int, table: Floats, out: Floats) -> None:
+    """``out`` (8, 8) = ``rows`` (8, count) times ``table`` (count, 8)."""
+    r0 = r1 = r2 = r3 = r4 = r5 = r6 = r7 = splat8(0)
+    for k in range(count):
+        line = load8(table, k * PATCH)
+        r0, r1 = r0 + line * rows[k], r1 + line * rows[row_stride + k]
+        r2, r3 = r2 + line * rows[2 * row_stride + k], r3 + line * rows[3 * row_stride + k]
+        r4, r5 = r4 + line * rows[4 * row_stride + k], r5 + line * rows[5 * row_stride + k]
+        r6, r7 = r6 + line * rows[6 * row_stride + k], r7 + line * rows[7 * row_stride + k]
+    for index, row in enumerate((r0, r1, r2, r3, r4, r5, r6, r7)):
+        store(out, index * PATCH, row)
+
+
+@inlined
+def read_shifted(
+    corner: Floats, stride: int, table_x: Floats, table_y: Floats, coefficients: Floats
+) -> None:
+    """Transform the patch whose whole-pixel neighbour starts at ``corner``."""
+    half_done = scratch(128)
+    for left in range(0, TAPS, REGISTER_LANES):
+        r0 = r1 = r2 = r3 = r4 = r5 = r6 = r7 = splat_register(0)
+        for k in range(TAPS):
+            line = load_register(corner, (k - _LEAD) * stride + left - _LEAD)
+            w = pointer(table_y, k * PATCH)
+            r0, r1, r2, r3 = r0 + line * w[0], r1 + line * w[1], r2 + line * w[2], r3 + line * w[3]
+            r4, r5, r6, r7 = r4 + line * w[4], r5 + line * w[5], r6 + line * w[6], r7 + line * w[7]
+        for index, row in enumerate((r0, r1, r2, r3, r4, r5, r6, r7)):
+            store(half_done, index * 16 + left, row)
+    _times_table(half_done, 16, TAPS, table_x, coefficients)
+
+
+@inlined
+def add_shifted(
+    coefficients: Floats,
+    weight: float,
+    table_x: Floats,
+    table_y: Floats,
+    corner: Floats,
+    stride: int,
+) -> None:
+    """Add a windowed patch to the whole-pixel one that starts at ``corner``."""
+    half_done = scratch(64)
+    _times_table(coefficients, PATCH, PATCH, table_x, half_done)
+    for y in range(PATCH):
+        line = load8(half_done, 0) * table_y[y]
+        for k in range(1, PATCH):
+            line += load8(half_done, k * PATCH) * table_y[k * PATCH + y]
+        store(corner, y * stride, load8(corner, y * stride) + line * weight)
+
+
+@inlined
+def add_window(
+    weight: float, table_x: Floats, table_y: Floats, corner: Floats, stride: int
+) -> None:
+    """Add the window that ``add_shifted`` applies, which the DCT's constant function holds."""
+    line = load8(table_x, 0) * (weight * PATCH)
+    for y in range(PATCH):
+        store(corner, y * stride, load8(corner, y * stride) + line * table_y[y])
+
+
+@subroutine
+def read_warped(
+    plane: Floats, stride: int, where: np.ndarray, tables: Tables, coefficients: Floats
+) -> None:
+    """Transform the patch that a row of ``place``'s result describes."""
+    analysis, interpolation = tables.analysis, tables.interpolation
+    pixels = scratch(256)
+    for i in range(16):
+        store(pixels, i * 16, splat16(0))
+    for i in range(PATCH):
+        for j in range(PATCH):
+            x = where[1] + where[3] * (j - HALF) + where[4] * (i - HALF)
+            y = where[2] + where[5] * (j - HALF) + where[6] * (i - HALF)
+            column, row = math.floor(x), math.floor(y)
+            taps_y = pointer(interpolation, int((y - row) * PHASES + 0.5) * 8)
+            line = splat8(0)
+            for k in range(6):
+                line += load8(plane, (row + k - 2) * stride + column - 2) * taps_y[k]
+            taps_x = load8(interpolation, int((x - column) * PHASES + 0.5) * 8)
+            pixels[(i + _LEAD) * 16 + j + _LEAD] = total(line * taps_x)
+    unshifted = pointer(analysis, PHASES // 2 * TAPS * PATCH)
+    read_shifted(pointer(pixels, _LEAD * 16 + _LEAD), 16, unshifted, unshifted, coefficients)
+
+
+@subroutine
+def add_warped(
+    coefficients: Floats,
+    channels: int,
+    weight: float,
+    where: np.ndarray,
+    tables: Tables,
+    plane: Floats,
+    stride: int,
+    plane_size: int,
+) -> None:
+    """Add all channels of a warped patch to their planes, and its window to the plane after."""
+    anywhere = tables.anywhere
+    scale = 1 / (where[3] * where[6] - where[4] * where[5])
+    column, row = int(where[1]), int(where[2])
+    for y in range(row - WARPED_REACH_PX + 1, row + WARPED_REACH_PX + 1):
+        for x in range(column - WARPED_REACH_PX + 1, column + WARPED_REACH_PX + 1):
+            u = (where[6] * (x - where[1]) - where[4] * (y - where[2])) * scale + PATCH / 2
+            v = (where[3] * (y - where[2]) - where[5] * (x - where[1])) * scale + PATCH / 2
+            if not (0 <= u <= PATCH and 0 <= v <= PATCH):
+                continue
+            along_u = pointer(anywhere, int(u * PHASES + 0.5) * PATCH)
+            along_v = pointer(anywhere, int(v * PHASES + 0.5) * PATCH)
+            at = y * stride + x
+            for channel in range(channels):
+                line = splat8(0)
+                for k in range(PATCH):
+                    line += load8(coefficients, (channel * PATCH + k) * PATCH) * along_v[k]
+                plane[channel * plane_size + at] += weight * total(line * load8(along_u, 0))
+            plane[channels * plane_size + at] += weight * PATCH * along_u[0] * along_v[0]

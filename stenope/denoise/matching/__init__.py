@@ -1,0 +1,1 @@
+"""Where each view shows what another does: neighbours and depth."""

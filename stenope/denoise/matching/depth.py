@@ -1,0 +1,107 @@
+"""Every view's disparity, from few shared sweeps, coarse to fine."""
+
+from dataclasses import replace
+from functools import partial
+
+import cv2
+import numpy as np
+
+from stenope.denoise.matching.neighbours import Neighbours, shared_sweeps
+from stenope.denoise.matching.semiglobal import match_view, matching_bytes
+from stenope.denoise.matching.sweep import RUN_PX, Canvas, sweep
+from stenope.denoise.planes import Planes, enlarged, reduced
+from stenope.imaging.compiled import thread_map
+from stenope.imaging.transfer import transfer
+from stenope.model.geometry import Geometry
+
+_MOST_LABELS = 96
+_FINE_LABELS = 16
+_LEAST_PARALLAX_PX = 0.1
+
+
+def estimate_disparity(
+    planes: Planes, geometry: Geometry, neighbours: Neighbours, variance: float, step_px: float
+) -> dict[int, np.ndarray]:
+    """Return (cell row, cell column) disparities, in cells of 2×2 pixels, by view.
+
+    Views that have no neighbour, or no parallax to measure, are left out.
+
+    Args:
+        variance: of the noise at low frequencies.
+        step_px: parallax between labels, in the farthest view.
+    """
+    disparity: dict[int, np.ndarray] = {}
+    for anchor, served in shared_sweeps(neighbours).items():
+        members = neighbours.members[anchor].tolist()
+        span = np.ptp(geometry.disparity_range[anchor])
+        span_px = span * neighbours.parallax_px[anchor, members].max()
+        if span_px >= _LEAST_PARALLAX_PX:
+            steps = span_px / step_px
+            disparity |= _sweep_levels(planes, geometry, anchor, members, served, steps, variance)
+    return disparity
+
+
+def _sweep_levels(
+    planes: Planes,
+    geometry: Geometry,
+    anchor: int,
+    members: list[int],
+    served: list[int],
+    steps: float,
+    variance: float,
+) -> dict[int, np.ndarray]:
+    """Sweep the whole range where that takes few labels, then only round the surface found."""
+    factor = 1
+    while steps / factor > _MOST_LABELS - 1:
+        factor *= 2
+    labels = max(int(np.ceil(steps / factor)) + 1, 3)
+    step = float(np.ptp(geometry.disparity_range[anchor])) / (labels - 1)
+    strength = (25 / len(members)) ** 0.25  # fewer views give noisier costs
+    found: dict[int, np.ndarray] = {}
+    while factor:
+        bases = {}
+        for view in served:
+            shape = tuple(-(-planes.sizes[view, ::-1] // (2 * factor)))
+            if found:
+                bases[view] = enlarged(found[view], 2, shape, cv2.INTER_LINEAR)
+            else:
+                bases[view] = np.full(shape, geometry.disparity_range[view].mean(), np.float32)
+        level = geometry.reduced(factor)
+        canvas = _canvas(level, anchor, bases, step, labels)
+        images = {view: reduced(planes.inner(view), factor) for view in members}
+        costs = sweep(images, level, canvas, variance / factor**2)
+        each = matching_bytes(max(base.size for base in bases.values()), labels)
+        matched = thread_map(partial(_match, costs, canvas, level, strength), bases.items(), each)
+        found = dict(zip(served, matched, strict=True))
+        factor, step, labels = factor // 2, step / 2, _FINE_LABELS
+    return found
+
+
+def _match(
+    costs: np.ndarray,
+    canvas: Canvas,
+    geometry: Geometry,
+    strength: float,
+    view_and_base: tuple[int, np.ndarray],
+) -> np.ndarray:
+    return cv2.medianBlur(match_view(costs, canvas, geometry, *view_and_base, strength), 3)
+
+
+def _canvas(
+    geometry: Geometry, anchor: int, bases: dict[int, np.ndarray], step: float, labels: int
+) -> Canvas:
+    """Cover the anchor, and as much round it as the other served views look at."""
+    rims = []
+    for view, base in bases.items():
+        pair = geometry.select([anchor, view])
+        undistorted = replace(pair, lenses=pair.lenses * [[0], [1]])
+        sides = (np.linspace(0, 2 * cells, 3) for cells in base.shape[::-1])
+        rim = np.stack(np.meshgrid(*sides, pair.disparity_range[1]), axis=-1).reshape(-1, 3)
+        rims.append(transfer(undistorted, 0, 1, rim)[:, :2] / 2)
+    size = np.array(bases[anchor].shape[::-1])
+    cells = np.clip(np.concatenate(rims), -size / 2, size * 1.5)
+    before = np.maximum(np.ceil(-cells.min(axis=0)), 0).astype(int)
+    after = np.maximum(np.ceil(cells.max(axis=0) - size), 0).astype(int)
+    after[0] += -(before[0] + size[0] + after[0]) % (RUN_PX // 2)
+    base = np.pad(bases[anchor], [(before[1], after[1]), (before[0], after[0])], mode="edge")
+    return Canvas(anchor, (-2 * before[0], -2 * before[1]), base, step, labels)

@@ -1,0 +1,71 @@
+"""Give clipped highlights their colour back, from cameras that were exposed less."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from stenope.denoise.radiometry.sensor import Sensor
+from stenope.imaging.transfer import transfer
+from stenope.model.geometry import Geometry
+
+_MORE_ROOM = 1.05
+_DONORS = 3
+
+
+def restored_counts(
+    view: int,
+    lights: Sequence[np.ndarray],
+    disparity: np.ndarray,
+    sensors: Sequence[Sensor],
+    geometry: Geometry,
+) -> np.ndarray:
+    """Return a view's linear counts within its limits, but past white where others saw how far.
+
+    A channel that stops at white while the others go on would tint the highlight. ``lights`` are
+    all the views' (row, column, channel) estimates, and ``disparity`` is this view's.
+    """
+    sensor = sensors[view]
+    counts = sensor.counts(lights[view])
+    floor, white = sensor.noise.floor_level, sensor.noise.white_level
+    if floor is None and white is None:
+        return counts
+    counts = np.clip(counts, floor, white)
+    donors = _donors(view, sensors)
+    if white is None or not donors:
+        return counts
+    deviation = float(np.sqrt(np.max(sensor.noise.variance(np.array(white)))))
+    clipped = counts >= white - 0.25 * deviation
+    y, x = np.nonzero(clipped.any(axis=2))
+    known = np.where(np.isfinite(disparity), disparity, geometry.disparity_range[view].mean())
+    points = np.stack([x, y, known[y, x]], axis=1)
+    own, clipped, restored = counts[y, x], clipped[y, x], counts[y, x]
+    gains = sensor.gains_at(points[:, :2] + sensor.origin_px)[:, : counts.shape[2]]
+    zero = np.add(sensor.noise.black_level, sensor.offset)
+    for donor in donors:
+        light, inside = _read(lights[donor], transfer(geometry, donor, view, points)[:, :2])
+        given = light * gains + zero
+        # Unless the channels that are left agree, the donor sees something else there.
+        agrees = clipped | (np.abs(given - own) < 0.15 * (white - zero) + deviation)
+        use = clipped & (inside & agrees.all(axis=1))[:, None]
+        restored = np.where(use & (given > restored + 0.5 * deviation), given, restored)
+    counts[y, x] = restored
+    return counts
+
+
+def _donors(view: int, sensors: Sequence[Sensor]) -> list[int]:
+    """The few views with the most room above this one's white."""
+    rooms = np.array([sensor.shared_noise().white_level or np.inf for sensor in sensors])
+    roomier = np.flatnonzero(rooms > _MORE_ROOM * rooms[view])
+    order = sorted(roomier, key=lambda other: (-rooms[other], abs(other - view)))
+    return [int(other) for other in order[:_DONORS]]
+
+
+def _read(image: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Bilinear (point, channel) values at (point, 2) pixels, and which lie inside the image."""
+    last = np.subtract(image.shape[1::-1], 1)
+    inside = ((pixels >= 0) & (pixels <= last)).all(axis=1)
+    corner = np.clip(np.floor(pixels), 0, last - 1).astype(int)
+    (x, y), (right, down) = corner.T, (pixels - corner).T[..., None]
+    top = image[y, x] * (1 - right) + image[y, x + 1] * right
+    bottom = image[y + 1, x] * (1 - right) + image[y + 1, x + 1] * right
+    return top * (1 - down) + bottom * down, np.asarray(inside)

@@ -1,0 +1,1 @@
+"""Filter one picture by ridge regression among its similar patches, at several scales."""
