@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from stenope.calibration.poses.placing import Placement, Sightings, first_lens, place
 from stenope.calibration.poses.solution import Solution, Station, ViewFit, fit_rail, rides_rail
-from stenope.imaging.bundle import (
+from stenope.calibration.poses.bundle import (
     Bundle,
     Free,
     Observations,

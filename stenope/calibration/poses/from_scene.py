@@ -9,7 +9,7 @@ from stenope.calibration.poses import colmap
 from stenope.calibration.poses.placing import pinhole
 from stenope.calibration.poses.solution import Solution, Station, ViewFit, fit_rail, rides_rail
 from stenope.calibration.poses.tracks import sharpened
-from stenope.imaging.bundle import (
+from stenope.calibration.poses.bundle import (
     Bundle,
     Free,
     Observations,

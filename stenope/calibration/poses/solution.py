@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stenope.imaging.bundle import rms_px
+from stenope.calibration.poses.bundle import rms_px
 from stenope.model.camera import Camera
 from stenope.model.poses import Rail
 

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from stenope.calibration.poses import pictures
-from stenope.imaging.bundle import Bundle, Observations, project
+from stenope.calibration.poses.bundle import Bundle, Observations, project
 
 _LONGEST_SIDE_PX = 1600
 _RADIUS_PX = 7
