@@ -7,8 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from stenope.formats.cameras import read_camera_extra, read_cameras, write_cameras
-from stenope.formats.cameras.colmap import find_model
+from stenope.formats.cameras import (
+    has_arbitrary_scale,
+    read_camera_extra,
+    read_cameras,
+    write_cameras,
+)
 from stenope.formats.yaml_files import YamlFile
 from stenope.model.camera import Camera
 from stenope.model.poses import Device, Rail, RigPoses
@@ -34,12 +38,12 @@ def write_poses(path: Path, poses: RigPoses, solve: dict[str, Any]) -> None:
     write_cameras(path, poses.cameras, extra | {"solve": solve})
 
 
-def read_poses(path: Path, views: Sequence[str] = ()) -> RigPoses:
+def read_poses(path: Path, views: Sequence[str] = (), *, lenses_only: bool = False) -> RigPoses:
     """Read any camera file. Only our own knows of rails and serials."""
-    cameras = read_cameras(path, views)
+    cameras = read_cameras(path, views, lenses_only=lenses_only)
     document = read_camera_extra(path)
     if document is None:
-        return RigPoses(cameras, metric=find_model(path) is None)
+        return RigPoses(cameras, metric=not has_arbitrary_scale(path))
     metric = document.data.get("length_unit") != _ARBITRARY
     return RigPoses(cameras, metric, _read_rail(document, cameras), _read_devices(document))
 
