@@ -44,6 +44,10 @@ class MapFile:
     checksum: str
     exposure_us: float | None = None
 
+    def is_sound(self) -> bool:
+        """Whether the map can be applied. Release 0.1.0 made one of NaN from unlit flats."""
+        return _is_sound(self.kind, self.read())
+
     def read(self) -> np.ndarray:
         """Return the (row, column, channel) map, if it is the one that was written."""
         if self.path.is_file() and _checksum(values := read_image(self.path)) == self.checksum:
@@ -81,10 +85,15 @@ class NoiseFileWriter:
 
     def carry_over(self, stored: StoredProfile) -> None:
         """Add a profile of another file."""
-        maps = (self._store(one.kind, one.read(), one.exposure_us) for one in stored.maps)
+        sound = (one for one in stored.maps if one.is_sound())
+        maps = (self._store(one.kind, one.read(), one.exposure_us) for one in sound)
         self.stored.append(StoredProfile(stored.profile, tuple(maps)))
 
     def _store(self, kind: str, values: np.ndarray, exposure_us: float | None = None) -> MapFile:
+        if not _is_sound(kind, values):
+            raise InputError(
+                f"the {kind} map holds values that are not finite. Check the dark and flat frames."
+            )
         # Named by content, a map never replaces one that the earlier file still needs.
         checksum = _checksum(values)
         path = self._folder / f"{kind}-{checksum}.tiff"
@@ -130,6 +139,11 @@ def read_noise_file(path: Path) -> list[StoredProfile]:
     if not entries:
         raise document.fault(["profiles"], "there are none. Calibrate noise again.")
     return _with_colours_joined([_read_profile(entry) for entry in entries], document)
+
+
+def _is_sound(kind: str, values: np.ndarray) -> bool:
+    # Pictures are divided by a response.
+    return bool(np.isfinite(values).all() and (kind != "response" or values.min() > 0))
 
 
 def _checksum(values: np.ndarray) -> str:
