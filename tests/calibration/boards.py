@@ -4,9 +4,9 @@ from itertools import combinations
 
 import numpy as np
 
+from stenope.calibration.poses.bundle import lens_of, project
 from stenope.calibration.poses.detection import Corners
 from stenope.formats.images import write_png
-from stenope.calibration.poses.bundle import lens_of, project
 from stenope.simulation.render import render
 from stenope.simulation.targets import board_distance_m, board_pose, board_scene
 

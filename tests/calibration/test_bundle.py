@@ -6,7 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stenope.calibration.poses.bundle import Bundle, Free, Observations, adjust, lens_of, residuals, rms_px
+from stenope.calibration.poses.bundle import (
+    Bundle,
+    Free,
+    Observations,
+    adjust,
+    lens_of,
+    residuals,
+    rms_px,
+)
 from stenope.simulation.cameras import pinhole
 from tests.calibration.boards import pixels_of
 

@@ -15,9 +15,9 @@ import cv2
 import numpy as np
 
 from stenope.calibration.poses import colmap_process, pictures
+from stenope.calibration.poses.bundle import lens_of
 from stenope.calibration.poses.placing import pinhole
 from stenope.calibration.poses.solution import Station
-from stenope.calibration.poses.bundle import lens_of
 from stenope.imaging.compiled import thread_count
 from stenope.model.errors import InputError, MissingExtraError
 from stenope.model.progress import Progress

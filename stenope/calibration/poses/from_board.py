@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from stenope.calibration.poses.placing import Placement, Sightings, first_lens, place
-from stenope.calibration.poses.solution import Solution, Station, ViewFit, fit_rail, rides_rail
 from stenope.calibration.poses.bundle import (
     Bundle,
     Free,
@@ -19,6 +17,8 @@ from stenope.calibration.poses.bundle import (
     residuals,
     rms_px,
 )
+from stenope.calibration.poses.placing import Placement, Sightings, first_lens, place
+from stenope.calibration.poses.solution import Solution, Station, ViewFit, fit_rail, rides_rail
 from stenope.model.board import Board
 from stenope.model.camera import Camera
 from stenope.model.errors import InputError

@@ -11,11 +11,11 @@ import cv2
 import numpy as np
 
 from stenope.calibration.poses import pictures
+from stenope.calibration.poses.bundle import Bundle, Free, Observations, lens_of, residuals
 from stenope.calibration.poses.colmap import GUESSED_FOCAL_SHARE
 from stenope.calibration.poses.from_scene import adjusted_without_outliers
 from stenope.calibration.poses.placing import ideal_rays, pinhole
 from stenope.calibration.poses.solution import Solution, Station, ViewFit
-from stenope.calibration.poses.bundle import Bundle, Free, Observations, lens_of, residuals
 from stenope.model.camera import Camera
 from stenope.model.errors import InputError
 from stenope.model.poses import Rail

@@ -6,9 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from stenope.calibration.poses import colmap
-from stenope.calibration.poses.placing import pinhole
-from stenope.calibration.poses.solution import Solution, Station, ViewFit, fit_rail, rides_rail
-from stenope.calibration.poses.tracks import sharpened
 from stenope.calibration.poses.bundle import (
     Bundle,
     Free,
@@ -19,6 +16,9 @@ from stenope.calibration.poses.bundle import (
     lens_terms,
     residuals,
 )
+from stenope.calibration.poses.placing import pinhole
+from stenope.calibration.poses.solution import Solution, Station, ViewFit, fit_rail, rides_rail
+from stenope.calibration.poses.tracks import sharpened
 from stenope.model.errors import InputError
 from stenope.model.poses import Rail
 from stenope.model.progress import Progress, silent, span

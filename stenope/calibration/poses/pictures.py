@@ -1,9 +1,13 @@
 """Copies of pictures for finding features in: grey, brightened, and with less noise."""
 
+from collections.abc import Iterable
+
 import cv2
 import numpy as np
 
 _MOSAIC_SMOOTHING = np.array([0.25, 0.5, 0.25], np.float32)
+_BLOCK_PX = 8
+_MOST_SHARED_CHANGE = 3.0
 
 
 def grey_of(image: np.ndarray) -> np.ndarray:
@@ -18,6 +22,28 @@ def grey_of(image: np.ndarray) -> np.ndarray:
     step = max(min(grey.shape) // 200, 1)
     low, high = np.quantile(cv2.medianBlur(grey[::step, ::step].copy(), 3), [0.002, 0.998])
     return (grey - np.float32(low)) / np.float32(high - low or 1)
+
+
+def averaged_grey(images: Iterable[np.ndarray], still: bool) -> np.ndarray:
+    """Return ``grey_of`` the mean of one camera's frames, up to the first that shows a change.
+
+    Args:
+        still: whether the scene is known to stand still, so that any change is the lamp's.
+    """
+    frames = (image.astype(np.float32) for image in images)
+    total = first = next(frames)
+    for frame in frames:
+        if not (still or _is_noise(np.nan_to_num(frame - first))):
+            break
+        total = total + frame
+    return grey_of(total)
+
+
+def _is_noise(change: np.ndarray) -> bool:
+    """Whether a change averages away over blocks, as that of a moving scene does not."""
+    change = np.atleast_3d(change).mean(axis=2)
+    blocks = cv2.blur(change, (_BLOCK_PX, _BLOCK_PX))
+    return bool(blocks.var() * _BLOCK_PX**2 <= _MOST_SHARED_CHANGE * change.var())
 
 
 def _is_mosaic(grey: np.ndarray) -> bool:
