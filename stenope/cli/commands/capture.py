@@ -68,7 +68,7 @@ def capture(
 
     # A live bar would draw over the questions of a manual rail.
     rail = read_rig_file(rig).rail
-    with progress_bar(live=rail is None or rail.driver != "manual") as progress:
+    with progress_bar(live=rail is None or not rail.by_hand) as progress:
         recording = workflow.capture(
             rig,
             output,

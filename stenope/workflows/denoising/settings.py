@@ -27,6 +27,8 @@ class DenoiseSettings:
         take: of a session.
         views, instants: which to use, as ``selection.select`` reads it.
         tile_px: the side of a tile. By default only large jobs are tiled.
+        pages: what a stack's pages are, where it does not say: views, instants or channels.
+        raw: the size and pixel format of headerless frames, such as ``640x480:Mono12p``.
     """
 
     options: DenoiseOptions = field(default_factory=DenoiseOptions)
@@ -42,8 +44,13 @@ class DenoiseSettings:
     views: str | None = None
     instants: str | None = None
     tile_px: int | None = None
+    pages: str | None = None
+    raw: str | None = None
 
     def __post_init__(self) -> None:
+        for name in ("noise", "cameras"):
+            if (path := getattr(self, name)) is not None:
+                object.__setattr__(self, name, Path(path))
         self._check_noise()
         if self.cameras is not None and self.grid is not None:
             raise InputError("--cameras and --grid both place the views. Give only one.")

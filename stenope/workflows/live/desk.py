@@ -51,10 +51,10 @@ class Desk:
         return {
             "name": config.name or f"{config.kind} rig",
             "kind": config.kind,
-            "simulated": config.driver == "simulated",
+            "simulated": config.simulated,
             "grid": grid_of(config),
             "frames": config.frame_count,
-            "board": config.simulation.board,
+            "board": config.board,
             "session": self.session.absolute(),
             "free_bytes": free_bytes(self.session),
             **self.live.summary(),

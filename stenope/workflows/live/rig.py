@@ -14,7 +14,6 @@ from stenope.capture.devices import CameraState, Frame
 from stenope.capture.rail import Rail
 from stenope.capture.rig import Rig
 from stenope.capture.rig_file import read_rig_file
-from stenope.capture.simulated.rig import stage_of
 from stenope.capture.takes import Plan, TakeRun, Watch
 from stenope.capture.tally import Tally
 from stenope.formats.session import Status
@@ -216,8 +215,8 @@ class LiveRig:
         return max((frame.arrived_ns for frame in self.latest.copy().values()), default=0)
 
     def _show(self, purpose: str) -> None:
-        if (rig := self._rig) and (stage := stage_of(rig)):
-            stage.show(purpose)
+        if rig := self._rig:
+            rig.announce_take(purpose)
 
     def _release(self) -> None:
         rig, self._rig = self._rig, None
@@ -245,7 +244,7 @@ def paced(rig: Rig, rate_hz: float) -> Rig:
 
 
 def _rail_summary(rail: Rail) -> dict[str, Any]:
-    about = {"manual": rail.config.driver == "manual", "stops_mm": rail.config.positions_mm}
+    about = {"manual": rail.config.by_hand, "stops_mm": rail.config.positions_mm}
     try:
         # A rail that has not been homed reports a position that means nothing.
         position_mm = rail.position_mm() if rail.homed() else None
