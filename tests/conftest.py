@@ -39,6 +39,7 @@ def no_real_cameras(request, monkeypatch):
     if request.node.get_closest_marker("hardware") is None:
         monkeypatch.delenv("GENICAM_GENTL64_PATH", raising=False)
         monkeypatch.setitem(sys.modules, "PySpin", None)
+        monkeypatch.setitem(sys.modules, "gi", None)
 
 
 @dataclass

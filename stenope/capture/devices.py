@@ -42,6 +42,14 @@ class Frame:
 
 
 @dataclass(frozen=True)
+class FoundCamera:
+    """A camera that a driver lists, whether or not it can be opened."""
+
+    serial: str
+    model: str
+
+
+@dataclass(frozen=True)
 class RangeEncoding:
     """How to read a ``RANGE`` part: mask ``invalid``, then metres = counts × scale + offset.
 
@@ -159,6 +167,9 @@ class CameraDevice(ABC):
     def fire(self) -> None:
         """Send a software trigger, without waiting for its frame."""
 
+    def await_common_clock(self, group: Sequence["CameraDevice"]) -> None:  # noqa: B027
+        """Wait until ``group``, this camera included, can take action commands together."""
+
     def fire_action(self, group: Sequence["CameraDevice"]) -> None:
         """Make ``group``, this camera included, expose at one time on their common clock."""
         raise NotImplementedError(f"{self} takes no action commands")
@@ -174,3 +185,7 @@ class CameraDevice(ABC):
     @abstractmethod
     def close(self) -> None:
         """Stop and let go, from any state, even of a device that is gone. Never raises."""
+
+    def diagnostics(self) -> Mapping[str, object]:
+        """Return all that the open device says of itself, as plain values, for a fault report."""
+        return {}

@@ -1,10 +1,11 @@
 """What every rail does: home, keep within limits, approach from below, settle, read back."""
 
 import math
+import sys
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from stenope.capture.settings import RailConfig
@@ -12,6 +13,20 @@ from stenope.model.errors import CancelledError, DeviceError
 
 _HOMING_MARGIN_S = 120.0
 _MOVE_MARGIN_S = 5.0
+
+Ask = Callable[[str], str]
+"""Puts a question to the operator, and returns the answer once there is one."""
+
+
+def ask_in_terminal(question: str) -> str:
+    """Ask on standard error, which leaves standard output to ``--json``."""
+    print(question, end=" ", file=sys.stderr, flush=True)
+    try:
+        return input()
+    except EOFError:
+        raise DeviceError(
+            "The manual rail got no answer. Run this in a terminal, where someone can reply."
+        ) from None
 
 
 class RailStoppedError(CancelledError):
@@ -23,9 +38,13 @@ class Rail(ABC):
 
     ``stop``, ``position_mm`` and ``homed`` may be called from any thread at any moment.
     Every failure is a ``DeviceError``, and halts the carriage, as Ctrl-C does.
+
+    Attributes:
+        warnings: what ``open`` found that may spoil a take, each as a whole message.
     """
 
     poll_s = 0.02
+    warnings: tuple[str, ...] = ()
 
     def __init__(self, config: RailConfig) -> None:
         self.config = config
@@ -71,6 +90,14 @@ class Rail(ABC):
         """Return the ends of the travel, as far as the device knows them."""
         return -math.inf, math.inf
 
+    def _homing_speed_mm_s(self) -> float:
+        """Return how fast it looks for its home, which sets how long it is given."""
+        return self.config.speed_mm_s
+
+    def diagnostics(self) -> Mapping[str, object]:
+        """Return all that the open device says of itself, as plain values, for a fault report."""
+        return {}
+
     def limits_mm(self) -> tuple[float, float]:
         """Return the travel that both the device and the rig file allow."""
         low, high = self._travel_mm()
@@ -91,7 +118,7 @@ class Rail(ABC):
         with self._motion():
             self._slack_taken_up = False
             low, high = self._travel_mm()
-            travel_s = (high - low) / self.config.speed_mm_s if math.isfinite(high - low) else 0
+            travel_s = (high - low) / self._homing_speed_mm_s() if math.isfinite(high - low) else 0
             self._run(self._begin_homing, travel_s + _HOMING_MARGIN_S)
             if not self.homed():
                 raise DeviceError(f"{self} did not find its home. Check the limit switch.")

@@ -65,6 +65,11 @@ class Rig:
         """Return the settings that did not hold, and the processing that is still on."""
         return [fault for state in self.states.values() for fault in state.faults]
 
+    def warnings(self) -> list[str]:
+        """Return what the open cameras could not confirm, and what may spoil the rail's stops."""
+        cameras = [warning for state in self.states.values() for warning in state.warnings]
+        return [*cameras, *(self.rail.warnings if self.rail else ())]
+
     def adjust(self, exposure_us: float | None = None, gain_db: float | None = None) -> None:
         """Change every camera's exposure or gain, also while streaming.
 
@@ -94,6 +99,9 @@ class Rig:
     @contextmanager
     def streaming(self) -> Iterator[None]:
         """Keep every camera started. A primary starts last and stops first."""
+        if self.config.trigger.mode == "action":
+            cameras = list(self.cameras.values())
+            cameras[0].await_common_clock(cameras)
         with ExitStack() as started:
             for name in sorted(self.cameras, key=lambda n: bool(self._hookups[n].output_line)):
                 started.callback(self.cameras[name].stop)

@@ -4,18 +4,19 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from stenope.capture.devices import CameraState
-from stenope.capture.pixel_formats import pixel_format
+from stenope.capture.devices import CameraDevice, CameraState
 from stenope.capture.rail import Rail
 from stenope.capture.rig import Rig
 from stenope.capture.takes import collect
 from stenope.capture.usb_memory import usb_memory_faults
-from stenope.model.errors import DeviceError
+from stenope.imaging.pixel_formats import pixel_format
+from stenope.model.errors import DeviceError, StenopeError
 from stenope.model.progress import Progress, silent
 
 BURST_TRIGGERS = 10
@@ -34,21 +35,83 @@ class Finding:
     message: str
 
 
+@dataclass
+class Examination:
+    """All that a check of a rig has learnt.
+
+    Attributes:
+        timings_s: how long each check took.
+        cameras, rail: what the devices say of themselves, if they were asked.
+        burst: the counts of the test triggers' frames.
+        crash: the traceback of a fault in a driver's own code.
+    """
+
+    findings: list[Finding] = field(default_factory=list)
+    timings_s: dict[str, float] = field(default_factory=dict)
+    cameras: dict[str, Mapping[str, object]] = field(default_factory=dict)
+    rail: Mapping[str, object] = field(default_factory=dict)
+    burst: Mapping[str, object] = field(default_factory=dict)
+    crash: str | None = None
+
+
 def examine_rig(
-    rig: Rig, folder: Path, move_rail: bool = True, progress: Progress = silent
+    rig: Rig,
+    folder: Path,
+    move_rail: bool = True,
+    progress: Progress = silent,
+    record: Examination | None = None,
 ) -> list[Finding]:
-    """Open ``rig``, test it and the disk under ``folder``, and close it again."""
+    """Open ``rig``, test it and the disk under ``folder``, and close it again.
+
+    A ``record`` is filled in, with every setting of every device too, which can take seconds.
+    """
+    found = record or Examination()
+    checks: list[tuple[str, str, float, Callable[[], list[Finding]]]] = [
+        ("cameras", "Opening the cameras", 0.0, lambda: _cameras(rig)),
+        ("settings", "Reading back", 0.3, lambda: _settings(rig) + _links(rig) + _usb_memory(rig)),
+        ("disk", "Trying the disk", 0.4, lambda: _disk(rig, folder)),
+        ("rail", "Trying the rail", 0.5, lambda: _rail(rig, move_rail)),
+        ("sync", "Triggering a burst", 0.7, lambda: _sync(rig, found)),
+    ]
     try:
-        progress("Opening the cameras", 0.0)
-        findings = [*_cameras(rig), *_settings(rig), *_links(rig), *_usb_memory(rig)]
-        progress("Trying the disk", 0.4)
-        findings += _disk(rig, folder)
-        progress("Trying the rail", 0.5)
-        findings += _rail(rig, move_rail)
-        progress("Triggering a burst", 0.7)
-        return [*findings, *_sync(rig, findings)]
+        for name, doing, share, check in checks:
+            progress(doing, share)
+            if not _run(name, check, found):
+                break
+        if record is not None:
+            _run("diagnostics", lambda: _diagnose(rig, found), found)
     finally:
         rig.close()
+    return found.findings
+
+
+def _run(name: str, check: Callable[[], list[Finding]], found: Examination) -> bool:
+    """Return whether the drivers survived. A driver's bug is what a report is most needed for."""
+    started_s = time.perf_counter()
+    try:
+        found.findings += check()
+    except StenopeError:
+        raise
+    except Exception as error:
+        found.crash = found.crash or traceback.format_exc()
+        fault = f"A driver failed in its own code ({error!r}). Send its authors a report."
+        found.findings.append(Finding(name, "fault", fault))
+        return False
+    finally:
+        found.timings_s[name] = round(time.perf_counter() - started_s, 4)
+    return True
+
+
+def _diagnose(rig: Rig, found: Examination) -> list[Finding]:
+    def ask(device: CameraDevice | Rail) -> Mapping[str, object]:
+        try:
+            return device.diagnostics()
+        except DeviceError as error:
+            return {"error": str(error)}
+
+    found.cameras = {name: ask(camera) for name, camera in rig.cameras.items()}
+    found.rail = ask(rig.rail) if rig.rail else {}
+    return []
 
 
 def _verdict(
@@ -170,9 +233,9 @@ def _rail(rig: Rig, move: bool) -> list[Finding]:
     if faults := rig.open_rail():
         return _verdict("rail", "", faults)
     try:
-        return [Finding("rail", "ok", _try_rail(rig.rail, move))]
+        return _verdict("rail", _try_rail(rig.rail, move), (), rig.rail.warnings)
     except DeviceError as error:
-        return [Finding("rail", "fault", str(error))]
+        return _verdict("rail", "", [str(error)], rig.rail.warnings)
 
 
 def _try_rail(rail: Rail, move: bool) -> str:
@@ -186,15 +249,16 @@ def _try_rail(rail: Rail, move: bool) -> str:
     return f"Homed. {planned}; at the first it reads {rail.move_to(stops_mm[0]):.3f} mm."
 
 
-def _sync(rig: Rig, earlier: Iterable[Finding]) -> list[Finding]:
+def _sync(rig: Rig, found: Examination) -> list[Finding]:
     """A burst is tried despite most faults, but not where it could crash or mean nothing."""
-    failed = {finding.check for finding in earlier if finding.status == "fault"}
+    failed = {finding.check for finding in found.findings if finding.status == "fault"}
     if blocking := sorted(failed & {"cameras", "usb memory"}):
         return [Finding("sync", "skipped", f"Mend the {' and the '.join(blocking)} first.")]
     try:
         tally = collect(rig, BURST_TRIGGERS)
     except DeviceError as error:
         return [Finding("sync", "fault", str(error))]
+    found.burst = tally.summary()
     all_well = f"{tally.complete_sets} of {BURST_TRIGGERS} triggers gave a complete set."
     if tally.skew_us is not None and len(rig.cameras) > 1:
         all_well += f" The cameras' timing wavers by {tally.skew_us:.0f} µs."

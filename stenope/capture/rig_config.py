@@ -1,22 +1,22 @@
 """A whole rig file, as values."""
 
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, SerializeAsAny
 
 from stenope.capture.devices import Hookup
 from stenope.capture.settings import (
     CameraEntry,
     CameraSettings,
     Count,
+    DriverName,
     Layout,
     Positive,
     RailConfig,
     Section,
     TriggerConfig,
 )
-from stenope.capture.simulated.settings import Simulation
 
 FORMAT_VERSION = 1
 MAX_CAMERAS = 1024
@@ -33,39 +33,35 @@ class Calibrations(Section):
 class RigConfig(Section):
     """The devices of a rig, and what is asked of them.
 
+    A driver with keys of its own subclasses this.
+
     Attributes:
         driver: that of the cameras.
-        producers: GenTL ``.cti`` files for the genicam driver; the installed ones if not given.
         profile: the ToF camera's family; told from its model name if not given.
         links_mb_s: what each hub, controller or network port carries, in 10⁶ bytes a second.
         frames: the default of ``--frames``.
     """
 
+    simulated: ClassVar[bool] = False
+
     format_version: int = Field(default=FORMAT_VERSION, ge=1, le=FORMAT_VERSION)
     name: str | None = None
     kind: Literal["array", "rail", "tof"]
-    driver: Literal["spinnaker", "genicam", "simulated"]
-    producers: tuple[Path, ...] = ()
+    driver: DriverName
     profile: Literal["helios", "blaze", "visionary-t", "standard"] | None = None
     cameras: tuple[CameraEntry, ...] = Field(min_length=1, max_length=MAX_CAMERAS)
     settings: CameraSettings = CameraSettings()
     layout: Layout | None = None
     trigger: TriggerConfig = TriggerConfig()
     links_mb_s: dict[str, Positive] = Field(default_factory=dict)
-    rail: RailConfig | None = None
+    rail: SerializeAsAny[RailConfig] | None = None
     frames: Count | None = None
     calibrations: Calibrations = Calibrations()
-    simulation: Simulation = Simulation()
-
-    @property
-    def simulated(self) -> bool:
-        """Whether its pictures are made up."""
-        return self.driver == "simulated"
 
     @property
     def board(self) -> str | None:
         """The board that board takes show, if the driver knows it."""
-        return self.simulation.board if self.simulated else None
+        return None
 
     @property
     def frame_count(self) -> int:

@@ -1,34 +1,24 @@
 """Reading a rig file, with every fault named by its key and line."""
 
-import difflib
-import re
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from stenope.capture.registry import CAMERAS, RAILS, Location, load_driver
 from stenope.capture.rig_config import FORMAT_VERSION, RigConfig
-from stenope.capture.rig_rules import Location, broken_rules
+from stenope.capture.rig_messages import Schema
+from stenope.capture.rig_rules import broken_driver_rules, broken_rules
+from stenope.capture.settings import RailConfig
 from stenope.formats.yaml_files import YamlFile, read_yaml
-from stenope.model.errors import InputError
+from stenope.model.errors import DeviceError, InputError
 
 _MAX_BYTES = 10**6
 _MAX_LISTED = 40
-_PLACEHOLDERS = {"kind": "array", "driver": "simulated", "cameras": ["camera"]}
-_EXPECTED = {
-    "float": "a number",
-    "finite": "a number",
-    "int": "a whole number",
-    "bool": "true or false",
-    "string": "a word",
-    "path": "a file's path",
-    "tuple": "a list, such as [a, b]",
-    "list": "a list, such as [a, b]",
-    "model": "keys and values, indented beneath it",
-    "dict": "keys and values, indented beneath it",
-}
+_PLACEHOLDERS = {"kind": "array", "driver": "unknown", "cameras": ["camera"]}
+# Format 1 let every driver have these keys, and those that had no use for them ignored them.
+_ONCE_COMMON_RAIL_KEYS = ("address", "microstep_um")
 
 
 def read_rig_file(path: Path | str) -> RigConfig:
@@ -65,95 +55,47 @@ def _read_document(path: Path) -> YamlFile:
 def _validate(values: dict[str, Any], folder: Path) -> tuple[RigConfig, list[tuple[Location, str]]]:
     """Return the rig and its faults; with faults, a rig of the sections that could be read."""
     context = {"folder": folder}
+    faults: list[tuple[Location, str]] = []
+    cameras = _driver(CAMERAS, values, ("driver",), faults)
+    rail = _driver(RAILS, values.get("rail"), ("rail", "driver"), faults)
+    schema = Schema(cameras.config if cameras else RigConfig, rail.config if rail else RailConfig)
+    values = _without_unused_keys(values, schema)
     errors: list[ErrorDetails] = []
+    if isinstance(values.get("rail"), dict):
+        try:
+            values["rail"] = schema.rail.model_validate(values["rail"], context=context)
+        except ValidationError as failure:
+            errors += [error | {"loc": ("rail", *error["loc"])} for error in failure.errors()]
+            del values["rail"]
     try:
-        config = RigConfig.model_validate(values, context=context)
+        config = schema.rig.model_validate(values, context=context)
     except ValidationError as failure:
-        errors = failure.errors()
-    unreadable = {str(error["loc"][0]) for error in errors}
-    unreadable |= {str(meant[0]) for meant in map(_meant, errors) if meant}
-    if errors:
-        sound = RigConfig.model_fields.keys() - unreadable
-        readable = {key: value for key, value in values.items() if key in sound}
-        config = RigConfig.model_validate(_PLACEHOLDERS | readable, context=context)
-    return config, [*_explained(errors), *broken_rules(config, unreadable)]
+        errors += failure.errors()
+    if not errors and not faults:
+        return config, [*broken_rules(config), *broken_driver_rules(config, cameras, rail)]
+    unreadable = schema.sections_of(errors)
+    sound = RigConfig.model_fields.keys() - unreadable
+    readable = {key: value for key, value in values.items() if key in sound}
+    config = RigConfig.model_validate(_PLACEHOLDERS | readable, context=context)
+    return config, [*faults, *schema.explained(errors), *broken_rules(config, unreadable)]
 
 
-def _explained(errors: list[ErrorDetails]) -> Iterator[tuple[Location, str]]:
-    """Yield each fault once: not a misspelt key as missing too, nor a bad item as a short list."""
-    implied = {error["loc"][:-1] for error in errors} | {error["loc"][:-2] for error in errors}
-    implied |= {meant for meant in map(_meant, errors) if meant}
-    for error in errors:
-        if not (error["type"] in ("missing", "too_short") and error["loc"] in implied):
-            yield error["loc"], _explain(error)
-
-
-def _explain(error: ErrorDetails) -> str:
-    kind, given, context = error["type"], error["input"], error.get("ctx", {})
-    if kind == "extra_forbidden":
-        return f"unknown key. {_key_advice(error)}"
-    if kind == "missing":
-        return "this key is missing" if isinstance(error["loc"][-1], str) else "a value is missing"
-    if kind == "value_error":
-        return str(context["error"])
-    if kind == "too_short":
-        return f"list at least {context['min_length']}"
-    if kind == "too_long":
-        return f"list at most {context['max_length']}"
-    if kind == "literal_error":
-        return f"expected {context['expected']}, not {_shown(given)}"
-    if expected := _EXPECTED.get(kind.partition("_")[0]):
-        return f"expected {expected}, not {_shown(given)}{_number_advice(kind, given)}"
-    return f"{error['msg'].replace('Input should', 'must')}, not {_shown(given)}"
-
-
-def _shown(given: object) -> str:
-    if isinstance(given, (dict, list)):
-        return "a list" if isinstance(given, list) else "keys and values"
-    return "nothing" if given is None else f"'{str(given)[:40]}'"
-
-
-def _number_advice(kind: str, given: object) -> str:
-    if kind not in ("float_parsing", "int_parsing") or not re.search(r"\d", str(given)):
-        return ""
-    if "," in str(given):
-        return ". Write decimals with a point, and thousands without a separator"
-    return ". Write the number alone, in the unit that the key names"
-
-
-def _key_advice(error: ErrorDetails) -> str:
-    if meant := _meant(error):
-        return f"Did you mean '{meant[-1]}'?"
-    key, known = str(error["loc"][-1]), _keys_at(error["loc"][:-1])
-    for section in RigConfig.model_fields:
-        if section != "cameras" and key in _keys_at((section,)):
-            return f"It belongs under '{section}', indented"
-    if key in RigConfig.model_fields:
-        return "It belongs at the start of its line, not indented"
-    return f"The keys here are {', '.join(known)}"
-
-
-def _meant(error: ErrorDetails) -> Location | None:
-    """Return the place of the key that an unknown one is a misspelling of."""
-    if error["type"] != "extra_forbidden":
+def _driver(group: str, section: Any, place: Location, faults: list[tuple[Location, str]]) -> Any:
+    """Return the driver that a section names. A name that is no word is the model's to report."""
+    name = section.get("driver") if isinstance(section, dict) else None
+    if type(name) not in (str, int) or name == "":
         return None
-    section, key = error["loc"][:-1], str(error["loc"][-1]).lower()
-    known = _keys_at(section)
-    close = [name for name in known if name.startswith(f"{key}_")]
-    close += difflib.get_close_matches(key, known, n=1, cutoff=0.7)
-    return (*section, close[0]) if close else None
+    try:
+        return load_driver(group, str(name).strip().lower())
+    except DeviceError as error:
+        faults.append((place, str(error)))
+        return None
 
 
-def _keys_at(location: Location) -> list[str]:
-    model: type[BaseModel] | None = RigConfig
-    for key in location:
-        if model is not None and key in model.model_fields:
-            model = _section_in(model.model_fields[str(key)].annotation)
-    return list(model.model_fields) if model else []
-
-
-def _section_in(annotation: Any) -> type[BaseModel] | None:
-    if arguments := get_args(annotation):
-        return next(filter(None, map(_section_in, arguments)), None)
-    is_section = isinstance(annotation, type) and issubclass(annotation, BaseModel)
-    return annotation if is_section else None
+def _without_unused_keys(values: dict[str, Any], schema: Schema) -> dict[str, Any]:
+    """Return a copy without the keys that format 1 allows and these drivers do not use."""
+    values = {key: value for key, value in values.items() if (key, value) != ("producers", [])}
+    if isinstance(rail := values.get("rail"), dict):
+        unused = set(_ONCE_COMMON_RAIL_KEYS) - schema.rail.model_fields.keys()
+        values["rail"] = {key: value for key, value in rail.items() if key not in unused}
+    return values

@@ -1,16 +1,11 @@
 """What the sections of a rig file must agree on, beyond each being right in itself."""
 
 from collections.abc import Callable, Collection, Iterator
-from pathlib import Path
 
-from stenope.capture.pixel_formats import KNOWN_FORMATS, pixel_format
+from stenope.capture.registry import CameraDriver, Faults, Location, RailDriver
 from stenope.capture.rig_config import RigConfig
 from stenope.capture.settings import CameraSettings, RailConfig
-
-Location = tuple[str | int, ...]
-"""The keys and list positions that lead to a value."""
-
-Faults = Iterator[tuple[Location, str]]
+from stenope.imaging.pixel_formats import KNOWN_FORMATS, pixel_format
 
 
 def broken_rules(config: RigConfig, unreadable: Collection[str] = ()) -> Faults:
@@ -18,6 +13,32 @@ def broken_rules(config: RigConfig, unreadable: Collection[str] = ()) -> Faults:
     for rule, sections in _RULES.items():
         if not any(section in unreadable for section in sections):
             yield from rule(config)
+
+
+def broken_driver_rules(
+    config: RigConfig, cameras: CameraDriver, rail: RailDriver | None
+) -> Faults:
+    """Yield what the drivers cannot do of a rig file that could be read whole."""
+    for place, asked, offered in (
+        (("kind",), config.kind, cameras.kinds),
+        (("trigger", "mode"), config.trigger.mode, cameras.trigger_modes),
+    ):
+        if asked not in offered:
+            yield place, f"'driver: {config.driver}' supports {', '.join(offered)}, but not {asked}"
+    for rule in cameras.rules:
+        yield from rule(config)
+    if config.rail is None or rail is None:
+        return
+    if config.rail.simulated != config.simulated:
+        yield ("rail", "driver"), "the rail and the cameras must both be simulated, or neither"
+    for rule in rail.rules:
+        yield from ((("rail", *place), text) for place, text in rule(config.rail))
+
+
+def port_is_named(config: RailConfig) -> Faults:
+    """A rule for the drivers of rails on a serial port."""
+    if config.port is None:
+        yield ("port",), "this key is missing: name the serial port, such as COM3"
 
 
 def _each_camera_once(config: RigConfig) -> Faults:
@@ -63,27 +84,20 @@ def _trigger_fits(config: RigConfig) -> Faults:
         )
 
 
-def _driver_fits(config: RigConfig) -> Faults:
-    if config.driver == "spinnaker" and config.kind == "tof":
-        yield ("driver",), "ToF cameras need 'driver: genicam'"
-    if config.driver == "genicam" and config.trigger.mode == "action":
-        yield ("trigger", "mode"), "action commands need 'driver: spinnaker'"
-    if config.driver != "genicam" and config.producers:
-        yield ("producers",), "only 'driver: genicam' loads producers"
-    if config.driver != "simulated" and "simulation" in config.model_fields_set:
-        yield ("simulation",), "this section needs 'driver: simulated'"
+def _profile_fits(config: RigConfig) -> Faults:
     if config.kind != "tof" and config.profile is not None:
         yield ("profile",), "only 'kind: tof' has profiles"
 
 
-def _all_settings(config: RigConfig) -> Iterator[tuple[Location, CameraSettings]]:
+def all_settings(config: RigConfig) -> Iterator[tuple[Location, CameraSettings]]:
+    """Yield the rig's settings and each camera's own, with their places."""
     yield ("settings",), config.settings
     for index, camera in enumerate(config.cameras):
         yield ("cameras", index, "settings"), camera.settings
 
 
 def _formats_keep_counts(config: RigConfig) -> Faults:
-    for place, settings in _all_settings(config):
+    for place, settings in all_settings(config):
         name, region = settings.pixel_format, settings.region
         if config.kind != "tof" and name and pixel_format(name) is None:
             yield (*place, "pixel_format"), f"'{name}' cannot be recorded: use {KNOWN_FORMATS}"
@@ -92,19 +106,9 @@ def _formats_keep_counts(config: RigConfig) -> Faults:
             yield (*place, "region"), "an odd x or y shifts the Bayer pattern: make both even"
 
 
-def _exposure_is_fixed(config: RigConfig) -> Faults:
-    """Left alone, each FLIR camera keeps whatever its automatics last chose."""
-    for key in ("exposure_us", "gain_db") if config.driver == "spinnaker" else ():
-        if any(getattr(config.settings_of(camera), key) is None for camera in config.cameras):
-            yield ("settings", key), "this key is missing"
-
-
 def _rail_fits(config: RigConfig) -> Faults:
-    rail = config.rail
-    if (config.kind == "rail") != (rail is not None):
+    if (config.kind == "rail") != (config.rail is not None):
         yield ("kind",), "'kind: rail' and a 'rail' section go together"
-    if rail is not None and (rail.driver == "simulated") != (config.driver == "simulated"):
-        yield ("rail", "driver"), "the rail and the cameras must both be simulated, or neither"
 
 
 def _rail_is_complete(config: RigConfig) -> Faults:
@@ -112,14 +116,6 @@ def _rail_is_complete(config: RigConfig) -> Faults:
         return
     if (rail.stops is None) == (rail.stops_mm is None):
         yield ("rail",), "give either 'stops' (first_mm, step_mm, count) or a list 'stops_mm'"
-    if rail.driver in ("zaber", "grbl") and rail.port is None:
-        yield ("rail", "port"), "this key is missing: name the serial port, such as COM3"
-    if rail.driver == "zaber" and rail.microstep_um is None:
-        yield ("rail", "microstep_um"), "this key is missing: see the stage's data sheet"
-    if rail.driver == "zaber" and (rail.axis or "1") not in list("123456789"):
-        yield ("rail", "axis"), "Zaber's axes are numbered from 1 to 9"
-    if rail.driver == "grbl" and (rail.axis or "X").upper() not in list("XYZ"):
-        yield ("rail", "axis"), "GRBL's axes are X, Y and Z"
     yield from _stops_within_limits(rail)
 
 
@@ -138,11 +134,9 @@ def _stops_within_limits(rail: RailConfig) -> Faults:
 
 
 def _files_exist(config: RigConfig) -> Faults:
-    named: dict[Location, Path | None] = {("calibrations", k): p for k, p in config.calibrations}
-    named |= {("producers", index): path for index, path in enumerate(config.producers)}
-    for place, path in named.items():
+    for kind, path in config.calibrations:
         if path is not None and not path.is_file():
-            yield place, f"there is no file {path}"
+            yield ("calibrations", kind), f"there is no file {path}"
 
 
 _RULES: dict[Callable[[RigConfig], Faults], tuple[str, ...]] = {
@@ -150,10 +144,9 @@ _RULES: dict[Callable[[RigConfig], Faults], tuple[str, ...]] = {
     _layout_is_full: ("cameras", "layout"),
     _links_are_listed: ("cameras", "links_mb_s"),
     _trigger_fits: ("cameras", "trigger"),
-    _driver_fits: ("driver", "kind"),
+    _profile_fits: ("kind",),
     _formats_keep_counts: ("kind",),
-    _exposure_is_fixed: ("driver", "settings", "cameras"),
-    _rail_fits: ("driver", "kind", "rail"),
+    _rail_fits: ("kind", "rail"),
     _rail_is_complete: ("rail",),
     _files_exist: (),
 }

@@ -6,11 +6,10 @@ from typing import Any
 
 import jinja2
 
-from stenope.capture.drivers.gentl import Producers
-from stenope.capture.drivers.node_camera import FoundCamera, Library
-from stenope.capture.drivers.spinnaker import Spinnaker
+from stenope.capture.devices import FoundCamera
 from stenope.capture.drivers.tof_profiles import profile_name_for
-from stenope.model.errors import StenopeError
+from stenope.capture.registry import CAMERAS, camera_driver, driver_names
+from stenope.model.errors import DeviceError, StenopeError
 
 
 @dataclass(frozen=True)
@@ -24,17 +23,26 @@ class Discovery:
 
 def discover_cameras(kind: str) -> Discovery:
     """Look for the cameras of a rig of that kind, without opening any."""
-    libraries: dict[str, Library] = {"spinnaker": Spinnaker(), "genicam": Producers()}
-    if kind == "tof":
-        del libraries["spinnaker"]
-    obstacles = []
-    for driver, library in libraries.items():
+    drivers, obstacles = {}, []
+    for name in driver_names(CAMERAS):
         try:
-            if cameras := _fitting(kind, library.discover()):
-                return Discovery(driver, cameras)
+            drivers[name] = camera_driver(name)
         except StenopeError as error:
             obstacles.append(str(error))
-    return Discovery(next(iter(libraries)), obstacles=obstacles)
+    searches = {
+        name: driver.discover
+        for name, driver in sorted(drivers.items(), key=lambda item: -item[1].preference)
+        if driver.discover is not None and kind in driver.kinds
+    }
+    if not searches:
+        raise DeviceError(f"No driver for a {kind} rig is installed. Install Stenope again.")
+    for name, discover in searches.items():
+        try:
+            if cameras := _fitting(kind, discover()):
+                return Discovery(name, cameras)
+        except StenopeError as error:
+            obstacles.append(str(error))
+    return Discovery(next(iter(searches)), obstacles=obstacles)
 
 
 def starting_rig_text(kind: str, discovery: Discovery) -> str:
@@ -48,6 +56,8 @@ def starting_rig_text(kind: str, discovery: Discovery) -> str:
     return environment.get_template("rig.yaml.j2").render(
         kind=kind,
         driver=discovery.driver,
+        drivers=driver_names(CAMERAS),
+        drivers_keys=camera_driver(discovery.driver).template,
         cameras=discovery.cameras,
         untriggered=families == ["visionary-t"],
         ports=_serial_ports() if kind == "rail" else [],

@@ -4,7 +4,7 @@ import os
 import re
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Literal, get_args, get_origin
+from typing import Annotated, ClassVar, Literal, get_args, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -66,6 +66,7 @@ Number = Annotated[float, BeforeValidator(_not_a_switch)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_not_a_switch)]
 Count = Annotated[int, Field(gt=0), BeforeValidator(_not_a_switch)]
 Text = Annotated[str, Field(min_length=1), BeforeValidator(_not_a_decimal)]
+DriverName = Annotated[Text, AfterValidator(str.lower)]
 CameraName = Annotated[Text, AfterValidator(_check_camera_name)]
 
 
@@ -109,10 +110,29 @@ class Region(Section):
     height: Count
 
 
+class RawGain(Section):
+    """How a camera's ``GainRaw`` gives decibels, from its manual. Give one of the two.
+
+    Attributes:
+        db_per_step: where dB = db_per_step × GainRaw.
+        unity: where dB = 20 log10(GainRaw / unity).
+    """
+
+    db_per_step: Positive | None = None
+    unity: Positive | None = None
+
+    @model_validator(mode="after")
+    def _one_law(self) -> "RawGain":
+        if (self.db_per_step is None) == (self.unity is None):
+            raise ValueError("give either 'db_per_step' or 'unity'")
+        return self
+
+
 class CameraSettings(Section):
     """What is asked of a camera. What is ``None`` is left to the camera, and read back.
 
     Attributes:
+        raw_gain: for a camera whose gain is not in decibels.
         region: the whole sensor if not given.
         f_number: the aperture, which is set on the lens and only recorded.
         features: further GenICam nodes by name, written in order and read back.
@@ -120,6 +140,7 @@ class CameraSettings(Section):
 
     exposure_us: Positive | None = None
     gain_db: Number | None = None
+    raw_gain: RawGain | None = None
     pixel_format: Text | None = None
     region: Region | None = None
     f_number: Positive | None = None
@@ -209,18 +230,22 @@ class EvenStops(Section):
 class RailConfig(Section):
     """A carriage on one axis. Give either ``stops`` or ``stops_mm``.
 
+    A driver with keys of its own subclasses this.
+
     Attributes:
         port: a serial port (``COM3``, ``/dev/ttyUSB0``), or ``socket://HOST:PORT``.
         limits_mm: the travel that is safe with the camera and its cables mounted.
         backlash_mm: how far below a stop the carriage goes before it comes back up to it.
         settle_s: the wait after a move, for vibration to die down.
         tolerance_mm: how far from its target the position read back may be.
-        axis: Zaber's axis number, or GRBL's letter; the first if not given.
-        address: the Zaber device's number on its chain.
-        microstep_um: a Zaber stage's microstep size, from its data sheet.
+        axis: which of a controller's axes; the first if not given.
     """
 
-    driver: Literal["zaber", "grbl", "manual", "simulated"]
+    simulated: ClassVar[bool] = False
+    by_hand: ClassVar[bool] = False
+    """Whether the operator moves it, when asked to."""
+
+    driver: DriverName
     stops: EvenStops | None = None
     stops_mm: tuple[float, ...] | None = Field(default=None, min_length=1, max_length=MAX_STOPS)
     port: Text | None = None
@@ -231,8 +256,6 @@ class RailConfig(Section):
     settle_s: float = Field(default=0.3, ge=0, le=3600)
     tolerance_mm: Positive = 0.05
     axis: Text | None = None
-    address: int = Field(default=1, ge=1, le=99)
-    microstep_um: Positive | None = None
 
     @field_validator("stops_mm")
     @classmethod
@@ -241,11 +264,6 @@ class RailConfig(Section):
             if lower == upper:
                 raise ValueError(f"{lower:g} mm is listed twice: use 'frames' to repeat a stop")
         return stops_mm
-
-    @property
-    def by_hand(self) -> bool:
-        """Whether the operator moves it, when asked to."""
-        return self.driver == "manual"
 
     @property
     def positions_mm(self) -> tuple[float, ...]:

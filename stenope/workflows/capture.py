@@ -94,8 +94,7 @@ def record_take(
     if purpose == "board" and board is None and config.board:
         board = str(Board.parse(config.board))
     plan = Plan(frames or config.frame_count, stops_mm(config, purpose, in_place))
-    unused = None if config.simulated else {"simulation"}
-    described = config.model_dump(mode="json", exclude=unused, exclude_none=True)
+    described = config.model_dump(mode="json", exclude_none=True)
     with session_for_recording(session, described) as opened:
         name = free_take_name(session, take, purpose)
         _adopt_calibrations(opened, config)
@@ -166,9 +165,8 @@ def _adopt_calibrations(session: Session, config: RigConfig) -> None:
 
 
 def _warn_before(rig: Rig, plan: Plan, session: Path) -> None:
-    for state in rig.states.values():
-        for warning in state.warnings:
-            logger.warning("%s", warning)
+    for warning in rig.warnings():
+        logger.warning("%s", warning)
     needed = plan.total * sum(state.frame_bytes for state in rig.states.values())
     free = shutil.disk_usage(session).free
     if needed > free:

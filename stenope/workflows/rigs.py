@@ -5,13 +5,14 @@ from pathlib import Path
 
 from stenope.capture.assembly import assemble_rig
 from stenope.capture.devices import CameraState
-from stenope.capture.rig_check import Finding, examine_rig
+from stenope.capture.rig_check import Examination, Finding, examine_rig
 from stenope.capture.rig_file import read_rig_file
 from stenope.capture.rig_template import Discovery, discover_cameras, starting_rig_text
 from stenope.capture.settings import CameraSettings
-from stenope.formats.files import write_text
+from stenope.formats.files import write_json, write_text
 from stenope.formats.outputs import check_output_file
 from stenope.model.progress import Progress, silent
+from stenope.workflows.rig_report import rig_report
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,25 @@ def init_rig(kind: str, path: Path, overwrite: bool = False) -> Discovery:
 
 
 def check_rig(
-    path: Path, folder: Path = Path(), move_rail: bool = True, progress: Progress = silent
+    path: Path,
+    folder: Path = Path(),
+    move_rail: bool = True,
+    progress: Progress = silent,
+    report: Path | None = None,
+    overwrite: bool = False,
 ) -> RigCheck:
-    """Test the rig in ``path``, and the disk under ``folder``, where it will record."""
-    rig = assemble_rig(read_rig_file(path))
-    return RigCheck(examine_rig(rig, folder, move_rail, progress), rig.asked, rig.states)
+    """Test the rig in ``path``, and the disk under ``folder``, where it will record.
+
+    ``report`` is a JSON file to write, with all that is needed to mend a driver from afar.
+    """
+    config = read_rig_file(path)
+    if report is not None:
+        check_output_file(report, inputs=[path], overwrite=overwrite)
+    rig = assemble_rig(config)
+    found = None if report is None else Examination()
+    result = RigCheck(examine_rig(rig, folder, move_rail, progress, found), rig.asked, rig.states)
+    if report is not None and found is not None:
+        # The disk's findings name the nearest folder that exists.
+        disk = next(one for one in (folder.absolute(), *folder.absolute().parents) if one.exists())
+        write_json(report, rig_report(config, result.summary(), found, [path.parent, disk, Path()]))
+    return result

@@ -37,7 +37,7 @@ class Features:
 
     def __init__(self, **features):
         self.features = features
-        self.values = {}
+        self.values, self.written_s = {}, {}
 
     def _slot(self, name):
         selector = self.features[name].selector
@@ -64,6 +64,7 @@ class Features:
                 raise Refused(f"{name} is off its increment")
         if not feature.ignores_writes:
             self.values[self._slot(name)] = value
+            self.written_s[name] = time.monotonic()
 
     def execute(self, name):
         if not now(self.features[name].writable):
@@ -79,12 +80,12 @@ def fixed(value):
     return Feature(value, writable=False)
 
 
-def pack(counts, pixel_format):
+def pack(counts, pixel_format, byte_order="<"):
     """Return the bytes that a camera sends for these counts."""
     if pixel_format.endswith("8"):
         return counts.astype(np.uint8).tobytes()
     if pixel_format.endswith("16"):
-        return counts.astype("<u2").tobytes()
+        return counts.astype(f"{byte_order}u2").tobytes()
     packed = bytearray()
     for first, second in counts.reshape(-1, 2).tolist():
         if pixel_format.endswith("12p"):
@@ -97,18 +98,26 @@ def pack(counts, pixel_format):
 class FlirCamera:
     """A Blackfly S, or with ``older`` a Grasshopper3, as its factory leaves it."""
 
-    def __init__(self, serial, older=False, gige=False, size=(64, 48), first_id=0):
+    def __init__(self, serial, older=False, gige=False, size=(64, 48), first_id=0, model=None):
         self.serial, self.older, self.size = serial, older, size
         self.streaming = self.busy = self.unplugged = False
         self.queue, self.sent, self.spoil = deque(), [], 0
         self.next_id, self.clock_ns = first_id, int(serial) * 1000
-        self.secondaries = []
+        self.secondaries, self.port = [], 1
+        self.cannot_start, self.byte_order = False, "<"
+        self.looks_to_arm = self.unarmed_looks = 0
+        self.deaf_s = 0.0  # For how long after TriggerMode=On it ignores triggers.
+        self.scene = lambda rng, shape: rng.integers(0, 4096, shape)
+        model = model or ("Grasshopper3 GS3" if older else "Blackfly S BFS")
         self.nodes = Features(**self._sensor(), **self._trigger(), **self._processing())
+        self.nodes.features["DeviceModelName"] = fixed(model)
+        if older:
+            del self.nodes.features["AdcBitDepth"]
         if gige:
             self.nodes.features |= self._ptp()
         self.device = Features(
             DeviceSerialNumber=fixed(serial),
-            DeviceModelName=fixed("Grasshopper3 GS3" if older else "Blackfly S BFS"),
+            DeviceModelName=fixed(model),
             DeviceType=choice("GigEVision" if gige else "USB3Vision", writable=False),
         )
         self.stream = Features(
@@ -148,6 +157,8 @@ class FlirCamera:
             ),
             "GainAuto": choice("Continuous", "Off"),
             "Gain": Feature(3.0, low=0.0, high=47.99, writable=self._is("GainAuto", "Off")),
+            "BalanceRatioSelector": choice("Red", "Blue"),
+            "BalanceRatio": Feature(1.12, low=0.25, high=4.0, selector="BalanceRatioSelector"),
             "BlackLevel": Feature(0.0, low=0.0, high=10.0),
             "DeviceTemperature": fixed(41.5),
             "DeviceLinkThroughputLimit": Feature(380_000_000, low=80_000, high=5e8, step=16_000),
@@ -210,7 +221,7 @@ class FlirCamera:
 
     def _ptp(self):
         self.ptp_states = ["Master" if self.serial.endswith("1") else "Slave"]
-        self.clock_ns = 0
+        self.clock_ns, self.ptp_offset_ns = 0, 120
 
         def latch():
             state = self.ptp_states.pop(0) if len(self.ptp_states) > 1 else self.ptp_states[0]
@@ -224,15 +235,26 @@ class FlirCamera:
             "GevIEEE1588": Feature(False),
             "GevIEEE1588DataSetLatch": Feature(command=latch),
             "GevIEEE1588StatusLatched": choice(
-                "Disabled", "Listening", "Master", "Slave", writable=False
+                *("Disabled", "Initializing", "Listening", "Uncalibrated", "Master", "Slave"),
+                writable=False,
             ),
-            "GevIEEE1588OffsetFromMasterLatched": fixed(120),
+            "GevIEEE1588OffsetFromMasterLatched": fixed(lambda: self.ptp_offset_ns),
             "TimestampLatch": Feature(command=latch_time),
             "TimestampLatchValue": fixed(0),
             "ActionDeviceKey": Feature(0, readable=False),
             "ActionGroupKey": Feature(0),
             "ActionGroupMask": Feature(0),
         }
+
+    def needs_arming(self, looks):
+        """Be like a LUCID camera, which is not ready for a while after a start or a frame."""
+
+        def armed():
+            self.unarmed_looks = max(self.unarmed_looks - 1, 0)
+            return not self.unarmed_looks
+
+        self.looks_to_arm = looks
+        self.nodes.features["TriggerArmed"] = fixed(armed)
 
     def time_ns(self):
         return self.clock_ns + time.perf_counter_ns()
@@ -246,20 +268,23 @@ class FlirCamera:
             self.streaming and nodes["TriggerMode"] == "On" and nodes["TriggerSource"] == source
         ):
             return
+        if self.unarmed_looks or time.monotonic() < nodes.written_s["TriggerMode"] + self.deaf_s:
+            return
+        self.unarmed_looks = self.looks_to_arm
         pixel_format, shape = nodes["PixelFormat"], (nodes["Height"], nodes["Width"])
-        counts = np.random.default_rng([int(self.serial), self.next_id]).integers(0, 4096, shape)
+        counts = self.scene(np.random.default_rng([int(self.serial), self.next_id]), shape)
         counts = {"8": counts >> 4, "6": counts << 4}.get(pixel_format[-1], counts)
         self.sent.append(counts)
         self.queue.append(
             {
-                "data": pack(counts, pixel_format),
-                "format": pixel_format,
+                "data": pack(counts, pixel_format, self.byte_order),
+                "format": pixel_format.replace("RGB8Packed", "RGB8"),
                 "shape": shape,
                 "incomplete": self.spoil > 0,
                 "FrameID": self.next_id,
                 "Timestamp": time_ns or self.time_ns(),
                 "ExposureTime": nodes["ExposureTime"],
-                "Gain": nodes["Gain"],
+                "Gain": nodes["Gain"] if "Gain" in nodes.features else 0.0,
             }
         )
         self.next_id, self.spoil = self.next_id + 1, max(self.spoil - 1, 0)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from tests.devices.camera_models import Refused, now
+from tests.devices.camera_models import Feature, Features, Refused, now
 
 TIMEOUT, IN_USE, ACCESS_DENIED, IO, NOT_INITIALISED = -1011, -1004, -1005, -1010, -1002
 KINDS = ("Boolean", "Integer", "Float", "String", "Enumeration", "Command")
@@ -23,6 +23,11 @@ class NodeMap:
 
     def GetNode(self, name):
         self.check()
+        if name == "Root":
+            members = [SimpleNamespace(GetName=lambda n=n: n) for n in self.features.features]
+            return SimpleNamespace(
+                GetPrincipalInterfaceType=lambda: "Category", GetFeatures=lambda: members
+            )
         return Node(self, name) if name in self.features.features else None
 
 
@@ -158,11 +163,15 @@ class CameraPtr:
     def BeginAcquisition(self):
         self._sdk.check_usable(self._camera)
         self._sdk.forbid(self._camera.streaming, "BeginAcquisition twice")
+        if self._camera.cannot_start:
+            raise SpinnakerException("Could not start acquisition", -1003)
         self._camera.streaming = True
+        self._camera.unarmed_looks = self._camera.looks_to_arm
         self._sdk.started.append(self._camera.serial)
 
     def EndAcquisition(self):
         self._sdk.forbid(self._sdk.images, "EndAcquisition with an image not released")
+        self._sdk.forbid(not self._camera.streaming, "EndAcquisition after a failed start hangs")
         self._camera.streaming = False
         self._camera.queue.clear()
         self._sdk.check_usable(self._camera)
@@ -177,21 +186,58 @@ class CameraPtr:
 
 
 class CameraList:
-    def __init__(self, sdk):
-        self._sdk = sdk
+    def __init__(self, sdk, cameras):
+        self._sdk, self._cameras = sdk, cameras
         sdk.lists.add(self)
 
     def GetSize(self):
-        return len(self._sdk.cameras)
+        return len(self._cameras)
 
     def GetByIndex(self, index):
-        return CameraPtr(self._sdk, self._sdk.cameras[index])
+        return CameraPtr(self._sdk, self._cameras[index])
 
     def GetBySerial(self, serial):
-        return self.GetByIndex([camera.serial for camera in self._sdk.cameras].index(serial))
+        return self.GetByIndex([camera.serial for camera in self._cameras].index(serial))
 
     def Clear(self):
         self._sdk.lists.remove(self)
+
+
+class InterfaceList(CameraList):
+    """Three network ports of the host. An action command reaches the cameras of one."""
+
+    def __init__(self, sdk):
+        super().__init__(sdk, range(3))
+
+    def GetByIndex(self, index):
+        return InterfacePtr(self._sdk, index)
+
+
+class InterfacePtr:
+    def __init__(self, sdk, port):
+        self._sdk, self._port = sdk, port
+        self._cameras = [camera for camera in sdk.cameras if camera.port == port]
+        names = ("DeviceKey", "GroupKey", "GroupMask", "Time")
+        numbers = {f"GevAction{name}": Feature(0, high=2**63) for name in names}
+        send = weakref.WeakMethod(self._send)  # Like the real one, it goes with its last reference.
+        self._nodes = Features(**numbers, ActionCommand=Feature(command=lambda: send()()))
+        sdk.handles.add(self)
+
+    def GetCameras(self):
+        return CameraList(self._sdk, self._cameras)
+
+    def GetTLNodeMap(self):
+        return NodeMap(self._nodes)
+
+    def _send(self):
+        sent = self._nodes
+        self._sdk.action_ports.add(self._port)
+        for camera in self._cameras:
+            nodes = camera.nodes
+            keys = ("ActionDeviceKey", "ActionGroupKey")
+            addressed = all(nodes[key] == sent[f"Gev{key}"] for key in keys)
+            if addressed and nodes["ActionGroupMask"] & sent["GevActionGroupMask"]:
+                camera.triggered("Action0", sent["GevActionTime"])
 
 
 class PySpin:
@@ -204,7 +250,8 @@ class PySpin:
         self.cameras = list(cameras)
         self.handles, self.lists, self.images = weakref.WeakSet(), set(), set()
         self.initialised, self.started, self.abuses = set(), [], []
-        self.instances = 0
+        self.instances, self.action_ports = 0, set()
+        self.intfICategory, self.CCategoryPtr = "Category", lambda node: node
         self.System = SimpleNamespace(GetInstance=self._get_instance)
         self.IsReadable = lambda node: now(node.feature.readable)
         self.IsWritable = lambda node: now(node.feature.writable)
@@ -229,21 +276,16 @@ class PySpin:
     def _get_instance(self):
         self.instances += 1
         return SimpleNamespace(
-            GetCameras=lambda: CameraList(self),
+            GetCameras=lambda: CameraList(self, self.cameras),
+            GetInterfaces=lambda: InterfaceList(self),
             GetLibraryVersion=lambda: SimpleNamespace(major=4, minor=2, type=0, build=88),
             SendActionCommand=self._send_action,
             ReleaseInstance=self._release_instance,
         )
 
-    def _send_action(self, device_key, group_key, group_mask, time_ns):
-        for camera in self.cameras:
-            nodes = camera.nodes
-            keys_match = (nodes["ActionDeviceKey"], nodes["ActionGroupKey"]) == (
-                device_key,
-                group_key,
-            )
-            if keys_match and nodes["ActionGroupMask"] & group_mask and nodes["GevIEEE1588"]:
-                camera.triggered("Action0", time_ns)
+    def _send_action(self, *arguments):
+        """Version 2.4 refuses the defaults that its own wrapper fills in."""
+        raise NotImplementedError("Wrong number or type of arguments for overloaded function")
 
     def _release_instance(self):
         self.forbid(self.initialised, "ReleaseInstance before DeInit")

@@ -192,7 +192,7 @@ class GrblBoard(Controller):
 
     def __init__(self, pty=False):
         super().__init__(pty)
-        self.settings = {10: 1, 13: 0, 20: 1, 22: 1, 23: 0, 27: 1.0, 130: 200.0}
+        self.settings = {1: 25, 25: 500.0, 10: 1, 13: 0, 20: 1, 22: 1, 23: 0, 27: 1.0, 130: 200.0}
         self.options = "V"
         self.carriage = Carriage(0.0)
         self.homing_s, self.switch_works = HOMING_S, True

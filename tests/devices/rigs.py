@@ -10,6 +10,7 @@ import yaml
 
 from stenope.capture.assembly import assemble_rig
 from stenope.capture.rig_file import read_rig_file
+from stenope.testing.camera_contract import shoot as shoot
 from tests.devices.pyspin_stand_in import PySpin
 
 CONFIGS = Path(__file__).parents[2] / "configs"
@@ -52,6 +53,14 @@ def free_genicam(kind, **more):
     return rig | {"trigger": {"mode": "free"}, "settings": settings} | more
 
 
+def by_command(*options, **more):
+    """Two cameras that the program ``snap.py`` stands in for."""
+    snap = [sys.executable, "-S", str(Path(__file__).with_name("snap.py"))]
+    command = [*snap, "{output}", "{name}", "{exposure_us}", *options]
+    rig = {"kind": "array", "driver": "command", "cameras": ["a", "b"], "command": command}
+    return rig | {"file_type": "pgm", "settings": {"exposure_us": 1000}} | more
+
+
 def zaber(stage, **more):
     rail = {"driver": "zaber", "port": stage.port, "microstep_um": stage.MICROSTEP_UM}
     return rail | {"stops_mm": [10, 15, 20], "settle_s": 0} | more
@@ -83,10 +92,3 @@ class Bench:
 
     def rail(self, values, ask=None):
         return self.rig(flir(kind="rail", rail=values), ask).rail
-
-
-def shoot(rig):
-    """Trigger a started rig once, and return each camera's frame."""
-    rig.fire()
-    timeout_s = rig.config.trigger.timeout_s + 5
-    return [camera.grab(timeout_s) for camera in rig.cameras.values()]

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from stenope.capture.devices import AMPLITUDE, CONFIDENCE, RANGE
 from stenope.capture.drivers.range_formats import split_parts
 from stenope.capture.drivers.sensor_setup import Payload
-from stenope.capture.pixel_formats import pixel_format
+from stenope.imaging.pixel_formats import pixel_format
 from tests.devices.camera_models import pack
 
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from stenope.capture import rig_check, usb_memory
-from stenope.capture.drivers.node_camera import FoundCamera
+from stenope.capture.devices import FoundCamera
 from stenope.capture.rig_file import read_rig_file
 from stenope.capture.rig_template import Discovery, starting_rig_text
 from tests.devices.camera_models import FlirCamera

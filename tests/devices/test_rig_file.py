@@ -1,8 +1,8 @@
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stenope.capture.rig_config import RigConfig
 from stenope.capture.rig_file import read_rig_file
 from stenope.model.errors import InputError
 from tests.devices.rigs import CONFIGS
@@ -45,9 +45,9 @@ def faults(read, text):
 
 
 @pytest.mark.parametrize("path", sorted(CONFIGS.glob("*.yaml")), ids=lambda path: path.stem)
-def test_every_example_is_valid_and_survives_being_stored(path):
+def test_every_example_is_valid_and_survives_being_stored(read, path):
     config = read_rig_file(path)
-    assert RigConfig.model_validate(config.model_dump(mode="json")) == config
+    assert read(yaml.safe_dump(config.model_dump(mode="json"))) == config
 
 
 def test_serials_keep_their_leading_zeros(read):

@@ -50,7 +50,7 @@ def test_processing_is_off_under_both_generations_of_names(bench, older):
         assert camera.nodes[name] in (False, "Off"), name
     assert (camera.nodes["ExposureTime"], camera.nodes["Gain"]) == (50_000, 18)
     assert camera.nodes["BlackLevel"] > 0
-    assert camera.nodes["AdcBitDepth"] == "Bit12"
+    assert older or camera.nodes["AdcBitDepth"] == "Bit12"
 
 
 # https://github.com/ros-drivers/flir_camera_driver/issues/210

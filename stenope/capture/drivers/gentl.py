@@ -12,28 +12,32 @@ from typing import Any
 
 import numpy as np
 
-from stenope.capture.devices import Frame
-from stenope.capture.drivers.node_camera import (
-    BUFFER_COUNT,
-    FoundCamera,
-    Library,
-    NodeCamera,
-    Transport,
-    enable_chunks,
-    quietly,
-)
+from stenope.capture.devices import FoundCamera, Frame
+from stenope.capture.drivers.library import Library, quietly
+from stenope.capture.drivers.node_camera import BUFFER_COUNT, NodeCamera, Transport, enable_chunks
 from stenope.capture.drivers.nodes import Bounds, Ledger, Nodes, Value
-from stenope.capture.drivers.sensor_setup import Payload, SensorSetup
+from stenope.capture.drivers.sensor_setup import ImageSetup, Payload, SensorSetup
+from stenope.capture.drivers.tof_setup import TofSetup
+from stenope.capture.rail import Rail
+from stenope.capture.registry import CameraDriver, Faults
+from stenope.capture.rig_config import RigConfig
 from stenope.capture.settings import CameraEntry, CameraSettings
 from stenope.model.errors import DeviceError, MissingExtraError
 
 PATH_VARIABLE = "GENICAM_GENTL64_PATH"
 _TRANSPORTS: dict[str, Transport] = {"U3V": "usb", "GEV": "gige"}
+_PACKET_SIZE_NODES = {"GevSCPSPacketSize", "DeviceStreamChannelPacketSize"}
 _ONE_LOOK_S = 2e-4  # harvesters takes a timeout of 0 to mean for ever.
 
 # harvesters would print a traceback for each fault that we report in our own words.
 _log = logging.getLogger("harvesters.under_stenope")
 _log.addHandler(logging.NullHandler())
+
+
+class GenICamConfig(RigConfig):
+    """``producers`` are the GenTL ``.cti`` files to use; the installed ones if not given."""
+
+    producers: tuple[Path, ...] = ()
 
 
 def installed_producers() -> list[Path]:
@@ -80,21 +84,37 @@ class GenApiNodes(Nodes):
             return Bounds(node.min, node.max, node.inc)
         return Bounds(node.min, node.max) if isinstance(node, self._api.IFloat) else None
 
+    def members(self, name: str) -> list[str]:
+        node = self._readable(name)
+        is_category = isinstance(node, self._api.ICategory)
+        return [member.node.name for member in node.features] if is_category else []
+
 
 class Producers(Library):
-    """One harvester for a rig, with the ``.cti`` files given, or else all that are installed."""
+    """The ``.cti`` files given, or else all that are installed.
+
+    Each has a harvester of its own, since one gives up on all its producers when any fails.
+    """
 
     def __init__(self, paths: Sequence[Path] = ()) -> None:
         super().__init__()
         self._paths = paths
-        self.harvester: Any = None
+        self._harvesters: list[Any] | None = None
 
     def found(self) -> list[FoundCamera]:
-        listed = (FoundCamera(d.serial_number, d.model) for d in self.harvester.device_info_list)
+        listed = (FoundCamera(info.serial_number, info.model) for _, info in self._devices())
         return list(dict.fromkeys(listed))  # Several producers may see one camera.
 
+    def device(self, serial: str) -> tuple[Any, Any]:
+        """Return the first harvester that lists a camera, and its entry for it."""
+        return next(pair for pair in self._devices() if pair[1].serial_number == serial)
+
+    def _devices(self) -> Iterator[tuple[Any, Any]]:
+        for harvester in self._harvesters or ():
+            yield from ((harvester, info) for info in harvester.device_info_list)
+
     def _load(self) -> None:
-        if self.harvester is not None:
+        if self._harvesters is not None:
             return
         try:
             from genicam import genapi, gentl
@@ -108,26 +128,29 @@ class Producers(Library):
                 f"No GenTL producer is registered in {PATH_VARIABLE}. Install the camera "
                 "maker's SDK, or name its .cti file under 'producers' in the rig file."
             )
-        harvester = Harvester(config=ParameterSet({ParameterKey.LOGGER: _log}))
-        for path in paths:
-            self._add(harvester, path)
-        self.harvester = harvester
-        harvester.update()
+        self._harvesters, self.obstacles = [], []
+        for path in dict.fromkeys(path.resolve() for path in paths):
+            self._harvesters.append(Harvester(config=ParameterSet({ParameterKey.LOGGER: _log})))
+            self._list(self._harvesters[-1], path)
 
-    def _add(self, harvester: Any, path: Path) -> None:
+    def _list(self, harvester: Any, path: Path) -> None:
         try:
             harvester.add_file(str(path), check_validity=True)
         except OSError as error:
+            cause = f"The producer {path} cannot be loaded ({error}). Install its SDK again."
             if self._paths:  # Another maker's broken installation is no fault of this rig.
-                harvester.reset()
-                raise DeviceError(
-                    f"The producer {path} cannot be loaded ({error}). Install its SDK again."
-                ) from None
+                self._unload()
+                raise DeviceError(cause) from None
+            self.obstacles.append(cause)
+            return
+        harvester.update()
+        if not harvester.has_revised_device_info_list:
+            self.obstacles.append(f"The producer {path} failed while it listed its cameras.")
 
     def _unload(self) -> None:
-        if self.harvester is not None:
-            quietly(self.harvester.reset)
-        self.harvester = None
+        for harvester in self._harvesters or ():
+            quietly(harvester.reset)
+        self._harvesters = None
 
 
 class GenTLCamera(NodeCamera):
@@ -136,6 +159,7 @@ class GenTLCamera(NodeCamera):
     def __init__(self, entry: CameraEntry, producers: Producers, sensor: SensorSetup) -> None:
         super().__init__(entry, producers, sensor)
         self._producers = producers
+        self._harvester: Any = None
         self._acquirer: Any = None
         self._format_names: dict[int, str] = {}
         self._has_chunks = False
@@ -150,10 +174,9 @@ class GenTLCamera(NodeCamera):
             def emit(self, context: object = None) -> None:
                 incomplete.set()
 
-        harvester = self._producers.harvester
-        info = next(d for d in harvester.device_info_list if d.serial_number == self.serial)
+        self._harvester, info = self._producers.device(self.serial)
         with _keeping_ctrl_c():
-            self._acquirer = acquirer = harvester.create(info)
+            self._acquirer = acquirer = self._harvester.create(info)
         if (streams := len(acquirer.data_streams)) != 1:
             raise DeviceError(
                 f"{self} has {streams} data streams. Set it to one in its maker's tool."
@@ -167,7 +190,7 @@ class GenTLCamera(NodeCamera):
         if acquirer is None:
             return
         # If destroying fails, the harvester's reset must not try it again and give up too.
-        self._producers.harvester.image_acquirers.remove(acquirer)
+        self._harvester.image_acquirers.remove(acquirer)
         device = acquirer.device
         quietly(lambda: acquirer.__exit__(None, None, None))  # Unlike destroy(), frees it too.
         quietly(lambda: device.is_open() and device.close())
@@ -183,14 +206,30 @@ class GenTLCamera(NodeCamera):
         self._has_chunks = ledger.nodes.read("ChunkModeActive") is True and (
             len(enable_chunks(ledger, "ExposureTime", "Gain")) == 2
         )
+        self._prepare_transport(ledger, settings)
         makers_own = {code: name for name, code in ledger.nodes.choices("PixelFormat").items()}
         self._format_names = dict_by_ints | makers_own
         ledger.held |= {name: metadata.version(name) for name in ("harvesters", "genicam")}
         return _TRANSPORTS.get(self._acquirer.device.tl_type, "other")
 
+    def _prepare_transport(self, ledger: Ledger, settings: CameraSettings) -> None:
+        """Where the producer offers it: lost packets sent again, and the largest that pass."""
+        if (node_map := self._acquirer.data_streams[0].node_map) is None:
+            return
+        stream = Ledger(str(self), GenApiNodes(node_map))
+        stream.attempt("StreamBufferHandlingMode", "OldestFirst")
+        stream.attempt("StreamPacketResendEnable", True)
+        size_is_free = not _PACKET_SIZE_NODES & settings.features.keys()
+        stream.attempt("StreamAutoNegotiatePacketSize", size_is_free)
+        ledger.held |= stream.held
+
     def _begin(self) -> None:
         self._incomplete.clear()
-        self._acquirer.start()
+        try:
+            self._acquirer.start()
+        except BaseException:
+            quietly(self._acquirer.stop)  # It may be half started.
+            raise
 
     def _end(self) -> None:
         self._acquirer.stop()
@@ -268,3 +307,31 @@ def _keeping_ctrl_c() -> Iterator[None]:
     finally:
         if threading.current_thread() is threading.main_thread() and handler is not None:
             signal.signal(signal.SIGINT, handler)
+
+
+def _cameras(config: GenICamConfig, rail: Rail | None) -> list[GenTLCamera]:
+    producers = Producers(config.producers)
+    return [
+        GenTLCamera(
+            entry, producers, TofSetup(config.profile) if config.kind == "tof" else ImageSetup()
+        )
+        for entry in config.cameras
+    ]
+
+
+def _producers_exist(config: GenICamConfig) -> Faults:
+    for index, path in enumerate(config.producers):
+        if not path.is_file():
+            yield ("producers", index), f"there is no file {path}"
+
+
+DRIVER = CameraDriver(
+    _cameras,
+    GenICamConfig,
+    rules=(_producers_exist,),
+    kinds=("array", "rail", "tof"),
+    trigger_modes=("software", "wired", "external", "free"),
+    discover=lambda: Producers().discover(),
+    preference=1,
+    template=f"# producers: [/path/to/maker.cti]   # by default, all in {PATH_VARIABLE}",
+)

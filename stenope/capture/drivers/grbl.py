@@ -8,6 +8,8 @@ from contextlib import suppress
 from typing import Any
 
 from stenope.capture.rail import Rail
+from stenope.capture.registry import Faults, RailDriver
+from stenope.capture.rig_rules import port_is_named
 from stenope.capture.settings import RailConfig
 from stenope.model.errors import DeviceError, MissingExtraError
 
@@ -17,6 +19,8 @@ _BRAKING_TIMEOUT_S = 10.0
 _STATUS_PERIOD_S = 0.2  # GRBL asks for no more than five status queries a second.
 _READ_TIMEOUT_S = 0.005
 _STATUS, _HOLD, _RESET = b"?", b"!", b"\x18"
+_ALWAYS_POWERED = 255  # Any other $1 is the milliseconds after a move at which the motor lets go.
+_USUAL_HOMING_MM_MIN = 500
 
 _HOMING_FAILED = "homing failed. Check the switch, and that the firmware homes this axis alone."
 _MEANINGS = {
@@ -69,6 +73,12 @@ class GrblRail(Rail):
             self._reset()
         self._read_settings()
         self._status()  # The first report is the one that carries the work offset.
+        self.warnings = ()
+        if (idle_ms := self._settings.get(1, _ALWAYS_POWERED)) != _ALWAYS_POWERED:
+            self.warnings = (
+                f"{self} cuts the motor's power {idle_ms:g} ms after each move, so the carriage "
+                f"may creep or drop before the exposure. Set $1={_ALWAYS_POWERED}.",
+            )
 
     def close(self) -> None:
         if self._port is not None:
@@ -89,6 +99,12 @@ class GrblRail(Rail):
             if not self._homing:  # It answers no query then.
                 self._status()
             return self._position_mm
+
+    def diagnostics(self) -> dict[str, object]:
+        return {f"${number}": value for number, value in self._settings.items()}
+
+    def _homing_speed_mm_s(self) -> float:
+        return (self._settings.get(25) or _USUAL_HOMING_MM_MIN) / 60
 
     def _travel_mm(self) -> tuple[float, float]:
         """Homed coordinates are negative, unless the firmware was built to make home 0."""
@@ -225,3 +241,11 @@ class GrblRail(Rail):
 
 def _is_banner(line: str) -> bool:
     return line.startswith("Grbl")
+
+
+def _axis_is_a_letter(config: RailConfig) -> Faults:
+    if (config.axis or "X").upper() not in list("XYZ"):
+        yield ("axis",), "GRBL's axes are X, Y and Z"
+
+
+DRIVER = RailDriver(lambda config, ask: GrblRail(config), rules=(port_is_named, _axis_is_a_letter))

@@ -1,26 +1,14 @@
 """A rail that the operator moves by hand, when asked to."""
 
 import math
-import sys
-from collections.abc import Callable
 
-from stenope.capture.rail import Rail
+from stenope.capture.rail import Ask, Rail
+from stenope.capture.registry import RailDriver
 from stenope.capture.settings import RailConfig
-from stenope.model.errors import DeviceError
-
-Ask = Callable[[str], str]
-"""Puts a question to the operator, and returns the answer once there is one."""
 
 
-def ask_in_terminal(question: str) -> str:
-    """Ask on standard error, which leaves standard output to ``--json``."""
-    print(question, end=" ", file=sys.stderr, flush=True)
-    try:
-        return input()
-    except EOFError:
-        raise DeviceError(
-            "The manual rail got no answer. Run this in a terminal, where someone can reply."
-        ) from None
+class ManualRailConfig(RailConfig):
+    by_hand = True
 
 
 class ManualRail(Rail):
@@ -74,3 +62,6 @@ def _reading_mm(answer: str, target_mm: float) -> float | None:
     except ValueError:
         return None
     return reading_mm if math.isfinite(reading_mm) else None
+
+
+DRIVER = RailDriver(ManualRail, ManualRailConfig)

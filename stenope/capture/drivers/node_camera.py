@@ -1,19 +1,21 @@
 """What cameras that are set through GenICam nodes have in common, whichever library is used."""
 
-import logging
+import re
 import threading
 import time
 import traceback
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from stenope.capture.devices import CameraDevice, CameraState, Frame, Hookup
+from stenope.capture.drivers.gain import GAIN_NODES
 from stenope.capture.drivers.hookup_setup import hook_up, release_trigger
+from stenope.capture.drivers.library import Library, quietly
 from stenope.capture.drivers.nodes import Ledger, Nodes
 from stenope.capture.drivers.sensor_setup import EXPOSURE_NODES, Payload, SensorSetup, read_region
 from stenope.capture.settings import CameraEntry, CameraSettings
@@ -23,65 +25,10 @@ Transport = Literal["usb", "gige", "other"]
 BUFFER_COUNT = 10
 _POLL_S = 0.003
 _LEFTOVER_S = 0.3
-_log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class FoundCamera:
-    """A camera that a library lists, whether or not it can be opened."""
-
-    serial: str
-    model: str
-
-
-def quietly(step: Callable[[], object]) -> None:
-    """Run one step of a teardown, which must go on even if the device is gone."""
-    try:
-        step()
-    except Exception as error:
-        # Only its text: the error's traceback holds the very handles that are being let go.
-        _log.debug("Teardown went on after: %s", str(error))
-
-
-class Library(ABC):
-    """A vendor's library, loaded for the first camera of a rig and unloaded after the last."""
-
-    errors: tuple[type[Exception], ...] = ()
-    """What it raises, once it is loaded."""
-
-    def __init__(self) -> None:
-        self._users: set[object] = set()
-
-    def join(self, user: object) -> None:
-        """Load the library unless it is loaded; ``user`` must ``leave``, even if this raises."""
-        self._users.add(user)
-        self._load()
-
-    def leave(self, user: object) -> None:
-        """Unload the library if ``user`` was the last."""
-        self._users.discard(user)
-        if not self._users:
-            self._unload()
-
-    def discover(self) -> list[FoundCamera]:
-        """Return the cameras that are connected."""
-        try:
-            self.join(self)
-            return self.found()
-        except self.errors as error:
-            raise DeviceError(f"Cameras could not be listed ({error}).") from None
-        finally:
-            self.leave(self)
-
-    @abstractmethod
-    def found(self) -> list[FoundCamera]:
-        """Return the cameras that were there when the library was loaded."""
-
-    @abstractmethod
-    def _load(self) -> None: ...
-
-    @abstractmethod
-    def _unload(self) -> None: ...
+ARMING_TIMEOUT_S = 2.0
+# Over GigE, the original Blackfly and the Flea3 ignore triggers for a second after TriggerMode=On.
+_SLOW_TO_LISTEN = re.compile(r"BFLY|FL3|Flea3|Blackfly(?! S)")
+SLOW_LISTENER_S = 1.0
 
 
 class NodeCamera(CameraDevice):
@@ -102,6 +49,7 @@ class NodeCamera(CameraDevice):
         self._started = False
         self._frames_wanted = 0
         self._skip_next = False
+        self._listens_from_s = 0.0
 
     @abstractmethod
     def _connect(self) -> Nodes: ...
@@ -114,7 +62,8 @@ class NodeCamera(CameraDevice):
         """Set up buffers and chunks, and return how the camera is connected."""
 
     @abstractmethod
-    def _begin(self) -> None: ...
+    def _begin(self) -> None:
+        """Start the stream. If this raises, ``_end`` is not called."""
 
     @abstractmethod
     def _end(self) -> None: ...
@@ -128,9 +77,10 @@ class NodeCamera(CameraDevice):
             self._library.join(self)
             serials = [camera.serial for camera in self._library.found()]
             if self.serial not in serials:
+                remedy = "Check its cable, its power and the serial in the rig file."
                 raise DeviceError(
                     f"{self} was not found; connected: {', '.join(serials) or 'none'}. "
-                    "Check its cable, its power and the serial in the rig file."
+                    + " ".join([*self._library.obstacles, remedy])
                 )
             self._nodes = self._connect()
 
@@ -146,12 +96,14 @@ class NodeCamera(CameraDevice):
             hook_up(ledger, hookup)
             self._sensor.expose(ledger, settings.exposure_us, settings.gain_db)
             state = self._sensor.describe(ledger, self._first_state(ledger, transport))
+            if transport == "gige" and _SLOW_TO_LISTEN.search(state.model):
+                self._listens_from_s = time.monotonic() + SLOW_LISTENER_S
             return self._read_back(ledger, state)
 
     def adjust(self, exposure_us: float | None, gain_db: float | None) -> CameraState:
         with self._calling("be adjusted"):
             ledger, state = self._setup()
-            for name in (*EXPOSURE_NODES, "ExposureTimeSelector", "Gain"):
+            for name in (*EXPOSURE_NODES, *GAIN_NODES, "ExposureTimeSelector"):
                 ledger.faults.pop(name, None)
             self._sensor.expose(ledger, exposure_us, gain_db)
             return self._read_back(ledger, state)
@@ -159,14 +111,17 @@ class NodeCamera(CameraDevice):
     def start(self) -> None:
         with self._calling("start", "Check its link, and run 'stenope rig check'."):
             self._setup()
-            self._started = True
+            time.sleep(max(self._listens_from_s - time.monotonic(), 0))
             self._begin()
+            self._started = True
             # Some cameras keep a trigger that they had not answered when they were stopped.
             if self._frames_wanted and self._hookup.source == "software":
                 self.grab(_LEFTOVER_S)
             self._frames_wanted = 0
+        self._await_arming()
 
     def fire(self) -> None:
+        self._await_arming()
         with self._calling("be triggered"):
             if not self._started:
                 raise DeviceError(f"{self} must be started to be triggered.")
@@ -200,6 +155,19 @@ class NodeCamera(CameraDevice):
             self._nodes = self._configured = None
             self._disconnect()
             self._library.leave(self)
+
+    def diagnostics(self) -> dict[str, dict[str, object]]:
+        with self._calling("list its nodes"):
+            return self._nodes.dump() if self._nodes else {}
+
+    def _await_arming(self) -> None:
+        """LUCID's cameras ignore a trigger until ``TriggerArmed``. One that stays so is tried."""
+        deadline_s = time.monotonic() + ARMING_TIMEOUT_S
+        while self._started and self._hookup.source != "free" and time.monotonic() < deadline_s:
+            with self._calling("be triggered"):
+                if self._setup()[0].nodes.read("TriggerArmed") is not False:
+                    return
+            time.sleep(_POLL_S)
 
     def _frame(
         self,
@@ -257,7 +225,7 @@ class NodeCamera(CameraDevice):
         state = replace(
             state,
             exposure_us=self._sensor.exposure_us(ledger.nodes),
-            gain_db=ledger.nodes.number("Gain"),
+            gain_db=self._sensor.gain_db(ledger),
             temperature_c=ledger.nodes.number("DeviceTemperature"),
             faults=tuple(ledger.faults.values()),
             warnings=tuple(ledger.warnings.values()),

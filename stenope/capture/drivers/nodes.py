@@ -2,11 +2,13 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
 Value = bool | int | float | str
+_FREE_TEXT = ("UserID", "UserDefinedName", "UserName")  # People put their names in these.
 
 
 class Bounds(NamedTuple):
@@ -46,6 +48,35 @@ class Nodes(ABC):
     @abstractmethod
     def bounds(self, name: str) -> Bounds | None:
         """Return the range of a numeric node; ``None`` for any other."""
+
+    def members(self, name: str) -> list[str]:
+        """Return the names in a category; empty for any other node."""
+        return []
+
+    def dump(self) -> dict[str, dict[str, object]]:
+        """Return every readable feature's value, access and range, or why it failed."""
+        dumped: dict[str, dict[str, object]] = {}
+        for name in self._features("Root", set()):
+            try:
+                if not name.endswith(_FREE_TEXT) and (value := self.read(name)) is not None:
+                    dumped[name] = {"value": value, "writable": self.writable(name)}
+                    dumped[name] |= self._range(name)
+            except self.errors as error:
+                dumped.setdefault(name, {"error": str(error)})
+        return dumped
+
+    def _features(self, category: str, seen: set[str]) -> Iterator[str]:
+        for name in self.members(category):
+            if name not in seen:
+                seen.add(name)
+                yield name
+                yield from self._features(name, seen)
+
+    def _range(self, name: str) -> dict[str, object]:
+        if choices := self.choices(name):
+            return {"choices": list(choices)}
+        bounds = self.bounds(name)
+        return bounds._asdict() if bounds else {}
 
     def first(self, *names: str) -> str | None:
         """Return the first of several names for one thing that this camera has."""

@@ -1,6 +1,8 @@
 """GigE cameras on one PTP clock, which a scheduled action command triggers together."""
 
 import time
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from stenope.capture.drivers.nodes import Ledger, Nodes
 from stenope.model.errors import DeviceError
@@ -26,21 +28,55 @@ def accept_actions(ledger: Ledger, device_key: int) -> None:
     ledger.nodes.write("ActionDeviceKey", device_key)
 
 
-def await_lock(owner: str, nodes: Nodes) -> str:
-    """Wait until the camera leads or closely follows the clock; return ``Master`` or ``Slave``."""
-    deadline = time.monotonic() + LOCK_TIMEOUT_S
+class ClockStatus(NamedTuple):
+    """A camera's PTP state, such as ``Master``, and how far it is from its master."""
+
+    state: str
+    offset_ns: float
+
+    @property
+    def follows(self) -> bool:
+        return self.state == "Slave" and abs(self.offset_ns) <= _LOCKED_OFFSET_NS
+
+
+def clock_status(nodes: Nodes) -> ClockStatus:
+    """Return the camera's present status."""
+    nodes.execute("GevIEEE1588DataSetLatch")
+    offset_ns = nodes.number("GevIEEE1588OffsetFromMasterLatched") or 0
+    return ClockStatus(str(nodes.read("GevIEEE1588StatusLatched")), offset_ns)
+
+
+def await_one_clock(cameras: Mapping[str, Callable[[], ClockStatus]]) -> None:
+    """Wait until at most one of the named cameras is master, and the rest follow closely.
+
+    All are asked in each round: during an election, several are master for some seconds.
+    """
+    deadline_s = time.monotonic() + LOCK_TIMEOUT_S
     while True:
-        nodes.execute("GevIEEE1588DataSetLatch")
-        status = str(nodes.read("GevIEEE1588StatusLatched"))
-        offset_ns = abs(nodes.number("GevIEEE1588OffsetFromMasterLatched") or 0)
-        if status == "Master" or (status == "Slave" and offset_ns <= _LOCKED_OFFSET_NS):
-            return status
-        if time.monotonic() > deadline:
-            raise DeviceError(
-                f"{owner} did not lock to the PTP clock in {LOCK_TIMEOUT_S:g} s ({status}, "
-                f"{offset_ns:.0f} ns off). Connect all cameras to one switch that passes PTP."
-            )
+        statuses = {name: ask() for name, ask in cameras.items()}
+        masters = [name for name, status in statuses.items() if status.state == "Master"]
+        faults = [
+            f"Camera {name} did not lock to the PTP clock in {LOCK_TIMEOUT_S:g} s "
+            f"({status.state}, {abs(status.offset_ns):.0f} ns off)."
+            for name, status in statuses.items()
+            if name not in masters and not status.follows
+        ]
+        if len(masters) > 1:
+            faults.append(f"Cameras {' and '.join(masters)} each lead a PTP clock of their own.")
+        if not faults:
+            return
+        if time.monotonic() >= deadline_s:
+            raise DeviceError(f"{' '.join(faults)} Connect all to one switch that passes PTP.")
         time.sleep(_LOCK_POLL_S)
+
+
+def send_action(interface: Nodes, device_key: int, time_ns: int) -> None:
+    """Broadcast a scheduled action command from one network interface of the host."""
+    interface.write("GevActionDeviceKey", device_key)
+    interface.write("GevActionGroupKey", GROUP_KEY)
+    interface.write("GevActionGroupMask", GROUP_MASK)
+    interface.write("GevActionTime", time_ns)
+    interface.execute("ActionCommand")
 
 
 def action_time_ns(nodes: Nodes) -> int:

@@ -4,7 +4,7 @@ import numpy as np
 
 from stenope.capture.devices import AMPLITUDE, CONFIDENCE, RANGE
 from stenope.capture.drivers.sensor_setup import Payload
-from stenope.capture.pixel_formats import pixel_format, without_padding
+from stenope.imaging.pixel_formats import pixel_format, without_padding
 
 
 def _points(sample: str, *more: tuple[str, str]) -> np.dtype:

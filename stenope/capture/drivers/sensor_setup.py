@@ -7,15 +7,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stenope.capture.devices import IMAGE, CameraState
+from stenope.capture.drivers.gain import raw_gain_law, read_gain, write_gain
 from stenope.capture.drivers.nodes import Ledger, Nodes, Value
-from stenope.capture.pixel_formats import KNOWN_FORMATS, pixel_format
-from stenope.capture.settings import CameraSettings, Region
+from stenope.capture.settings import CameraSettings, RawGain, Region
+from stenope.imaging.pixel_formats import KNOWN_FORMATS, is_byte_swapped, pixel_format
 from stenope.model.errors import DeviceError
 
 EXPOSURE_NODES = ("ExposureTime", "ExposureTimeAbs")
 _EXPOSURE_TOLERANCE = 0.02
 _LINE_TIME_US = 20.0  # Exposures come in whole sensor lines.
-_GAIN_TOLERANCE_DB = 0.15
+_CONVERTER_NODES = ("AdcBitDepth", "ADCBitDepth", "SensorBitDepth")
+_FEWEST_CONVERTER_BITS = 10
+_BALANCE_NODES = ("BalanceRatio", "BalanceRatioAbs")
+_BALANCE_TOLERANCE = 0.01
 
 # Blackfly S and standard names, then those of older Point Grey models.
 _GAMMA_SWITCHES = ("GammaEnable", "GammaEnabled")
@@ -29,6 +33,8 @@ _PROCESSING = (
     *("DefectCorrectStaticEnable", "IspEnable"),
     *("SharpnessEnabled", "SaturationEnabled", "HueEnabled", "OnBoardColorProcessEnabled"),
     "pgrDefectPixelCorrectionEnable",
+    # With any light source preset, or sRGB, a Basler camera adds a gamma that Gamma does not show.
+    *("LightSourcePreset", "BslLightSourcePreset", "LightSourceSelector", "BslColorSpace"),
 )
 
 
@@ -46,8 +52,11 @@ class Payload:
 class SensorSetup(ABC):
     """What differs between a 2D and a ToF camera, whichever library reaches it."""
 
+    _raw_gain: RawGain | None = None
+
     def apply(self, ledger: Ledger, settings: CameraSettings) -> None:
         """Write the features, format and region, and turn the camera's processing off."""
+        self._raw_gain = raw_gain_law(ledger.nodes, settings.raw_gain)
         # Nodes unlock each other in an order that differs between models, hence two rounds.
         for _ in range(2):
             for name, value in settings.features.items():
@@ -63,7 +72,11 @@ class SensorSetup(ABC):
             tolerance_us = max(_EXPOSURE_TOLERANCE * exposure_us, _LINE_TIME_US)
             ledger.require(name, exposure_us, "exposure_us", tolerance_us)
         if gain_db is not None:
-            ledger.require("Gain", gain_db, "gain_db", _GAIN_TOLERANCE_DB)
+            write_gain(ledger, gain_db, self._raw_gain)
+
+    def gain_db(self, ledger: Ledger) -> float | None:
+        """Return the gain as the camera has it."""
+        return read_gain(ledger, self._raw_gain)
 
     def exposure_us(self, nodes: Nodes) -> float | None:
         """Return the exposure as the camera has it."""
@@ -92,6 +105,7 @@ class ImageSetup(SensorSetup):
 
     def __init__(self, black_level: float | None = None) -> None:
         self._black_level = black_level
+        self._byte_swapped: bool | None = None
 
     def describe(self, ledger: Ledger, state: CameraState) -> CameraState:
         known = pixel_format(state.pixel_format)
@@ -108,10 +122,12 @@ class ImageSetup(SensorSetup):
                 f"a colour sensor interpolates {known.name}, which blurs its noise. "
                 f"Record its raw mosaic, such as {mosaics[-1]}.",
             )
-        # A 12-bit converter's counts stand in the upper bits of a 16-bit format.
-        converter_bits = _converter_bits(ledger.nodes.read("AdcBitDepth"))
-        shifted = known.bit_depth == 16 and converter_bits
-        white_level = 2**16 - 2 ** (16 - converter_bits) if shifted else None
+        # A converter's counts stand in the upper bits of a 16-bit format. Older Point Grey models
+        # do not say whether it has 10 or 12, and every clipped pixel reaches the lower ceiling.
+        stated = ledger.nodes.first(*_CONVERTER_NODES)
+        converter_bits = _converter_bits(stated and ledger.nodes.read(stated))
+        unused_bits = 16 - (converter_bits or _FEWEST_CONVERTER_BITS)
+        white_level = 2**16 - 2**unused_bits if known.bit_depth == 16 else None
         return replace(state, bit_depth=known.bit_depth, bayer=known.bayer, white_level=white_level)
 
     def decode(self, payloads: Sequence[Payload], state: CameraState) -> dict[str, np.ndarray]:
@@ -121,7 +137,12 @@ class ImageSetup(SensorSetup):
                 f"it is set to {state.pixel_format} but delivers {image.pixel_format}. "
                 "Choose another 'pixel_format'."
             )
-        return {IMAGE: known.decode(image.data, image.width, image.height, image.padding_x)}
+        counts = known.decode(image.data, image.width, image.height, image.padding_x)
+        if known.bit_depth < 16:
+            return {IMAGE: counts}
+        if self._byte_swapped is None:
+            self._byte_swapped = is_byte_swapped(counts)
+        return {IMAGE: counts.byteswap(inplace=True) if self._byte_swapped else counts}
 
     def _choose_format(self, ledger: Ledger, settings: CameraSettings) -> None:
         nodes = ledger.nodes
@@ -137,7 +158,7 @@ class ImageSetup(SensorSetup):
 
     def _turn_processing_off(self, ledger: Ledger, settings: CameraSettings) -> None:
         plain: dict[str, Value] = dict.fromkeys((*_AUTOMATICS, *_PROCESSING), False)
-        plain["ExposureMode"] = "Timed"
+        plain |= {"ExposureMode": "Timed", "BslColorSpaceMode": "RGB"}
         if ledger.nodes.first(*_GAMMA_SWITCHES) is None:
             plain["Gamma"] = 1.0
             if ledger.nodes.read("Gamma") is None:
@@ -147,6 +168,7 @@ class ImageSetup(SensorSetup):
                     "'stenope calibrate noise' shows whether it is.",
                 )
         switch_off(ledger, plain, settings)
+        _level_white_balance(ledger, settings)
         if ledger.nodes.number("BlackLevel") == 0 and "BlackLevel" not in settings.features:
             self._lift_black_level(ledger)
 
@@ -179,6 +201,23 @@ def switch_off(ledger: Ledger, plain: Mapping[str, Value], settings: CameraSetti
                 f"{name} is still {present}, which alters the noise. Choose a raw "
                 f"'pixel_format', or accept it with 'features: {{{name}: {present}}}'.",
             )
+
+
+def _level_white_balance(ledger: Ledger, settings: CameraSettings) -> None:
+    """Set each colour's ratio to 1: with the automatic off, it keeps what was last chosen."""
+    nodes = ledger.nodes
+    for colour in nodes.choices("BalanceRatioSelector"):
+        subject, selected = f"BalanceRatio{colour}", ledger.attempt("BalanceRatioSelector", colour)
+        if not selected or (name := nodes.first(*_BALANCE_NODES)) is None:
+            continue
+        if name not in settings.features:
+            ledger.attempt(name, 1.0)
+        ratio = ledger.held[subject] = nodes.number(name) or 0.0
+        ledger.held.pop(name, None)
+        ledger.warnings.pop(subject, None)
+        if abs(ratio - 1) > _BALANCE_TOLERANCE:
+            ledger.warn(subject, f"its white balance multiplies {colour.lower()} by {ratio:.3g}.")
+    ledger.held.pop("BalanceRatioSelector", None)
 
 
 def read_region(nodes: Nodes) -> Region:

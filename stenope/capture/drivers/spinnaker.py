@@ -8,19 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from stenope.capture.devices import CameraDevice, Frame
+from stenope.capture.devices import CameraDevice, FoundCamera, Frame
 from stenope.capture.drivers import ptp
-from stenope.capture.drivers.node_camera import (
-    BUFFER_COUNT,
-    FoundCamera,
-    Library,
-    NodeCamera,
-    Transport,
-    enable_chunks,
-    quietly,
-)
+from stenope.capture.drivers.library import Library, quietly
+from stenope.capture.drivers.node_camera import BUFFER_COUNT, NodeCamera, Transport, enable_chunks
 from stenope.capture.drivers.nodes import Bounds, Ledger, Nodes, Value
 from stenope.capture.drivers.sensor_setup import ImageSetup, Payload
+from stenope.capture.rail import Rail
+from stenope.capture.registry import CameraDriver, Faults
+from stenope.capture.rig_config import RigConfig
 from stenope.capture.settings import CameraEntry, CameraSettings
 from stenope.model.errors import DeviceError
 
@@ -111,6 +107,12 @@ class SpinnakerNodes(Nodes):
             return Bounds(node.GetMin(), node.GetMax(), node.GetInc())
         return Bounds(node.GetMin(), node.GetMax()) if kind == self._spin.intfIFloat else None
 
+    def members(self, name: str) -> list[str]:
+        node = self._map.GetNode(name)
+        if node is None or node.GetPrincipalInterfaceType() != self._spin.intfICategory:
+            return []
+        return [member.GetName() for member in self._spin.CCategoryPtr(node).GetFeatures()]
+
 
 class Spinnaker(Library):
     """The SDK's system and camera list, for the rig of the cameras with ``serials``.
@@ -125,7 +127,10 @@ class Spinnaker(Library):
         self.pyspin: Any = None
         self.system: Any = None
         self.cameras: Any = None
+        self._serials = set(serials)
         self._found: list[FoundCamera] = []
+        self._interfaces: Any = None
+        self._rig_interfaces: list[Any] = []
 
     def found(self) -> list[FoundCamera]:
         return self._found
@@ -135,6 +140,26 @@ class Spinnaker(Library):
         version = self.system.GetLibraryVersion()
         return f"{version.major}.{version.minor}.{version.type}.{version.build}"
 
+    def find_interfaces(self) -> None:
+        """Find the host's interfaces that reach the rig's cameras, unless they are known."""
+        if self._interfaces is not None:
+            return
+        self._interfaces = self.system.GetInterfaces()
+        for index in range(self._interfaces.GetSize()):
+            interface = self._interfaces.GetByIndex(index)
+            cameras = interface.GetCameras()
+            try:
+                if any(camera.serial in self._serials for camera in self._identify(cameras)):
+                    self._rig_interfaces.append(interface)
+            finally:
+                cameras.Clear()
+
+    def send_action(self, time_ns: int) -> None:
+        """Use the interfaces' nodes: PySpin 2.4 refuses its own SendActionCommand's defaults."""
+        for interface in self._rig_interfaces:
+            nodes = SpinnakerNodes(self.pyspin, interface.GetTLNodeMap())
+            ptp.send_action(nodes, self.action_key, time_ns)
+
     def _load(self) -> None:
         if self.system is None:
             self.pyspin = _import_pyspin()
@@ -142,16 +167,22 @@ class Spinnaker(Library):
             self.system = self.pyspin.System.GetInstance()
         if self.cameras is None:
             self.cameras = self.system.GetCameras()
-            self._found = [self._identify(index) for index in range(self.cameras.GetSize())]
+            self._found = self._identify(self.cameras)
 
-    def _identify(self, index: int) -> FoundCamera:
-        camera = self.cameras.GetByIndex(index)
-        nodes = SpinnakerNodes(self.pyspin, camera.GetTLDeviceNodeMap())
-        return FoundCamera(
-            str(nodes.read("DeviceSerialNumber")), str(nodes.read("DeviceModelName"))
-        )
+    def _identify(self, cameras: Any) -> list[FoundCamera]:
+        found = []
+        for index in range(cameras.GetSize()):
+            camera = cameras.GetByIndex(index)
+            nodes = SpinnakerNodes(self.pyspin, camera.GetTLDeviceNodeMap())
+            serial, model = nodes.read("DeviceSerialNumber"), nodes.read("DeviceModelName")
+            found.append(FoundCamera(str(serial), str(model)))
+        return found
 
     def _unload(self) -> None:
+        self._rig_interfaces.clear()
+        if self._interfaces is not None:
+            quietly(self._interfaces.Clear)
+        self._interfaces = None
         if self.cameras is not None:
             quietly(self.cameras.Clear)
         self.cameras = None
@@ -168,21 +199,18 @@ class SpinnakerCamera(NodeCamera):
         self._sdk = sdk
         self._handle: Any = None
         self._chunks: set[str] = set()
-        self._leads_clock = False
+
+    def await_common_clock(self, group: Sequence[CameraDevice]) -> None:
+        cameras = [one for one in group if isinstance(one, SpinnakerCamera)]
+        ptp.await_one_clock({camera.name: camera._clock_status for camera in cameras})
+
+    def _clock_status(self) -> ptp.ClockStatus:
+        with self._calling("report its clock"):
+            return ptp.clock_status(self._setup()[0].nodes)
 
     def fire_action(self, group: Sequence[CameraDevice]) -> None:
-        masters = [
-            one.name for one in group if isinstance(one, SpinnakerCamera) and one._leads_clock
-        ]
-        if len(masters) > 1:
-            raise DeviceError(
-                f"Cameras {' and '.join(masters)} each lead a PTP clock of their own. "
-                "Connect all cameras to one switch that passes PTP."
-            )
         with self._calling("send an action command"):
-            time_ns = ptp.action_time_ns(self._setup()[0].nodes)
-            key = self._sdk.action_key
-            self._sdk.system.SendActionCommand(key, ptp.GROUP_KEY, ptp.GROUP_MASK, time_ns)
+            self._sdk.send_action(ptp.action_time_ns(self._setup()[0].nodes))
         # Like a software trigger, this returns when the exposure begins.
         time.sleep(ptp.ACTION_LEAD_S)
 
@@ -207,14 +235,14 @@ class SpinnakerCamera(NodeCamera):
         self._chunks = enable_chunks(ledger, "FrameID", "Timestamp", "ExposureTime", "Gain")
         if self._hookup.source == "action":
             ptp.accept_actions(ledger, self._sdk.action_key)
+            self._sdk.find_interfaces()
         device = SpinnakerNodes(pyspin, self._handle.GetTLDeviceNodeMap())
         if device.read("DeviceCurrentSpeed") == "HighSpeed":
             ledger.warn("usb", "it runs at USB 2 speed. Try another port or cable.")
         return _TRANSPORTS.get(device.read("DeviceType"), "other")
 
     def _begin(self) -> None:
-        if self._hookup.source == "action":
-            self._leads_clock = ptp.await_lock(str(self), self._setup()[0].nodes) == "Master"
+        # After this has failed, EndAcquisition and GetNextImage would never return.
         self._handle.BeginAcquisition()
 
     def _end(self) -> None:
@@ -248,3 +276,24 @@ class SpinnakerCamera(NodeCamera):
         if {"ExposureTime", "Gain"} <= self._chunks:
             exposed = image.GetChunkData().GetExposureTime(), image.GetChunkData().GetGain()
         return self._frame([payload], frame_id, timestamp_ns, exposed)
+
+
+def _cameras(config: RigConfig, rail: Rail | None) -> list[SpinnakerCamera]:
+    sdk = Spinnaker([entry.serial for entry in config.cameras])
+    return [SpinnakerCamera(entry, sdk) for entry in config.cameras]
+
+
+def _exposure_is_fixed(config: RigConfig) -> Faults:
+    """Left alone, each FLIR camera keeps whatever its automatics last chose."""
+    for key in ("exposure_us", "gain_db"):
+        if any(getattr(config.settings_of(camera), key) is None for camera in config.cameras):
+            yield ("settings", key), "this key is missing"
+
+
+DRIVER = CameraDriver(
+    _cameras,
+    rules=(_exposure_is_fixed,),
+    trigger_modes=("software", "wired", "external", "action", "free"),
+    discover=lambda: Spinnaker().discover(),
+    preference=2,
+)

@@ -14,6 +14,7 @@ class TofProfile:
         model_words: one of which its model names contain, in lower case.
         range_formats: in order of preference.
         plain: the value at which each of its filters does nothing.
+        plain_if_present: the same, for filters that only some of its models have.
         lowest, highest: thresholds that throw away least at that end of their range.
         invalid: the sentinel for each type of sample, where the camera does not tell it.
         recorded: further nodes that shape the data.
@@ -22,6 +23,7 @@ class TofProfile:
     model_words: tuple[str, ...] = ()
     range_formats: tuple[str, ...] = ("Coord3D_C16", "Coord3D_C32f", "Coord3D_ABC32f")
     plain: Mapping[str, Value] = field(default_factory=dict)
+    plain_if_present: Mapping[str, Value] = field(default_factory=dict)
     lowest: tuple[str, ...] = ()
     highest: tuple[str, ...] = ()
     invalid: Mapping[str, float] = field(default_factory=dict)
@@ -38,6 +40,7 @@ PROFILES = {
             "Scan3dConfidenceThresholdEnable": False,
             "Scan3dImageAccumulation": 1,
         },
+        plain_if_present={"Scan3dHDRMode": "Off"},
         invalid={"uint16": 65535, "int16": -32768},
         recorded=("Scan3dOperatingMode", "ExposureTimeSelector", "ConversionGain"),
     ),

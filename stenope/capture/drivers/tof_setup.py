@@ -88,7 +88,8 @@ class TofSetup(SensorSetup):
 
     def _turn_processing_off(self, ledger: Ledger, settings: CameraSettings) -> None:
         nodes, profile = ledger.nodes, self._profile(ledger)
-        switch_off(ledger, {"ExposureAuto": False, **profile.plain}, settings)
+        plain = {"ExposureAuto": False, **profile.plain_if_present, **profile.plain}
+        switch_off(ledger, plain, settings)
         for name in (*profile.lowest, *profile.highest):
             if (bounds := nodes.bounds(name)) and name not in settings.features:
                 ledger.attempt(name, bounds.low if name in profile.lowest else bounds.high)

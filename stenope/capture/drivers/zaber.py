@@ -6,17 +6,46 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
+from pydantic import Field
+
 from stenope.capture.rail import Rail
-from stenope.capture.settings import RailConfig
+from stenope.capture.registry import Faults, RailDriver
+from stenope.capture.rig_rules import port_is_named
+from stenope.capture.settings import Positive, RailConfig
 from stenope.model.errors import DeviceError, MissingExtraError
 
 _SPEED_UNITS_PER_MICROSTEP_S = 1.6384
+_UNANSWERED = (
+    "Check 'port', 'address' and 'axis', the power, and that the stage is set to Zaber's ASCII "
+    "protocol, which needs firmware 6.06 or later."
+)
+
+
+class ZaberConfig(RailConfig):
+    """A Zaber stage.
+
+    Attributes:
+        address: the device's number on its chain.
+        microstep_um: from the stage's data sheet.
+    """
+
+    address: int = Field(default=1, ge=1, le=99)
+    microstep_um: Positive | None = None
+
+
+def _stage_is_described(config: ZaberConfig) -> Faults:
+    if config.microstep_um is None:
+        yield ("microstep_um",), "this key is missing: see the stage's data sheet"
+    if (config.axis or "1") not in list("123456789"):
+        yield ("axis",), "Zaber's axes are numbered from 1 to 9"
 
 
 class ZaberRail(Rail):
     """One axis, driven in microsteps: millimetres would need Zaber's online device database."""
 
-    def __init__(self, config: RailConfig) -> None:
+    config: ZaberConfig
+
+    def __init__(self, config: ZaberConfig) -> None:
         super().__init__(config)
         self._step_mm = (config.microstep_um or 0) / 1000
         self._errors: tuple[type[Exception], ...] = ()
@@ -33,7 +62,7 @@ class ZaberRail(Rail):
         # The library asks Zaber's server about devices, unless it is given a file instead.
         Library.set_device_db_source(DeviceDbSourceType.FILE, os.devnull)
         Library.disable_device_db_store()
-        with self._calling("be opened", "Check 'port', 'address' and 'axis', and the power."):
+        with self._calling("be opened", _UNANSWERED):
             self._connection = self._connect()
             device = self._connection.get_device(self.config.address)
             self._axis = device.get_axis(int(self.config.axis or 1))
@@ -72,6 +101,11 @@ class ZaberRail(Rail):
         with self._calling("be asked"):
             return self._open_axis().get_position() * self._step_mm
 
+    def diagnostics(self) -> dict[str, object]:
+        with self._calling("be asked"):
+            names = ("limit.min", "limit.max", "maxspeed", "pos")
+            return {name: self._open_axis().settings.get(name) for name in names}
+
     def _travel_mm(self) -> tuple[float, float]:
         with self._calling("be asked"):
             low, high = (self._open_axis().settings.get(end) for end in ("limit.min", "limit.max"))
@@ -107,3 +141,8 @@ class ZaberRail(Rail):
             yield
         except self._errors as error:
             raise DeviceError(f"{self} could not {doing} ({error}). {remedy}") from None
+
+
+DRIVER = RailDriver(
+    lambda config, ask: ZaberRail(config), ZaberConfig, (port_is_named, _stage_is_described)
+)

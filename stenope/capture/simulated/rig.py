@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stenope.capture.rig import Rig
+from stenope.capture.rail import Rail
 from stenope.capture.rig_config import RigConfig
 from stenope.capture.simulated.camera import Cable, SimulatedCamera
-from stenope.capture.simulated.rail import SimulatedRail
 from stenope.capture.simulated.sensors import SimulatedImageCamera, SimulatedTofCamera
+from stenope.capture.simulated.settings import SimulatedRigConfig
 from stenope.capture.simulated.stage import Shot, Stage
 from stenope.formats.session import view_name
 from stenope.model.camera import Camera
@@ -33,24 +33,17 @@ class PlantedView:
     depth_m: np.ndarray | None
 
 
-def simulated_devices(config: RigConfig) -> tuple[list[SimulatedCamera], SimulatedRail | None]:
-    """Return the cameras, not yet open, and the rail if the rig has one."""
-    names = {entry.label for entry in config.cameras}
-    for name in sorted(set(config.simulation.faults.cameras or ()) - names):
-        raise InputError(
-            f"simulation.faults.cameras names '{name}', and the rig has no such camera."
-        )
-    rail = SimulatedRail(config.rail) if config.rail else None
+def simulated_cameras(config: SimulatedRigConfig, rail: Rail | None) -> list[SimulatedCamera]:
+    """Return the cameras, not yet open, which see the scene from wherever ``rail`` stands."""
     cable = Cable(Stage(config), rail.position_mm if rail else lambda: None)
     kind = SimulatedTofCamera if config.kind == "tof" else SimulatedImageCamera
     cable.cameras = [kind(index, cable) for index in range(len(config.cameras))]
-    return cable.cameras, rail
+    return cable.cameras
 
 
-def stage_of(rig: Rig) -> Stage | None:
-    """Return what a rig looks at, if it is simulated."""
-    camera = next(iter(rig.cameras.values()))
-    return camera.stage if isinstance(camera, SimulatedCamera) else None
+def simulated_devices(config: SimulatedRigConfig) -> tuple[list[SimulatedCamera], None]:
+    """Return the cameras alone."""
+    return simulated_cameras(config, None), None
 
 
 def planted_views(config: RigConfig) -> dict[str, PlantedView]:
@@ -62,7 +55,7 @@ def planted_views(config: RigConfig) -> dict[str, PlantedView]:
         for stop, position_mm in stops:
             shot = Shot(position_mm=position_mm)
             camera = device.stage.camera(device.index, device.size_px, position_mm)
-            rendered = config.simulation.views is None
+            rendered = device.stage.settings.views is None
             depth_m = render(device.stage.scene(shot), camera).depth_m if rendered else None
             view = PlantedView(device.expected(shot), device.noise_model(), camera, depth_m)
             views[view_name(device.name, stop)] = view
@@ -77,7 +70,9 @@ def planted_range(config: RigConfig) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _configured(config: RigConfig) -> list[SimulatedCamera]:
-    cameras, _ = simulated_devices(config)
+    if not isinstance(config, SimulatedRigConfig):
+        raise InputError("Only a rig with 'driver: simulated' has a planted truth.")
+    cameras = simulated_cameras(config, None)
     for camera, entry in zip(cameras, config.cameras, strict=True):
         camera.configure(config.settings_of(entry), config.hookup_of(entry))
     return cameras

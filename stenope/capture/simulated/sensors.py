@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from stenope.capture.devices import AMPLITUDE, IMAGE, RANGE, CameraState, RangeEncoding
-from stenope.capture.pixel_formats import KNOWN_FORMATS, pixel_format
 from stenope.capture.settings import CameraSettings, Region
 from stenope.capture.simulated.camera import SimulatedCamera
 from stenope.capture.simulated.stage import Shot
+from stenope.imaging.pixel_formats import KNOWN_FORMATS, pixel_format
 from stenope.model.errors import DeviceError
 from stenope.model.noise import NoiseModel
 from stenope.simulation.sensor import Sensor

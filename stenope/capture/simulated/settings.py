@@ -5,7 +5,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from stenope.capture.settings import Count, Positive, Section, Text
+from stenope.capture.rig_config import RigConfig
+from stenope.capture.settings import Count, Positive, RailConfig, Section, Text
 from stenope.model.errors import InputError
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -109,3 +110,17 @@ class Simulation(Section):
     tof: TofSettings = TofSettings()
     mounts: Mounts = Mounts()
     faults: Faults = Faults()
+
+
+class SimulatedRigConfig(RigConfig):
+    simulated = True
+
+    simulation: Simulation = Simulation()
+
+    @property
+    def board(self) -> str:
+        return self.simulation.board
+
+
+class SimulatedRailConfig(RailConfig):
+    simulated = True

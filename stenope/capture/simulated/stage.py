@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stenope.capture.rig_config import RigConfig
+from stenope.capture.simulated.settings import SimulatedRigConfig
 from stenope.formats.images import list_images, read_header, read_image
 from stenope.formats.session import view_name
 from stenope.model.board import Board
@@ -45,7 +45,7 @@ class Stage:
         purpose, take_number: what the operator has set up, and for which take.
     """
 
-    def __init__(self, config: RigConfig) -> None:
+    def __init__(self, config: SimulatedRigConfig) -> None:
         self.config = config
         self.settings = config.simulation
         self.purpose, self.take_number = "scene", 0

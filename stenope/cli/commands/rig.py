@@ -53,18 +53,25 @@ def check(
         Path, typer.Option(metavar="DIR", help="Where you will record; its disk is tested.")
     ] = Path(),
     move: Annotated[bool, typer.Option(help="Home the rail, and go to its first stop.")] = True,
+    report: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write a JSON report to send with a driver's fault."),
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that report.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Test a rig and list every fault. The status is 1 if there is any."""
     from stenope.workflows.rigs import check_rig
 
     with progress_bar() as progress:
-        result = check_rig(rig, disk, move, progress)
+        result = check_rig(rig, disk, move, progress, report, overwrite)
     if as_json:
         print_json(result.summary())
     else:
         _print_cameras(result)
         _print_findings(result)
+    if report is not None:
+        note(f"Wrote {report}.")
     if result.faults:
         raise typer.Exit(FAULTS_FOUND_STATUS)
 
@@ -76,7 +83,9 @@ def _print_cameras(result: "RigCheck") -> None:
             state.model,
             f"{state.pixel_format} {state.region.width}x{state.region.height}",
             _beside(state.exposure_us, result.asked[name].exposure_us),
-            _beside(state.gain_db, result.asked[name].gain_db),
+            f"raw {state.details['GainRaw']}"
+            if state.gain_db is None and "GainRaw" in state.details
+            else _beside(state.gain_db, result.asked[name].gain_db),
             _beside(state.temperature_c),
         )
         for name, state in result.read_back.items()

@@ -1,13 +1,14 @@
 """GenICam's 2D pixel formats: what their names say, and how their bytes become counts."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
 _NAME = re.compile(r"(Mono|Bayer(?:RG|GR|GB|BG)|RGBa?|BGRa?)(8|10|12|14|16)(p|Packed)?")
 _MOSAICS = {"BayerRG": "RGGB", "BayerGR": "GRBG", "BayerGB": "GBRG", "BayerBG": "BGGR"}
+_LEAST_NOISY_PIXELS = 16  # So many hot pixels cannot all have four bits clear by chance.
 KNOWN_FORMATS = "Mono8, Mono10, Mono12, Mono12p, Mono12Packed, Mono16, their Bayer kin, or RGB8"
 
 
@@ -20,7 +21,7 @@ class PixelFormat:
         packing: how two 12-bit samples share three bytes, if they do.
     """
 
-    name: str
+    name: str = field(compare=False)  # Libraries call one format RGB8 or RGB8Packed.
     bit_depth: int
     channels: str
     bayer: str | None
@@ -61,6 +62,12 @@ def pixel_format(name: str) -> PixelFormat | None:
     return PixelFormat(name, bit_depth, "Y", _MOSAICS.get(family), packing)
 
 
+def format_name(bit_depth: int, channels: int, bayer: str | None) -> str:
+    """Return the name of the unpacked format of such a picture."""
+    families = {pattern: family for family, pattern in _MOSAICS.items()}
+    return f"{families[bayer] if bayer else 'Mono' if channels == 1 else 'RGB'}{bit_depth}"
+
+
 def without_padding(
     data: np.ndarray, width: int, height: int, bits_per_pixel: int, padding_x: int
 ) -> np.ndarray:
@@ -79,3 +86,18 @@ def _unpack_12(data: np.ndarray, packing: str) -> np.ndarray:
     low = shared & 0x0F
     even = (low << 8) | first if packing == "p" else (first << 4) | low
     return np.stack([even, (last << 4) | (shared >> 4)], axis=1).ravel()
+
+
+def is_byte_swapped(samples: np.ndarray) -> bool | None:
+    """Return whether 16-bit ``samples`` came big-endian, or ``None`` if they cannot tell.
+
+    The original Blackfly GigE sends them so, whatever it is set to. Its 12 bits stand at the top,
+    so read wrongly, bits 8 to 11 are the unused ones and bits 12 to 15 hold the noise. No picture
+    looks like that.
+    """
+    if np.bitwise_or.reduce(samples, axis=None) & 0x0F00:
+        return False
+    top = samples >> 12
+    noisy = np.count_nonzero(top) >= _LEAST_NOISY_PIXELS and top.min() != top.max()
+    saturated = top.min() > 0 and (samples & 0xFF).min() == 0xFF
+    return True if noisy or saturated else None

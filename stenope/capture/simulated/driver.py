@@ -1,0 +1,31 @@
+"""The simulated cameras and rail, as drivers. Reading a rig file loads no renderer."""
+
+from collections.abc import Sequence
+
+from stenope.capture.devices import CameraDevice
+from stenope.capture.rail import Rail
+from stenope.capture.registry import CameraDriver, Faults, RailDriver
+from stenope.capture.simulated.rail import SimulatedRail
+from stenope.capture.simulated.settings import SimulatedRailConfig, SimulatedRigConfig
+
+
+def _cameras(config: SimulatedRigConfig, rail: Rail | None) -> Sequence[CameraDevice]:
+    from stenope.capture.simulated.rig import simulated_cameras
+
+    return simulated_cameras(config, rail)
+
+
+def _faulty_cameras_exist(config: SimulatedRigConfig) -> Faults:
+    names = {entry.label for entry in config.cameras}
+    for name in sorted(set(config.simulation.faults.cameras or ()) - names):
+        yield ("simulation", "faults", "cameras"), f"the rig has no camera '{name}'"
+
+
+CAMERA_DRIVER = CameraDriver(
+    _cameras,
+    SimulatedRigConfig,
+    rules=(_faulty_cameras_exist,),
+    kinds=("array", "rail", "tof"),
+    trigger_modes=("software", "wired", "external", "action", "free"),
+)
+RAIL_DRIVER = RailDriver(lambda config, ask: SimulatedRail(config), SimulatedRailConfig)
