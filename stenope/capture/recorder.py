@@ -1,10 +1,12 @@
 """Record a take into a session: frames go through a bounded queue to threads that write them."""
 
 import errno
+import logging
 import queue
 import threading
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +21,11 @@ from stenope.model.errors import DeviceError
 
 _WRITERS = 2
 _QUEUED_FRAMES = 16
+_SAFE_WITHIN_S = 1.0
 
 _Job = tuple[FrameRecord, Mapping[str, np.ndarray]]
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -54,12 +59,16 @@ def record(
     name: str,
     about: TakeRecord,
     watch: Watch,
+    kept: Sequence[FrameRecord] | None = None,
 ) -> Recording:
-    """Record a new take. Every frame is on disk when this returns or raises, so before teardown.
+    """Record a take. Every frame is on the disk when this returns or raises, so before teardown.
 
-    A take that fails before its first frame leaves nothing, so its name is free for the next try.
+    A take that fails or is stopped before its first frame leaves nothing, so its name is free for
+    the next try. ``kept`` goes on with an interrupted take, as for ``TakeWriter``.
     """
-    writer = TakeWriter(session, name, replace(about, ending=None))
+    # Pulses from outside do not wait, so to wait for the disk would be to lose their frames.
+    may_wait = rig.config.trigger.mode != "external"
+    writer = TakeWriter(session, name, about, may_wait=may_wait, kept=kept)
     backlog = _Backlog(writer)
     run = TakeRun(rig, plan, backlog.add, watch)
     try:
@@ -67,18 +76,30 @@ def record(
             run.run()
         finally:
             backlog.finish()
+        if run.stopped and not writer.frames_written:
+            writer.discard()
+        else:
+            whole = not run.stopped and run.tally.triggers == about.triggers
+            writer.close("finished" if whole else "stopped")
     except BaseException as error:
         cause = _explain(error)
+        # On a full disk, the take is left looking as if it had been killed.
+        with suppress(OSError):
+            if writer.frames_written:
+                writer.close(f"failed: {cause}")
+            else:
+                writer.discard()
         if writer.frames_written:
-            writer.close(f"failed: {cause}")
             cause += f" The frames so far are kept in {writer.folder}."
-        else:
-            writer.discard()
         if isinstance(error, OSError | DeviceError):
             raise DeviceError(cause) from error
         raise
-    whole = not run.stopped and run.tally.triggers == about.triggers
-    writer.close("finished" if whole else "stopped")
+    if writer.longest_wait_s > _SAFE_WITHIN_S and not may_wait:
+        logger.warning(
+            "The disk fell up to %.1f s behind the cameras. Nothing is lost, but a power cut would "
+            "have cost that much. Record to a faster disk, or lower the rate.",
+            writer.longest_wait_s,
+        )
     return Recording(writer.folder, about.purpose, run.tally, run.stopped)
 
 
@@ -105,11 +126,12 @@ class _Backlog:
         self._jobs.put((frame, parts))
 
     def finish(self) -> None:
-        """Wait until everything is written."""
+        """Wait until everything is on the disk."""
         for _ in self._threads:
             self._jobs.put(None)
         for thread in self._threads:
             thread.join()
+        self._writer.flush()
         self._raise_failure()
 
     def _work(self) -> None:

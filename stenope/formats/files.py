@@ -1,27 +1,95 @@
-"""Text and JSON, and files that appear whole or not at all."""
+"""Text and JSON, and files that appear whole or not at all, even after a power cut."""
 
 import dataclasses
+import errno
 import json
 import math
+import os
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path, PurePath
 from typing import Any
+
+import xxhash
 
 from stenope.model.errors import InputError
 
 PARTIAL_SUFFIX = ".stenope-partial"
 
+_CHUNK_BYTES = 2**20
+
+
+def real_path(path: Path) -> Path:
+    """Return the absolute path with its links followed. A loop of links is bad input."""
+    try:
+        path.stat()
+    except OSError as error:
+        if error.errno == errno.ELOOP:
+            raise InputError(
+                f"{path} leads into a loop of links. Remove the link, or choose another path."
+            ) from error
+    return Path(os.path.realpath(path))
+
+
+def file_checksum(path: Path) -> str:
+    """Return the XXH3-64 of a file of any size, in hexadecimal."""
+    digest = xxhash.xxh3_64()
+    with path.open("rb", buffering=0) as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def sync_file(path: Path | str) -> None:
+    """Force a file's content to the disk. Its name is its folder's to force."""
+    _sync(path, os.O_RDWR)  # Windows forces only a file that is open for writing.
+
+
+def sync_folder(folder: Path) -> None:
+    """Force a folder's names to the disk. Windows has no call for it; NTFS journals them."""
+    if os.name != "nt":
+        _sync(folder, os.O_RDONLY)
+
+
+def _sync(path: Path | str, flags: int) -> None:
+    descriptor = os.open(path, flags)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        # Some network and FUSE file systems cannot force anything.
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        os.close(descriptor)
+
+
+def make_folder(folder: Path) -> None:
+    """Make a folder and those above it, and force their names to the disk."""
+    if not folder.is_dir() and folder != folder.parent:
+        make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        sync_folder(folder.parent)
+
+
+def partial_name(path: Path) -> Path:
+    """Return a new hidden name beside ``path``, for what is not yet whole."""
+    return path.with_name(f".{uuid.uuid4().hex[:12]}{PARTIAL_SUFFIX}")
+
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
-    """Yield a hidden name beside ``path``, which becomes ``path`` if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex[:12]}{PARTIAL_SUFFIX}")
+    """Yield a hidden name beside ``path``, which becomes ``path`` if the block succeeds.
+
+    The file is on the disk when the block ends, and a power cut leaves the old one or the new one.
+    """
+    make_folder(path.parent)
+    partial = partial_name(path)
     try:
         yield partial
+        sync_file(partial)
         partial.replace(path)
+        sync_folder(path.parent)
     except OSError as error:
         # A full disk names no file, and the hidden name would mean nothing to the user.
         raise OSError(error.errno, error.strerror or str(error), str(path)) from error
@@ -50,20 +118,18 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
 
 
-def plain(value: Any) -> Any:
+def plain(value: Any, spell_path: Callable[[PurePath], str] = str) -> Any:
     """Return arrays, paths and dataclasses as lists, text and dicts; NaN and infinity as None."""
     if dataclasses.is_dataclass(value):
-        return {
-            field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)
-        }
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if hasattr(value, "tolist"):
-        return plain(value.tolist())
+        return plain(value.tolist(), spell_path)
     if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
+        return {key: plain(item, spell_path) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [plain(item, spell_path) for item in value]
     if isinstance(value, PurePath):
-        return str(value)
+        return spell_path(value)
     if isinstance(value, float) and not math.isfinite(value):
         return None
     return value

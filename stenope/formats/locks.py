@@ -10,11 +10,11 @@ from stenope.model.errors import InputError
 
 
 @contextmanager
-def exclusive(path: Path, busy_message: str) -> Iterator[None]:
-    """Hold the lock file ``path``, or refuse at once with ``busy_message``."""
+def exclusive(path: Path, busy_message: str, wait_s: float = 0) -> Iterator[None]:
+    """Hold the lock file ``path``, or refuse with ``busy_message`` after ``wait_s``."""
     lock = FileLock(path, thread_local=False)
     try:
-        lock.acquire(timeout=0)
+        lock.acquire(timeout=wait_s)
     except Timeout as error:
         raise InputError(busy_message) from error
     try:

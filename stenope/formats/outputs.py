@@ -8,7 +8,7 @@ import shutil
 import sys
 import threading
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -17,17 +17,35 @@ import cv2
 import numpy as np
 
 from stenope._version import __version__
-from stenope.formats.files import PARTIAL_SUFFIX, plain, write_json
+from stenope.formats.files import (
+    PARTIAL_SUFFIX,
+    file_checksum,
+    make_folder,
+    plain,
+    real_path,
+    sync_file,
+    sync_folder,
+    write_json,
+)
 from stenope.formats.images import write_tiff
 from stenope.formats.locks import exclusive
+from stenope.formats.portable import portable
+from stenope.formats.results import (
+    RECORD_NAME,
+    STAGING_NAME,
+    WORK_NAME,
+    finish_swap,
+    read_record,
+    remove_partial_files,
+    remove_results,
+)
+from stenope.formats.session.layout import check_clear_of_recordings, holds_recordings
 from stenope.model.errors import InputError
 
-RECORD_NAME = "run.json"
 RECORD_VERSION = 1
 
 _DEEPEST_RESULT = 3
 _LOCK_NAME = ".stenope-lock"
-_WORK_NAME = ".stenope-unfinished"
 _LIBRARIES = ("numpy", "numba", "cv2", "tifffile", "scipy", "pywt", "sklearn", "distributed")
 
 logger = logging.getLogger(__name__)
@@ -36,26 +54,47 @@ logger = logging.getLogger(__name__)
 class OutputFolder:
     """A locked output folder, which lists every file that the job puts in it.
 
-    Nothing in the folder changes before the first file is asked for, so a job that fails on its
-    input leaves an earlier result as it was.
+    In an empty folder, results appear as they are made. In any other they gather in a hidden
+    folder, and replace the earlier ones only when all are on the disk.
 
     Attributes:
-        root: the folder.
+        folder: the one that the user named.
         resumed: whether it holds the unfinished work of this very job.
     """
 
-    def __init__(self, root: Path, job: Mapping[str, Any], overwrite: bool) -> None:
-        self.root = root
-        self._job = job
-        self._work = root / _WORK_NAME
+    def __init__(
+        self, folder: Path, job: Mapping[str, Any], inputs: Sequence[Path], overwrite: bool
+    ) -> None:
+        self.folder = folder
+        self._job, self._inputs = job, inputs
+        self._work = folder / WORK_NAME
         self._guard = threading.Lock()
-        unfinished = _read_record(self._work / "job.json")
-        self.resumed = bool(job["fingerprint"]) and unfinished == job
+        self._checked: set[Path] = set()
+        unfinished = read_record(self._work / "job.json")
+        same_input = all(unfinished.get(key) == job[key] for key in ("command", "input"))
+        swapped = finish_swap(folder)
+        has_record = (folder / RECORD_NAME).exists()
+        if swapped or (has_record and not unfinished.get("staged")):
+            # That job had made all its results, and was cut off while it cleared up.
+            shutil.rmtree(self._work, ignore_errors=True)
+            unfinished = {}
+        self._staged = bool(unfinished.get("staged"))
+        self._stale = [] if self._staged or not unfinished else list(self._unfinished_names())
+        same_job = bool(job["fingerprint"]) and unfinished.get("fingerprint") == job["fingerprint"]
+        self._begun = self.resumed = same_input and same_job
         self._names = set(self._unfinished_names()) if self.resumed else set()
-        self._begun = self.resumed
-        self._replacing = False
-        if not (self.resumed or overwrite):
-            self._check_vacant(unfinished)
+        goes_on = self.resumed or (same_input and (swapped or not has_record))
+        if not (overwrite or goes_on or self._is_vacant()):
+            raise InputError(
+                f"{folder} already exists and is not empty. Choose another output folder, "
+                "or pass --overwrite to replace the results in it."
+            )
+
+    @property
+    def root(self) -> Path:
+        """The folder that holds this job's results until it finishes."""
+        work = self.work
+        return work / STAGING_NAME if self._staged else self.folder
 
     @property
     def work(self) -> Path:
@@ -72,7 +111,7 @@ class OutputFolder:
     @contextmanager
     def marker(self) -> Iterator[Path]:
         """Yield a file that exists only now, by which another machine can tell this folder."""
-        path = self.root.absolute() / f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}"
+        path = self.folder.absolute() / f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}"
         path.touch()
         try:
             yield path
@@ -80,71 +119,93 @@ class OutputFolder:
             path.unlink(missing_ok=True)
 
     def path(self, name: str) -> Path:
-        """Return the path of the result ``name``, such as ``views/a.tiff``, and list it as ours."""
+        """Return where to write the result ``name``, such as ``views/a.tiff``, and list it."""
         return self.paths([name])[0]
 
     def paths(self, names: Iterable[str]) -> list[Path]:
-        """Return the paths of several results, and list them as ours."""
+        """Return where to write several results, and list them as ours."""
         names = list(names)
-        self._check_inside(names)
-        with self._guard:
-            self._begin()
-            self._remove_earlier_results()
-            with (self._work / "files.jsonl").open("a", encoding="utf-8") as listing:
-                # A line that a full disk cut short must not swallow the next one.
-                new = (name for name in names if name not in self._names)
-                listing.writelines(f"\n{json.dumps(name)}" for name in new)
+        self._check_places(names)
+        root = self.root
+        with self._guard, (self._work / "files.jsonl").open("a", encoding="utf-8") as listing:
+            # A line that a full disk cut short must not swallow the next one.
+            listing.writelines(f"\n{json.dumps(name)}" for name in names if name not in self._names)
             self._names.update(names)
-        return [self.root / name for name in names]
+        return [root / name for name in names]
 
     def write_tiff(self, name: str, image: np.ndarray) -> None:
         """Write one result image."""
         write_tiff(self.path(name), image)
 
+    def portable(self, record: Mapping[str, Any]) -> dict[str, Any]:
+        """Return a record as plain data with no absolute path, for files that travel."""
+        own = {
+            key: value.relative_to(self.root).as_posix()
+            for key, value in record.items()
+            if isinstance(value, Path) and value.is_relative_to(self.root)
+        }
+        return dict(portable({**record, **own}, near=[self.folder, *self._inputs]))
+
     def finish(self, record: Mapping[str, Any]) -> dict[str, Any]:
         """Mark the job finished by writing ``run.json``, and return what that holds."""
-        path = self.path(RECORD_NAME)
-        self._remove_partial_files(self._names)
+        path, root = self.path(RECORD_NAME), self.root
+        remove_partial_files(root, self._names)
+        names = sorted(name for name in self._names - {RECORD_NAME} if (root / name).is_file())
+        for name in names:
+            sync_file(root / name)
+        for inner in {inner for name in names for inner in Path(name).parents}:
+            sync_folder(root / inner)
         whole = {
             "format_version": RECORD_VERSION,
             "command": self._job["command"],
-            **plain(record),
+            **self.portable(record),
             "versions": versions(),
-            "files": sorted(name for name in self._names if name != RECORD_NAME),
+            "files": names,
         }
         write_json(path, whole)
+        finish_swap(self.folder)
         shutil.rmtree(self._work)
         return whole
 
     def close(self) -> None:
-        """Leave no trace of a job that made nothing."""
-        if self._begun and not (self._work / "files.jsonl").exists():
+        """Leave no trace of a job that made nothing, or nothing that a later run can use."""
+        if not self._begun:
+            return
+        swapped = finish_swap(self.folder)
+        in_vain = self._staged and not self._job["fingerprint"]
+        if swapped or in_vain or not (self._work / "files.jsonl").exists():
             shutil.rmtree(self._work, ignore_errors=True)
 
-    def _check_vacant(self, unfinished: Mapping[str, Any]) -> None:
-        same_input = all(unfinished.get(key) == self._job[key] for key in ("command", "input"))
-        if same_input and not (self.root / RECORD_NAME).exists():
-            return
-        if any(not path.name.startswith(".") for path in self.root.iterdir()):
-            raise InputError(
-                f"{self.root} already exists and is not empty. Choose another output folder, "
-                "or pass --overwrite to replace the results in it."
-            )
+    def _is_vacant(self) -> bool:
+        return not any(self.folder.glob("[!.]*"))
 
-    def _check_inside(self, names: Iterable[str]) -> None:
-        """A linked folder may lead to the input, or to another job's results."""
-        for folder in {(self.root / name).parent for name in names}:
-            if not folder.resolve().is_relative_to(self.root.resolve()):
+    def _check_places(self, names: Iterable[str]) -> None:
+        """A folder inside the output may be a session, or a link to the input."""
+        for path in (self.folder / name for name in names):
+            if path.is_dir():
                 raise InputError(
-                    f"{folder} leads to {folder.resolve()}, outside the output folder. "
-                    "Remove the link, or choose another output folder."
+                    f"{path} is a folder, and a result has that name. "
+                    "Move it away, or choose another output folder."
                 )
+            if path.parent not in self._checked:
+                if not real_path(path.parent).is_relative_to(real_path(self.folder)):
+                    raise InputError(
+                        f"{path.parent} leads to {real_path(path.parent)}, outside the output "
+                        "folder. Remove the link, or choose another output folder."
+                    )
+                check_clear_of_recordings(path.parent)
+                if blocking := next(filter(Path.is_file, path.parents), None):
+                    raise InputError(
+                        f"{blocking} is a file, and a folder of results has that name. "
+                        "Move it away, or choose another output folder."
+                    )
+                self._checked.add(path.parent)
 
     def _unfinished_names(self) -> Iterator[str]:
         with suppress(FileNotFoundError):
             for line in (self._work / "files.jsonl").read_bytes().splitlines():
                 with suppress(ValueError):
-                    yield json.loads(line)
+                    yield str(json.loads(line))
 
     def _begin(self) -> None:
         if self._begun:
@@ -152,35 +213,13 @@ class OutputFolder:
         if self._work.exists() and self._job["fingerprint"]:
             logger.warning(
                 "%s holds unfinished work for other inputs, settings or software. Starting afresh.",
-                self.root,
+                self.folder,
             )
-        self._remove(self._unfinished_names())
+        remove_results(self.folder, self._stale)
         shutil.rmtree(self._work, ignore_errors=True)
-        write_json(self._work / "job.json", self._job)
+        self._staged = not self._is_vacant()
+        write_json(self._work / "job.json", {**self._job, "staged": self._staged})
         self._begun = True
-
-    def _remove_earlier_results(self) -> None:
-        if not self._replacing and (finished := _read_record(self.root / RECORD_NAME)):
-            earlier = [*finished.get("files", []), RECORD_NAME]
-            self._remove(name for name in earlier if name not in self._names)
-        self._replacing = True
-
-    def _remove(self, names: Iterable[str]) -> None:
-        """Remove listed files, and the folders that this leaves empty."""
-        root = self.root.resolve()
-        inside = [name for name in names if (root / name).parent.resolve().is_relative_to(root)]
-        self._remove_partial_files(inside)
-        for name in inside:
-            if not (root / name).is_dir():
-                (root / name).unlink(missing_ok=True)
-            with suppress(OSError):
-                for folder in list(Path(name).parents)[:-1]:
-                    (root / folder).rmdir()
-
-    def _remove_partial_files(self, names: Iterable[str]) -> None:
-        for folder in {(self.root / name).parent for name in names}:
-            for partial in folder.glob(f".*{PARTIAL_SUFFIX}"):
-                partial.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -199,25 +238,35 @@ def output_folder(
         command: the job's name, for ``run.json``.
         inputs: the files and folders that the job reads, the main one first. A folder does not
             stand for its files, which may be links to anywhere.
-        overwrite: accept any folder. Only an earlier run's files, and those that have the name of
-            a new result, are replaced.
+        overwrite: accept any folder but a session's. Only an earlier run's files, and those that
+            have the name of a new result, are replaced.
         fingerprint: a digest of all that decides the result, for a job that can be resumed.
     """
-    sources = [source.resolve() for source in inputs]
+    inputs = list(inputs)
+    sources = [real_path(source) for source in inputs]
     _check_apart(root, sources)
+    check_clear_of_recordings(root)
+    if holds_recordings(root):
+        raise InputError(
+            f"The output {root} is a recorded session, and recordings never change. "
+            "Choose an output outside the session, or in its folder 'results'."
+        )
     if root.exists() and not root.is_dir():
         raise InputError(f"{root} is a file, and the output is a folder. Choose another name.")
     job = {
         "format_version": RECORD_VERSION,
         "command": command,
-        "input": str(sources[0]) if sources else None,
+        "input": _digest(sources[:1]),
         "fingerprint": fingerprint,
     }
     made = [folder for folder in (root, *root.parents) if not folder.exists()]
-    root.mkdir(parents=True, exist_ok=True)
+    make_folder(root)
     busy = f"Another run is writing to {root}. Wait for it, or choose another output folder."
     try:
-        with exclusive(root / _LOCK_NAME, busy), closing(OutputFolder(root, job, overwrite)) as out:
+        with (
+            exclusive(root / _LOCK_NAME, busy),
+            closing(OutputFolder(root, job, inputs, overwrite)) as out,
+        ):
             yield out
     finally:
         with suppress(OSError):
@@ -226,7 +275,8 @@ def output_folder(
 
 
 def check_output_file(path: Path, *, inputs: Iterable[Path] = (), overwrite: bool = False) -> None:
-    """Refuse an output file that is an input, a folder, or there already without ``overwrite``."""
+    """Refuse a file that is an input, a folder, a session's, or there without ``overwrite``."""
+    check_clear_of_recordings(path)
     if path.is_dir():
         raise InputError(f"{path} is a folder, and the output is a file. Give the file's name.")
     if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
@@ -249,46 +299,43 @@ def deciding_versions() -> dict[str, str]:
     return {"stenope": __version__, **libraries}
 
 
-def fingerprint(paths: Iterable[Path], settings: Any) -> str:
-    """Return a digest that changes with any of the files, the settings or the software."""
-    states = [(path.resolve(), path.stat()) for path in paths]
-    files = [(path, state.st_size, state.st_mtime_ns, state.st_ctime_ns) for path, state in states]
-    described = json.dumps(plain([files, settings, deciding_versions()]))
-    return hashlib.sha256(described.encode()).hexdigest()[:16]
+def fingerprint(
+    paths: Iterable[Path], settings: Any, recorded: Mapping[Path, str | None] | None = None
+) -> str:
+    """Return a digest that changes with the files' content, the settings or the software.
+
+    Files with a ``recorded`` checksum are not read: the job verifies them as it reads them.
+    """
+    known = recorded or {}
+    files = [(real_path(path), known.get(path) or file_checksum(path)) for path in paths]
+    return _digest([files, settings, deciding_versions()])
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(plain(value)).encode()).hexdigest()[:16]
 
 
 def is_output(folder: Path) -> bool:
     """Return whether a folder holds the finished or unfinished results of one of our jobs."""
-    return (folder / _WORK_NAME).is_dir() or bool(_read_record(folder / RECORD_NAME))
+    return (folder / WORK_NAME).is_dir() or bool(read_record(folder / RECORD_NAME))
 
 
 def is_unfinished(folder: Path) -> bool:
     """Return whether a folder holds some of the results of a job that has not ended."""
-    return (folder / _WORK_NAME).is_dir() and not (folder / RECORD_NAME).exists()
+    return (folder / WORK_NAME).is_dir() and not (folder / RECORD_NAME).exists()
 
 
 def record_above(path: Path) -> dict[str, Any]:
     """Return the ``run.json`` of the output folder that ``path`` is or lies in, if there is one."""
     folders = (path.absolute(), *list(path.absolute().parents)[:_DEEPEST_RESULT])
-    return next(filter(None, (_read_record(folder / RECORD_NAME) for folder in folders)), {})
+    return next(filter(None, (read_record(folder / RECORD_NAME) for folder in folders)), {})
 
 
 def _check_apart(root: Path, sources: Iterable[Path]) -> None:
-    resolved = root.resolve()
+    resolved = real_path(root)
     for source in sources:
         if resolved.is_relative_to(source) or source.is_relative_to(resolved):
             raise InputError(
                 f"The output {root} and the input {source} overlap, and inputs never change. "
                 "Choose an output folder beside the input."
             )
-
-
-def _read_record(path: Path) -> dict[str, Any]:
-    """Return a record that we wrote; nothing for a missing file or another program's."""
-    try:
-        record = json.loads(path.read_bytes())
-    except (OSError, ValueError):
-        return {}
-    return (
-        record if isinstance(record, dict) and {"format_version", "command"} <= set(record) else {}
-    )

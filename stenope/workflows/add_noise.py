@@ -12,6 +12,7 @@ from stenope.formats.images import checked_shape
 from stenope.formats.outputs import output_folder
 from stenope.model.errors import InputError
 from stenope.model.progress import Progress, silent
+from stenope.workflows.resources import check_space
 
 THESIS_KAPPA = 38.0
 """The thesis's noise on 8-bit pictures."""
@@ -68,11 +69,11 @@ def add_noise_to_files(
         for instant, views in footage.instants.items()
         for view, frame in views.items()
     }
-    for frame in frames.values():
-        checked_shape(frame.path)
+    samples = sum(math.prod(checked_shape(frame.path)) for frame in frames.values())
     with output_folder(
         Path(output), command="add-noise", inputs=footage.inputs(), overwrite=overwrite
     ) as out:
+        check_space(out, samples * np.float32().nbytes)
         for done, (name, frame) in enumerate(frames.items()):
             progress("Adding noise", done / len(frames))
             rng = np.random.default_rng([seed, zlib.crc32(name.encode("utf-8", "replace"))])

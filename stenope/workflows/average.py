@@ -1,6 +1,7 @@
 """``stenope average``: the mean of a still take, as a reference for real noise."""
 
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +13,12 @@ import numpy as np
 from stenope.formats.footage import FLAT_INSTANT, Footage, Frame, open_footage
 from stenope.formats.images import checked_shape
 from stenope.formats.outputs import output_folder
+from stenope.formats.session import recorded_damage
 from stenope.formats.view_names import spell_a_grid
+from stenope.imaging.threads import library_limits
 from stenope.model.errors import InputError
 from stenope.model.progress import Progress, silent
+from stenope.workflows.resources import check_space
 from stenope.workflows.selection import select
 
 _BLOCK_PX = 8
@@ -32,6 +36,7 @@ class _Mean:
     changed_share: float
 
 
+@library_limits()
 def average_files(
     source: Path | str,
     output: Path | str,
@@ -47,11 +52,11 @@ def average_files(
     """
     footage = open_footage(Path(source), take, purposes=("still", "scene"))
     series = _series(footage, instants)
-    for frames in series.values():
-        _check_alike(frames)
+    samples = sum(math.prod(_common_shape(frames)) for frames in series.values())
     with output_folder(
         Path(output), command="average", inputs=footage.inputs(), overwrite=overwrite
     ) as out:
+        check_space(out, samples * np.float32().nbytes)
         views = []
         for done, (name, frames) in enumerate(series.items()):
             progress("Averaging", done / len(series))
@@ -99,15 +104,16 @@ def _series(footage: Footage, choice: str | None) -> dict[str, list[Frame]]:
     return {view: frames for view, frames in series.items() if frames}
 
 
-def _check_alike(frames: Sequence[Frame]) -> None:
+def _common_shape(frames: Sequence[Frame]) -> tuple[int, ...]:
     shapes = [checked_shape(frame.path) for frame in frames]
     usual = max(set(shapes), key=shapes.count)
     for frame, shape in zip(frames, shapes, strict=True):
         if shape != usual:
-            raise InputError(
+            raise recorded_damage(frame.path, "has changed since it was recorded") or InputError(
                 f"{frame.path} differs in size or channels from "
                 f"{frames[shapes.index(usual)].path}. Move it out of the folder."
             )
+    return usual
 
 
 def _mean(frames: Sequence[Frame]) -> _Mean:

@@ -71,14 +71,14 @@ def choose_calibrations(
         maps = {path for one in chosen.corrections.values() for path in one.paths}
         chosen.files.extend([noise_path, *sorted(maps)])
         profiles = {name: choice.summary() for name, choice in choices.items()}
-        chosen.note["noise"] = {"file": str(noise_path), "profiles": profiles}
+        chosen.note["noise"] = {"file": noise_path, "profiles": profiles}
     if cameras_path:
         poses = read_poses(cameras_path, all_views or list(shapes))
         if len(all_views) > len(shapes) and not shapes.keys() <= poses.cameras.keys():
             poses = read_poses(cameras_path, list(shapes))
         chosen.cameras.update(_choose_cameras(poses, cameras_path, shapes, take))
         chosen.files.extend(camera_files(cameras_path))
-        chosen.note["cameras"] = {"file": str(cameras_path), "metric": poses.metric}
+        chosen.note["cameras"] = {"file": cameras_path, "metric": poses.metric}
         if not poses.metric:
             logger.info("The scale of %s is arbitrary, so depth is not in metres.", cameras_path)
     return chosen

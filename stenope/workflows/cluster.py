@@ -12,11 +12,11 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-import cv2
 import distributed
 
 from stenope.formats.outputs import OutputFolder, deciding_versions
 from stenope.imaging.compiled import THREADS_VARIABLE, thread_count
+from stenope.imaging.threads import library_limits
 from stenope.model.errors import InputError, StenopeError
 from stenope.model.progress import Progress, silent
 from stenope.workflows.resources import (
@@ -215,7 +215,6 @@ def _run(task: BaseTask, store: Path, versions: dict[str, str]) -> Receipt:
     if difference := _difference(deciding_versions(), versions):
         raise InputError(f"Worker {worker.address} {difference}")
     os.environ[THREADS_VARIABLE] = str(worker.state.nthreads)
-    cv2.setNumThreads(worker.state.nthreads)
-    with _one_task_at_a_time:
+    with _one_task_at_a_time, library_limits():
         release_freed_memory()
-        return task.run(store, nullcontext(), silent)
+        return task.run_checked(store, nullcontext(), silent)

@@ -6,7 +6,7 @@ from typing import Any
 
 from stenope.capture.tally import Tally
 from stenope.formats.session import Session, Status, Take
-from stenope.formats.session.records import LOG_FILE
+from stenope.formats.session.layout import LOG_FILE
 from stenope.model.progress import Progress, silent, span
 
 CUT_SHORT = "cut short"

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 
+from stenope.formats.outputs import OutputFolder
 from stenope.model.errors import InputError
 
 PROCESS_BYTES = 380 * 10**6
@@ -105,16 +106,20 @@ def describe_seconds(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
-def announce(
-    folder: Path, *, tasks: int, seconds: float, memory_bytes: float, disk_bytes: float
-) -> None:
-    """Refuse a job that the disk cannot hold, and say what a long one will take."""
-    free_bytes = shutil.disk_usage(folder).free
-    if disk_bytes > free_bytes:
+def check_space(out: OutputFolder, needed_bytes: float) -> None:
+    """Refuse a job whose results the disk cannot hold beside those that they will replace."""
+    free_bytes = shutil.disk_usage(out.work).free  # By now, work that is of no use has gone.
+    if needed_bytes > free_bytes:
+        earlier = " Earlier results stay until the new ones are whole." * (out.root != out.folder)
         raise InputError(
-            f"The results need about {describe_bytes(disk_bytes)}, and the disk of {folder} has "
-            f"{describe_bytes(free_bytes)} free. Make room, or choose another output folder."
+            f"The results need about {describe_bytes(needed_bytes)}, and the disk of {out.folder} "
+            f"has {describe_bytes(free_bytes)} free.{earlier} "
+            "Make room, or choose an output folder on another disk."
         )
+
+
+def announce(*, tasks: int, seconds: float, memory_bytes: float, disk_bytes: float) -> None:
+    """Say what a long job will take."""
     if tasks > 1 or seconds > _LONG_RUN_S:
         logger.info(
             "Expected time about %s, memory %s, disk %s.",

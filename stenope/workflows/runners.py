@@ -8,6 +8,7 @@ from pathlib import Path
 
 from stenope.formats.outputs import OutputFolder
 from stenope.imaging.compiled import thread_count
+from stenope.imaging.threads import library_limits
 from stenope.model.errors import CancelledError, MissingExtraError
 from stenope.model.progress import Progress
 from stenope.workflows.resources import (
@@ -15,6 +16,7 @@ from stenope.workflows.resources import (
     Needs,
     Resources,
     announce,
+    check_space,
     release_freed_memory,
 )
 from stenope.workflows.tasks import BaseTask, Journal, Receipt, Runner, run_tasks
@@ -53,7 +55,7 @@ class ThreadRunner:
 
         if self._has_several_tasks:
             release_freed_memory()
-        return self._pool.submit(task.run, store, self._turn, report)
+        return self._pool.submit(task.run_checked, store, self._turn, report)
 
     def close(self) -> None:
         """Stop the running tasks at their next report, and wait for them."""
@@ -97,13 +99,15 @@ def run_job(
 
     For a later run to go on from this one, ``out`` needs a fingerprint.
     """
-    left = len(Journal(out).pending(tasks))
-    with open_runner(resources, needs, len(tasks), out, inputs) as runner:
+    journal = Journal(out)
+    pending = journal.pending(tasks)
+    share = len(pending) / len(tasks)
+    check_space(out, needs.disk_bytes * share)
+    with library_limits(), open_runner(resources, needs, len(tasks), out, inputs) as runner:
         announce(
-            out.root,
-            tasks=left,
-            seconds=needs.cpu_s * left / len(tasks) / runner.cores,
+            tasks=len(pending),
+            seconds=needs.cpu_s * share / runner.cores,
             memory_bytes=runner.memory_bytes,
-            disk_bytes=needs.disk_bytes * left / len(tasks),
+            disk_bytes=needs.disk_bytes * share,
         )
-        return run_tasks(tasks, out, runner, progress)
+        return run_tasks(tasks, pending, journal, runner, progress)

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
-from stenope.formats.files import plain
+from stenope.formats.files import file_checksum, plain
 from stenope.formats.outputs import OutputFolder
 from stenope.model.progress import Progress, silent
 
@@ -34,12 +34,14 @@ class Receipt:
         pieces: files for later tasks, which stay in the store.
         figures: whatever the job wants to know, as plain JSON values.
         seconds: the time spent in each of read, compute and write.
+        checksums: of each file and piece, by name.
     """
 
     files: Sequence[str] = ()
     pieces: Sequence[str] = ()
     figures: dict[str, Any] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
+    checksums: dict[str, str] = field(default_factory=dict)
 
 
 class BaseTask(ABC):
@@ -58,6 +60,12 @@ class BaseTask(ABC):
     @abstractmethod
     def run(self, store: Path, turn: AbstractContextManager, progress: Progress) -> Receipt:
         """Write whole files under ``store``, holding ``turn`` for any heavy work."""
+
+    def run_checked(self, store: Path, turn: AbstractContextManager, progress: Progress) -> Receipt:
+        """Run, and note the files' checksums on the machine that wrote them."""
+        receipt = self.run(store, turn, progress)
+        names = (*receipt.files, *receipt.pieces)
+        return replace(receipt, checksums={name: file_checksum(store / name) for name in names})
 
 
 class Task(BaseTask):
@@ -110,7 +118,7 @@ class Journal:
     """The receipts of the finished tasks, which outlive the process."""
 
     def __init__(self, out: OutputFolder) -> None:
-        self._out = out
+        self._out, self.store = out, out.store
         self._entries: dict[str, Any] = {}
         if out.resumed:
             with suppress(FileNotFoundError):
@@ -123,22 +131,24 @@ class Journal:
         return self._out.work / "receipts.jsonl"
 
     def pending(self, tasks: Sequence[BaseTask]) -> list[BaseTask]:
-        """Return the tasks whose files are still needed, and not all there."""
+        """Return the tasks whose files are still needed, and not all as they were written."""
         intact = {task.name for task in tasks if self._is_intact(task.name)}
+        # A power cut may have spoilt a task's receipt and spared that of the task that needs it.
+        intact -= {task.name for task in tasks if not self._entries.keys() >= set(task.needs)}
         used_up = {name for task in tasks if task.name in intact for name in task.needs}
         return [task for task in tasks if task.name not in intact and task.name not in used_up]
 
     def receipt(self, name: str) -> Receipt:
         """Return the receipt of a finished task."""
-        return Receipt(**self._entries[name]["receipt"])
+        return Receipt(**self._entries[name])
 
     def add(self, task: BaseTask, receipt: Receipt) -> None:
         """Move a task's results into place, note it as finished, and drop what it used up."""
-        store = self._out.store
+        store = self.store
         for name, path in zip(receipt.files, self._out.paths(receipt.files), strict=True):
             path.parent.mkdir(parents=True, exist_ok=True)
             (store / name).replace(path)
-        entry = {task.name: {"receipt": plain(receipt), "sizes": self._sizes(receipt)}}
+        entry = {task.name: plain(receipt)}
         with self._path.open("a", encoding="utf-8") as file:
             file.write(f"\n{json.dumps(entry)}")
         self._entries.update(entry)
@@ -146,23 +156,25 @@ class Journal:
             for piece in self.receipt(name).pieces:
                 (store / piece).unlink(missing_ok=True)
 
-    def _sizes(self, receipt: Receipt) -> list[int]:
-        paths = [self._out.root / name for name in receipt.files]
-        paths += [self._out.store / name for name in receipt.pieces]
-        return [path.stat().st_size for path in paths]
-
     def _is_intact(self, name: str) -> bool:
-        with suppress(KeyError, FileNotFoundError):
-            return bool(self._sizes(self.receipt(name)) == self._entries[name]["sizes"])
+        with suppress(KeyError, TypeError, FileNotFoundError):
+            receipt = self.receipt(name)
+            # This lists them again: a power cut may have cost the list its last lines.
+            paths = dict(zip(receipt.files, self._out.paths(receipt.files), strict=True))
+            paths |= {piece: self.store / piece for piece in receipt.pieces}
+            return {name: file_checksum(path) for name, path in paths.items()} == receipt.checksums
         return False
 
 
 def run_tasks(
-    tasks: Sequence[BaseTask], out: OutputFolder, runner: Runner, progress: Progress = silent
+    tasks: Sequence[BaseTask],
+    pending: Sequence[BaseTask],
+    journal: Journal,
+    runner: Runner,
+    progress: Progress = silent,
 ) -> dict[str, Receipt]:
-    """Run, in their order, the tasks that ``out`` does not yet hold; return every receipt."""
-    journal = Journal(out)
-    waiting = journal.pending(tasks)
+    """Run, in their order, those of the tasks that are ``pending``; return every receipt."""
+    waiting = list(pending)
     if len(waiting) < len(tasks):
         logger.info("Resuming: %d of %d tasks are done.", len(tasks) - len(waiting), len(tasks))
     unfinished = {task.name for task in waiting}
@@ -172,7 +184,7 @@ def run_tasks(
         ready = (task for task in waiting if unfinished.isdisjoint(task.needs))
         if len(running) < runner.lanes() and (task := next(ready, None)):
             waiting.remove(task)
-            running[runner.submit(task, out.store, meter.listener(task))] = task
+            running[runner.submit(task, journal.store, meter.listener(task))] = task
             continue
         done = wait(running, _POLL_S, FIRST_COMPLETED).done
         # Finished work is kept even when another task has failed.

@@ -12,17 +12,19 @@ from typing import Any, TypeVar
 Record = TypeVar("Record")
 
 FORMAT_VERSION = 1
-SESSION_FILE, TAKES_FOLDER, TAKE_FILE, LOG_FILE = (
-    "session.yaml",
-    "takes",
-    "take.yaml",
-    "frames.jsonl",
-)
+MALFORMED = (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError)
+"""What ``from_plain`` raises for damaged data."""
 PURPOSES = ("scene", "dark", "still", "flat", "board")
 IMAGE = "image"
 """An ordinary frame's one part. A ToF frame has ``range``, ``amplitude`` and ``confidence``."""
 
 _FILE_NAME = re.compile(r"\w[\w\- ]*")
+
+
+def purpose_of(take_name: str) -> str:
+    """Return the purpose that a name such as ``dark``, ``darks`` or ``dark-24db`` begins with."""
+    named = re.match(rf"({'|'.join(PURPOSES)})s?(?![a-z])", take_name.lower())
+    return named[1] if named else "scene"
 
 
 def view_name(device: str, stop: int | None) -> str:
@@ -63,6 +65,7 @@ class FrameRecord:
         frame_id, timestamp_ns: the camera's own counter and clock.
         metadata_from_frame: whether exposure and gain came with the frame, or from the settings.
         checksums: XXH3-64 of each part's whole file. Empty if no pixels were kept.
+        rebuilt: whether a repair wrote the line from the frame's files, without the camera's data.
     """
 
     device: str
@@ -79,6 +82,7 @@ class FrameRecord:
     rail_position_m: float | None = None
     temperature_c: float | None = None
     checksums: Mapping[str, str] = field(default_factory=dict)
+    rebuilt: bool = False
 
     def file_name(self, part: str = IMAGE) -> str:
         """Return a part's path inside its take."""
@@ -182,6 +186,7 @@ class TakeRecord:
         board: the one shown, where known, written as for ``calibrate poses --board``.
         ending: ``finished``, ``stopped`` or ``failed: <why>``; None while it is being recorded,
             and if the process was killed.
+        lines: how many the log had when the take ended, where that is known.
         rig: the rig file, with its defaults filled in.
     """
 
@@ -194,6 +199,7 @@ class TakeRecord:
     stops_m: tuple[float, ...] = ()
     board: str | None = None
     ending: str | None = None
+    lines: int | None = None
     rig: Mapping[str, Any] = field(default_factory=dict)
 
     @property
@@ -217,8 +223,37 @@ class TakeRecord:
             devices=tuple(DeviceRecord.from_plain(device) for device in data["devices"]),
             **_converted(data, _floats, "stops_m"),
             **_converted(data, str, "purpose", "kind", "started", "board", "ending"),
-            **_converted(data, int, "number", "repeats"),
+            **_converted(data, int, "number", "repeats", "lines"),
         )
+
+
+@dataclass(frozen=True)
+class TakeEntry:
+    """One item of ``takes`` in ``session.yaml``: what is known of a take even when it is gone.
+
+    Attributes:
+        name: None where only a gap in the numbers shows that there was a take.
+        number, purpose, kind, started: as in its ``take.yaml``; None if that was never read.
+        set_aside: whether the commands pass over it, unless they are given its name.
+    """
+
+    name: str | None = None
+    number: int | None = None
+    purpose: str | None = None
+    kind: str | None = None
+    started: str | None = None
+    set_aside: bool = False
+
+    @classmethod
+    def of(cls, name: str, record: TakeRecord) -> "TakeEntry":
+        """Return the entry of a take."""
+        return cls(name, record.number, record.purpose, record.kind, record.started)
+
+    @classmethod
+    def from_plain(cls, data: Mapping[str, Any]) -> "TakeEntry":
+        """Return the entry of parsed YAML."""
+        texts = _converted(data, str, "name", "purpose", "kind", "started")
+        return _build(cls, data, **texts, **_converted(data, int, "number"))
 
 
 def _build(kind: type[Record], data: Mapping[str, Any], /, **replacements: Any) -> Record:

@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,22 +11,20 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
+from stenope.formats.session.damage import DamageError, read_record, record_advice, repair_advice
+from stenope.formats.session.layout import LOG_FILE, TAKE_FILE
 from stenope.formats.session.records import (
-    FORMAT_VERSION,
     IMAGE,
-    LOG_FILE,
-    TAKE_FILE,
+    MALFORMED,
     DeviceRecord,
     FrameRecord,
     TakeRecord,
     view_name,
 )
-from stenope.formats.yaml_files import read_yaml
 from stenope.model.errors import InputError
 from stenope.model.views import View
 
-_MALFORMED = (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError)
-_MEND_TAKE = "Copy it again from the original recording, or move that take out of the session."
+_FRAME_FILE = re.compile(r"([0-9]{6})(?:\.(\w+))?\.tiff")
 
 logger = logging.getLogger(__name__)
 
@@ -68,16 +67,13 @@ class Take:
     """One take of a session. Its log is read when first needed, and only once."""
 
     def __init__(self, folder: Path) -> None:
-        if not (folder / TAKE_FILE).is_file() or not (folder / TAKE_FILE).stat().st_size:
-            raise InputError(f"{folder / TAKE_FILE} is gone or empty. {_MEND_TAKE}")
-        document = read_yaml(folder / TAKE_FILE)
-        document.check_version(FORMAT_VERSION)
+        remedy = record_advice(folder)
+        document = read_record(folder / TAKE_FILE, remedy)
         try:
             self.record = TakeRecord.from_plain(document.data)
-        except _MALFORMED as error:
-            raise InputError(
-                f"{document.path} is damaged ({type(error).__name__}: {error}). {_MEND_TAKE}"
-            ) from error
+        except MALFORMED as error:
+            cause = f"is damaged ({type(error).__name__}: {error})"
+            raise DamageError(document.path, cause, remedy) from error
         self.folder = folder
         self.name = folder.name
         self.purpose, self.kind, self.board = (
@@ -86,6 +82,7 @@ class Take:
             self.record.board,
         )
         self.devices = {device.name: device for device in self.record.devices}
+        self._announced = False
 
     @property
     def finished(self) -> bool:
@@ -96,34 +93,69 @@ class Take:
     def log(self) -> FrameLog:
         """Every line of the log, also those of frames that never came."""
         path = self.folder / LOG_FILE
+        frames, bad_lines = self.read_lines(path) if path.exists() else ([], [])
+        faults = [f"is unreadable at line {number}" for number in bad_lines]
+        # A take that finished has a line for every camera and trigger.
+        planned = self.record.triggers * len(self.devices) if self.finished else self.record.lines
+        if not path.exists():
+            faults.append("is gone")
+        elif planned and (lacking := planned - len(frames) - len(bad_lines)) > 0:
+            faults.append(f"lacks {lacking} of its {planned} lines")
+        return FrameLog(frames, faults)
+
+    def read_lines(self, path: Path) -> tuple[list[FrameRecord], list[int]]:
+        """Return a log's records of this take by trigger, and the numbers of its other lines."""
         frames, bad_lines = {}, []
-        with path.open("rb") if path.exists() else io.BytesIO() as lines:
+        with path.open("rb") as lines:
             for number, line in enumerate(lines, 1):
                 try:
                     frame = FrameRecord.from_plain(json.loads(line))
                     if frame.device not in self.devices or not self.record.has_place_for(frame):
                         raise ValueError("the take has no such frame")
                     frames[frame.trigger, frame.device] = frame
-                except _MALFORMED:
+                except MALFORMED:
                     # A last line that breaks off was never written whole, and stands for nothing.
                     if line.strip() and line.endswith(b"\n"):
                         bad_lines.append(number)
-        faults = [f"is unreadable at line {number}" for number in bad_lines]
-        # A take that finished has a line for every camera and trigger.
-        planned = self.record.triggers * len(self.devices)
-        if self.finished and (lacking := planned - len(frames) - len(bad_lines)) > 0:
-            faults.append(f"lacks {lacking} of its {planned} lines")
-        return FrameLog([frames[key] for key in sorted(frames)], faults)
+        return [frames[key] for key in sorted(frames)], bad_lines
+
+    def stored_parts(self) -> dict[tuple[int, str], list[str]]:
+        """Return the parts that have a file, by trigger and device, whatever the log says."""
+        parts: dict[tuple[int, str], list[str]] = {}
+        for device in self.devices:
+            for path in sorted((self.folder / device).glob("*.tiff")):
+                if (named := _FRAME_FILE.fullmatch(path.name)) and (
+                    trigger := int(named[1])
+                ) < self.record.triggers:
+                    parts.setdefault((trigger, device), []).append(named[2] or IMAGE)
+        return parts
+
+    def evident_damage(self) -> DamageError | None:
+        """Return the first damage that shows without reading a frame: in the log or a file's size."""
+        if self.log.faults:
+            return self._damage(self.folder / LOG_FILE, self.log.faults[0])
+        for frame in self.log.frames:
+            for part in frame.checksums:
+                path = self.path(frame, part)
+                if not path.is_file():
+                    return self._damage(path, "is gone")
+                _, _, width, height = self.devices[frame.device].region
+                if path.stat().st_size < width * height:
+                    return self._damage(path, "is empty or cut short")
+        return None
+
+    def announce(self) -> None:
+        """Tell the user, once, that a job reads this take."""
+        if not self._announced:
+            logger.info("Using the take %s (%s).", self.name, self.purpose)
+        self._announced = True
 
     @cached_property
     def instants(self) -> dict[str, dict[str, FrameRecord]]:
         """The frames that have pixels, by instant and view. On a rail an instant is a repeat."""
         if self.log.faults:
-            logger.warning(
-                "%s %s, so frames are left out. Copy it again from the original recording.",
-                self.folder / LOG_FILE,
-                self.log.faults[0],
-            )
+            cause = f"{self.log.faults[0]}, so frames are left out"
+            logger.warning("%s", self._damage(self.folder / LOG_FILE, cause))
         order = {name: index for index, name in enumerate(self.devices)}
         kept = (frame for frame in self.log.frames if frame.checksums)
         instants: dict[str, dict[str, FrameRecord]] = {}
@@ -161,20 +193,15 @@ class Take:
         """Return what is wrong with a part's file, if anything is."""
         try:
             self._verified_bytes(frame, part)
-        except _DamagedError as error:
-            return str(error)
+        except DamageError as error:
+            return error.cause
         return None
 
     def read(self, frame: FrameRecord, part: str | None = None) -> np.ndarray:
         """Return a part's (row, column) or (row, column, 3) counts, if its checksum holds."""
         import tifffile
 
-        try:
-            return tifffile.imread(io.BytesIO(self._verified_bytes(frame, part)))
-        except _DamagedError as error:
-            raise InputError(
-                f"{self.path(frame, part)} {error}. Copy it again from the original recording."
-            ) from error
+        return tifffile.imread(io.BytesIO(self._verified_bytes(frame, part)))
 
     def read_view(self, frame: FrameRecord) -> View:
         """Return a frame as the denoiser takes it, with no calibration."""
@@ -199,15 +226,19 @@ class Take:
         return TofFrame(np.where(valid, range_m, np.float32(np.nan)), amplitude, confidence)
 
     def _verified_bytes(self, frame: FrameRecord, part: str | None) -> bytes:
+        path = self.path(frame, part)
         try:
-            content = self.path(frame, part).read_bytes()
+            content = path.read_bytes()
         except FileNotFoundError:
-            raise _DamagedError("is gone") from None
+            raise self._damage(path, "is gone") from None
         except OSError as error:
-            raise _DamagedError(f"cannot be read ({error.strerror})") from error
+            raise self._damage(path, f"cannot be read ({error.strerror})") from error
         if xxhash.xxh3_64_hexdigest(content) != frame.checksums.get(_part(frame, part)):
-            raise _DamagedError("has changed since it was recorded")
+            raise self._damage(path, "has changed since it was recorded")
         return content
+
+    def _damage(self, path: Path, cause: str) -> DamageError:
+        return DamageError(path, cause, repair_advice(self.folder.parent.parent))
 
     def _grid_position(self, frame: FrameRecord) -> tuple[float, float] | None:
         place = self.devices[frame.device].grid_position
@@ -226,10 +257,6 @@ class Take:
     def _rail_step_m(self) -> float | None:
         stops_m = np.unique(self.record.stops_m)
         return float(np.median(np.diff(stops_m))) if len(stops_m) > 1 else None
-
-
-class _DamagedError(Exception):
-    """Says what is wrong with a file, in words that follow its name."""
 
 
 def _part(frame: FrameRecord, part: str | None) -> str:

@@ -24,7 +24,7 @@ def adopt(session: Session | None, kind: str, path: Path) -> Path | None:
         copy = session.add_calibration(kind, path)
     except OSError as error:
         logger.warning(
-            "%s cannot be added to %s (%s). Pass it to 'stenope denoise' with --%s.",
+            "%s cannot be added to %s (%s). Give it as the %s file when you denoise.",
             *(path, session.folder, error.strerror, kind),
         )
         return None

@@ -9,9 +9,10 @@ from typing import Any
 
 from stenope.denoise.survey import Survey, survey_views
 from stenope.denoise.tiles import Tile
-from stenope.formats.files import plain
-from stenope.formats.outputs import fingerprint, output_folder
+from stenope.formats.cameras import write_cameras
+from stenope.formats.outputs import OutputFolder, fingerprint, output_folder
 from stenope.imaging.compiled import thread_count
+from stenope.imaging.threads import library_limits
 from stenope.model.progress import Progress, silent, span
 from stenope.model.views import View
 from stenope.workflows.denoising.costs import Rates, survey_bytes
@@ -29,6 +30,7 @@ _REPORT_FROM = 0.99
 logger = logging.getLogger(__name__)
 
 
+@library_limits()
 def denoise_files(
     source: Path | str,
     output: Path | str,
@@ -48,12 +50,14 @@ def denoise_files(
     material = gather(Path(source), settings)
     _check_survey_fits(material, resources)
     files = material.files()
+    instants = material.footage.instants.values()
+    recorded = {frame.path: frame.checksum for frames in instants for frame in frames.values()}
     with output_folder(
         Path(output),
         command="denoise",
         inputs=material.footage.inputs() + material.calibrations.files,
         overwrite=overwrite,
-        fingerprint=fingerprint(files, [_deciding(settings), material.placing()]),
+        fingerprint=fingerprint(files, [_deciding(settings), material.placing()], recorded),
     ) as out:
         progress("Reading", 0.0)
         views = material.read_typical()
@@ -75,6 +79,8 @@ def denoise_files(
         watch.lap("denoising")
         progress("Writing the report", _REPORT_FROM)
         record = _record(material, plan, settings, receipts) | {"timings_s": watch.laps()}
+        record = out.portable(record)
+        _write_cameras(out, material)
         write_report(out, plan, material, record)
         watch.lap("report")
         return out.finish(record | {"timings_s": watch.laps(), "report": out.root / "report.html"})
@@ -97,6 +103,13 @@ class _Stopwatch:
 def _deciding(settings: DenoiseSettings) -> DenoiseSettings:
     """Return the settings without how their files were spelled; the files themselves count."""
     return replace(settings, noise=None, cameras=None, take=None)
+
+
+def _write_cameras(out: OutputFolder, material: Material) -> None:
+    """A result holds its cameras, so that its depth can be made into points anywhere."""
+    placed = [(one.name, one.camera, one.size_px) for one in material.sources if one.camera]
+    if cameras := {name: replace(camera, size_px=size_px) for name, camera, size_px in placed}:
+        write_cameras(out.path("cameras.yaml"), cameras)
 
 
 def _check_survey_fits(material: Material, resources: Resources) -> None:
@@ -148,7 +161,7 @@ def _record(
             "views": [source.name for source in material.sources],
             "instants": [name for name in material.instants if name],
         },
-        "settings": plain(settings),
+        "settings": settings,
         "method": settings.options.method,
         "calibrations": material.calibrations.note,
         "backend": "cpu",
