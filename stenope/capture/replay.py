@@ -20,27 +20,50 @@ _TIMEOUT_S = 600.0
 _Frames = Mapping[tuple[str, int], FrameRecord]
 
 
-def replay_take(take: Take, session: Session, recorded_speed: bool, watch: Watch) -> Recording:
-    """Record a take again, through replaying devices, as a take of the same name in ``session``."""
+def replay_take(
+    take: Take,
+    session: Session,
+    recorded_speed: bool,
+    watch: Watch,
+    earlier: Take | None = None,
+) -> Recording:
+    """Record a take again, through replaying devices, as a take of the same name in ``session``.
+
+    ``earlier`` is an interrupted replay of it there. Its frames that are intact stay.
+    """
     frames = {(frame.device, frame.trigger): frame for frame in take.log.frames}
+    kept = intact_frames(earlier) if earlier else None
+    stored = {(frame.device, frame.trigger) for frame in kept or ()}
+    due = {key: frame for key, frame in frames.items() if key not in stored}
     sent_s = {frame.trigger: frame.time_s for frame in take.log.frames}
     triggers = max(sent_s, default=-1) + 1
-    times_s = [sent_s.get(trigger, 0.0) for trigger in range(triggers)] if recorded_speed else []
+    resumed_s = max((frame.time_s for frame in kept or ()), default=0.0)
+    times_s = [sent_s.get(trigger, 0.0) - resumed_s for trigger in range(triggers)]
     stops_mm = _stops_mm(take)
-    plan = Plan(take.record.repeats, stops_mm, triggers, times_s, partial(_as_recorded, frames))
-    about = replace(take.record, number=session.next_take_number())
-    with _rig(take, frames, stops_mm) as rig:
-        return record(rig, plan, session, take.name, about, watch)
+    amend = partial(_as_recorded, frames, due)
+    plan = Plan(take.record.repeats, stops_mm, triggers, times_s if recorded_speed else [], amend)
+    number = earlier.record.number if earlier else session.next_take_number()
+    with _rig(take, due, stops_mm) as rig:
+        about = replace(take.record, number=number)
+        return record(rig, plan, session, take.name, about, watch, kept)
 
 
-def _as_recorded(frames: _Frames, frame: FrameRecord) -> FrameRecord:
+def intact_frames(take: Take) -> list[FrameRecord]:
+    """Return a take's frames that have pixels, and match their checksums."""
+    kept = (frame for frame in take.log.frames if frame.checksums)
+    return [one for one in kept if not any(take.damage(one, part) for part in one.checksums)]
+
+
+def _as_recorded(frames: _Frames, due: _Frames, frame: FrameRecord) -> FrameRecord:
     """When a frame came, and why one did not, is the recording's to say."""
     first = frames.get((frame.device, frame.trigger))
     if first is None:
         return replace(frame, status=Status.MISSING)
-    if not first.checksums:
+    if not first.checksums or (frame.device, frame.trigger) not in due:
         return first
-    return replace(frame, time_s=first.time_s, status=first.status) if frame.status.kept else frame
+    if not frame.status.kept:
+        return frame
+    return replace(frame, time_s=first.time_s, status=first.status, rebuilt=first.rebuilt)
 
 
 def _stops_mm(take: Take) -> list[float]:

@@ -98,8 +98,9 @@ def _choose_cameras(
     for name, shape in shapes.items():
         try:
             camera = _recorded_camera(poses, name, take) if take else _named_camera(poses, name)
-            _check_size(camera, take.views[name].device.name if take else name, shape)
-            cameras[name] = camera
+            if take:  # In a recording, another size means another region of the sensor.
+                _check_size(camera, take.views[name].device.name, shape)
+            cameras[name] = _resized(camera, name, shape)
         except CalibrationMismatchError as error:
             faults.append(str(error))
     if faults:
@@ -138,6 +139,13 @@ def _recorded_camera(poses: RigPoses, name: str, take: Take) -> Camera:
     if poses.rail and view.rail_position_m is not None and known in poses.rail.cameras_at_zero:
         return poses.rail.camera_at(known, view.rail_position_m)
     return _named_camera(poses, known + name.removeprefix(device.name))
+
+
+def _resized(camera: Camera, name: str, shape: tuple[int, ...]) -> Camera:
+    try:
+        return camera.resized((shape[1], shape[0]))
+    except ValueError as error:
+        raise CalibrationMismatchError(f"{name} is {error}.") from None
 
 
 def _check_size(camera: Camera, name: str, shape: tuple[int, ...]) -> None:

@@ -1,16 +1,20 @@
 """Verify a recorded session, and sum it up."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from stenope.capture.tally import Tally
-from stenope.formats.session import Session, Status, Take
-from stenope.formats.session.layout import LOG_FILE
+from stenope.formats.session import DamageError, Session, Status, Take
+from stenope.formats.session.damage import repair_advice
+from stenope.formats.session.layout import LOG_FILE, TAKES_FOLDER
 from stenope.model.progress import Progress, silent, span
 
 CUT_SHORT = "cut short"
 """The ending of a take whose process was killed, or that is still being recorded."""
+
+# A kill can fall between a frame's file and its line, in each thread that writes them.
+_MOST_UNLOGGED = 2
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,13 @@ class Damage:
 
     file: str
     cause: str
+    remedy: str
+
+    @classmethod
+    def of(cls, error: DamageError, session: Path) -> "Damage":
+        inside = error.path.is_relative_to(session)
+        file = error.path.relative_to(session) if inside else error.path
+        return cls(file.as_posix(), error.cause, error.remedy)
 
 
 @dataclass(frozen=True)
@@ -48,15 +59,22 @@ class TakeFindings:
 
 @dataclass(frozen=True)
 class Inspection:
-    """A session's takes, and the calibrations in use by kind."""
+    """A session's takes, and the calibrations in use by kind.
+
+    Attributes:
+        other_damage: to ``session.yaml``, to calibrations, and to takes that do not open.
+        set_aside: the names of the takes that were not checked for that reason.
+    """
 
     folder: Path
-    takes: list[TakeFindings]
-    calibrations: dict[str, Path]
+    takes: list[TakeFindings] = field(default_factory=list)
+    calibrations: dict[str, Path] = field(default_factory=dict)
+    other_damage: list[Damage] = field(default_factory=list)
+    set_aside: list[str] = field(default_factory=list)
 
     @property
     def damage(self) -> list[Damage]:
-        return [damage for findings in self.takes for damage in findings.damage]
+        return [*self.other_damage, *(one for findings in self.takes for one in findings.damage)]
 
     def summary(self) -> dict[str, Any]:
         """Return what ``inspect --json`` prints."""
@@ -67,6 +85,7 @@ class Inspection:
             "damaged_frames": sum(findings.damaged_frames for findings in self.takes),
             "damaged": self.damage,
             "calibrations": self.calibrations,
+            "set_aside": self.set_aside,
             "takes": [
                 {
                     "name": findings.take.name,
@@ -83,32 +102,65 @@ class Inspection:
 
 
 def inspect_session(
-    folder: Path, take: str | None = None, progress: Progress = silent
+    folder: Path | str, take: str | None = None, progress: Progress = silent
 ) -> Inspection:
-    """Check every frame of a session, or of one take, against its checksum. Nothing is changed."""
-    session = Session(folder)
-    takes = session.takes() if take is None else [session.take(take)]
+    """Check that a session has all its takes and calibrations, as recorded. Nothing is changed.
+
+    With ``take``, only that one and the calibrations in use are checked.
+    """
+    folder = Path(folder)
+    try:
+        session = Session(folder)
+    except DamageError as error:
+        return Inspection(folder, other_damage=[Damage.of(error, folder)])
+    listed = session.listed_takes() if take is None else [session.find(take)]
+    checked = [one for one in listed if take is not None or not one.entry.set_aside]
+    takes = [one.take for one in checked if one.take]
     findings = [
         _inspect_take(one, span(progress, index / len(takes), (index + 1) / len(takes)))
         for index, one in enumerate(takes)
     ]
-    return Inspection(folder, findings, session.calibrations())
+    errors = [one.damage for one in checked if one.damage]
+    contents = session.contents()
+    if contents.takes is None and not listed:
+        errors += _lost_takes(folder, bool(contents.calibrations))
+    for damage in session.calibration_damage(in_use_only=take is not None).values():
+        errors += damage
+    return Inspection(
+        folder,
+        findings,
+        {kind: folder / name for kind, name in contents.calibrations.items()},
+        [Damage.of(error, folder) for error in errors],
+        [one.label for one in listed if one.entry.set_aside],
+    )
+
+
+def _lost_takes(session: Path, has_calibrations: bool) -> list[DamageError]:
+    """A session with no list was begun for a take, and its calibrations were made from some."""
+    takes = session / TAKES_FOLDER
+    if takes.is_dir() and not has_calibrations:
+        return []
+    return [DamageError(takes, "is empty" if takes.is_dir() else "is gone", repair_advice(session))]
 
 
 def _inspect_take(take: Take, progress: Progress) -> TakeFindings:
-    inside = f"{take.folder.parent.name}/{take.name}"
+    inside, remedy = f"{TAKES_FOLDER}/{take.name}", repair_advice(take.folder.parent.parent)
+    stored = take.stored_parts()  # Before the log is read, since the take may still be growing.
     log, tally = take.log, Tally(take.devices)
-    damage = [Damage(f"{inside}/{LOG_FILE}", fault) for fault in log.faults]
+    unlogged = len(stored.keys() - {(frame.trigger, frame.device) for frame in log.frames})
+    faults = log.faults or [f"has no line for {unlogged} frames"] * (unlogged > _MOST_UNLOGGED)
+    damage = [Damage(f"{inside}/{LOG_FILE}", fault, remedy) for fault in faults]
     damaged_frames = len(damage)
     for index, frame in enumerate(log.frames):
         progress(f"Checking {take.name}", index / len(log.frames))
         causes = {frame.file_name(part): take.damage(frame, part) for part in frame.checksums}
-        found = [Damage(f"{inside}/{name}", cause) for name, cause in causes.items() if cause]
+        found = [Damage(f"{inside}/{name}", why, remedy) for name, why in causes.items() if why]
         damage += found
         damaged_frames += bool(found)
         status = Status.MISSING if found else frame.status
         tally.count(frame.device, frame.trigger, status, frame.timestamp_ns)
-    camera_faults = [] if damage else tally.faults()
+    repaired = any(frame.rebuilt for frame in log.frames)
+    camera_faults = [] if damage or repaired else tally.faults()
     logged = max((frame.trigger + 1 for frame in log.frames), default=0)
     tally.close(triggers=take.record.triggers if take.finished else logged)
     return TakeFindings(take, tally, damage, damaged_frames, camera_faults)

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from stenope.capture.drivers.manual import ManualRail
+from stenope.capture.assembly import assemble_rig
 from stenope.capture.rig import Rig
-from stenope.capture.simulated.rig import simulated_devices
 from stenope.workflows.live import rig as live_rig
 from tests.console.client import until
 from tests.recording.rigs import RAIL, last_take, rig_file
@@ -135,7 +135,8 @@ def test_the_rail_homes_jogs_and_stops(page, serve, tmp_path):
 
 def test_a_manual_rail_asks_on_the_page(page, serve, tmp_path, monkeypatch):
     def by_hand(config, ask):
-        return Rig(config, simulated_devices(config)[0], ManualRail(config.rail, ask))
+        cameras = list(assemble_rig(config).cameras.values())
+        return Rig(config, cameras, ManualRail(config.rail, ask))
 
     monkeypatch.setattr(live_rig, "assemble_rig", by_hand)
     console = serve(rig_file(tmp_path, kind="rail"))

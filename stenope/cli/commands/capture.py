@@ -1,4 +1,4 @@
-"""``stenope capture``, ``inspect`` and ``replay``."""
+"""``stenope capture``, ``inspect``, ``repair``, ``forget`` and ``replay``."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -23,7 +23,7 @@ OneTake = Annotated[str | None, typer.Option(metavar="NAME", help="Only this tak
 
 
 def register(app: typer.Typer) -> None:
-    for command in (capture, inspect, replay):
+    for command in (capture, inspect, repair, forget, replay):
         app.command()(command)
 
 
@@ -90,7 +90,7 @@ def capture(
 
 
 def inspect(session: SessionIn, take: OneTake = None, as_json: AsJson = False) -> None:
-    """Verify a recording and sum it up. The status is 1 if a frame is damaged."""
+    """Verify a recording and sum it up. The status is 1 if anything is damaged or gone."""
     from stenope.workflows.inspection import inspect_session
 
     with progress_bar() as progress:
@@ -101,9 +101,36 @@ def inspect(session: SessionIn, take: OneTake = None, as_json: AsJson = False) -
         _print_inspection(inspection)
     for damage in inspection.damage:
         (note if as_json else print)(f"Damaged: {session / damage.file} {damage.cause}.")
+    for remedy in dict.fromkeys(damage.remedy for damage in inspection.damage):
+        note(remedy)
     if inspection.damage:
-        note("Copy what is damaged again from the original recording.")
         raise typer.Exit(DAMAGED_STATUS)
+
+
+def repair(session: SessionIn, as_json: AsJson = False) -> None:
+    """Rebuild torn logs from the frames that are whole. No frame is changed or removed."""
+    from stenope.workflows.repair import repair_session
+
+    with progress_bar() as progress:
+        outcome = repair_session(session, progress)
+    if as_json:
+        print_json(outcome)
+    else:
+        print("\n".join(outcome.changes + outcome.remaining) or "Nothing needs repair.")
+    if outcome.remaining:
+        raise typer.Exit(DAMAGED_STATUS)
+
+
+def forget(
+    session: SessionIn,
+    takes: Annotated[list[str], typer.Argument(metavar="TAKE...", help="The takes' names.")],
+    undo: Annotated[bool, typer.Option("--undo", help="Use a take that is set aside again.")] = False,
+) -> None:
+    """Accept that a take was deleted, or set a spoiled one aside. No file is removed."""
+    from stenope.workflows.repair import forget_take
+
+    for take in takes:
+        print(forget_take(session, take, undo))
 
 
 def replay(
@@ -115,7 +142,7 @@ def replay(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Run a recording again through simulated devices, gaps included."""
+    """Run a recording again through simulated devices, gaps included. Run it again to go on."""
     from stenope.capture.takes import Watch
     from stenope.workflows import replay as workflow
 
@@ -133,6 +160,8 @@ def replay(
 
 def _outcome(recording: "Recording") -> str:
     tally = recording.tally
+    if not recording.folder.exists():
+        return "Stopped before the first frame."
     kept = "1 frame" if tally.kept_frames == 1 else f"{tally.kept_frames} frames"
     return (
         f"{'Stopped' if recording.stopped else 'Recorded'} {recording.folder} "
@@ -160,6 +189,8 @@ def _print_inspection(inspection: "Inspection") -> None:
         failure = findings.ending.partition(": ")[2]
         for remark in filter(None, [failure, *findings.camera_faults]):
             print(f"{findings.take.name}: {remark}")
+    if inspection.set_aside:
+        print(f"Set aside: {', '.join(inspection.set_aside)}")
     for kind, path in inspection.calibrations.items():
         print(f"Calibration of {kind}: {path}")
     if not inspection.damage:

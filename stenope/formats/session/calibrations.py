@@ -23,7 +23,10 @@ def copy_calibration(source: Path, copy: Path, session: Path) -> dict[str, str]:
     names = set(_texts_in(read_yaml(source).data))
     beside = sorted(os.path.normpath(name) for name in names if _is_file_in(source.parent, name))
     checksums = {}
-    for origin, path in [*((source.parent / one, copy.parent / one) for one in beside), (source, copy)]:
+    for origin, path in [
+        *((source.parent / one, copy.parent / one) for one in beside),
+        (source, copy),
+    ]:
         write_bytes(path, origin.read_bytes())
         checksums[path.relative_to(session).as_posix()] = _checksum(path)
     return checksums
@@ -36,19 +39,23 @@ def files_beside(name: str, checksums: Mapping[str, str]) -> list[str]:
 
 
 def calibration_damage(
-    session: Path, name: str, checksums: Mapping[str, str]
+    session: Path, name: str, checksums: Mapping[str, str], read_maps: bool = True
 ) -> Iterator[DamageError]:
-    """Yield what is wrong with one calibration's files. Unlisted ones are checked by reading."""
+    """Yield what is wrong with one calibration's files. Unlisted ones are checked by parsing.
+
+    Maps are large, and their readers verify them, so a job has no need to ``read_maps``.
+    """
     listed = files_beside(name, checksums) if name in checksums else []
     for one in listed or [name]:
+        path = session / one
         if not _is_file_in(session, one):
-            yield _damage(session, session / one, "is gone")
-        elif not (session / one).stat().st_size:
-            yield _damage(session, session / one, "is empty")
-        elif not listed:
-            yield from _unreadable_files(session, session / one)
-        elif _checksum(session / one) != checksums[one]:
-            yield _damage(session, session / one, "has changed since it was stored")
+            yield _damage(session, path, "is gone")
+        elif not path.stat().st_size:
+            yield _damage(session, path, "is empty")
+        elif listed and (read_maps or one == name) and _checksum(path) != checksums[one]:
+            yield _damage(session, path, "has changed since it was stored")
+        elif read_maps and not listed:
+            yield from _unreadable_files(session, path)
 
 
 def _unreadable_files(session: Path, path: Path) -> Iterator[DamageError]:

@@ -22,7 +22,9 @@ class DamageError(InputError):
 
 def command_line(*words: object) -> str:
     """Return a command for a message, in a form that can be pasted into a shell."""
-    quoted = (word if re.fullmatch(r"[\w./:\\-]+", word) else f'"{word}"' for word in map(str, words))
+    quoted = (
+        word if re.fullmatch(r"[\w./:\\-]+", word) else f'"{word}"' for word in map(str, words)
+    )
     return f"'stenope {' '.join(quoted)}'"
 
 

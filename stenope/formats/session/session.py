@@ -112,13 +112,14 @@ class Session:
         """Return the takes that open and are not set aside, the oldest first."""
         return [one.take for one in self.listed_takes() if one.take and not one.entry.set_aside]
 
-    def find(self, name: str) -> Listed:
-        """Return the take of that name, whatever its state. A purpose stands for its newest."""
+    def find(self, name: str, by_purpose: bool = True) -> Listed:
+        """Return the take of that name, whatever its state. A purpose may stand for its newest."""
         takes = self.listed_takes()
         named = [one for one in takes if composed(one.label) == composed(name)]
-        if found := named or fitting(takes, name, _ALL_KINDS):
+        if found := named or (by_purpose and fitting(takes, name, _ALL_KINDS)):
             return found[0]
-        raise self._lacking(f"take called '{name}'", takes)
+        names = ", ".join(one.label for one in takes) or "none"
+        raise InputError(f"{self.folder} has no take called '{name}'. Its takes are: {names}.")
 
     def take(
         self,
@@ -175,19 +176,20 @@ class Session:
         paths = {kind: self.calibration(kind) for kind in KINDS}
         return {kind: path for kind, path in paths.items() if path}
 
-    def calibration(self, kind: str) -> Path | None:
+    def calibration(self, kind: str, read_maps: bool = False) -> Path | None:
         """Return the ``noise`` or ``cameras`` file in use, if there is one. Damage is an error."""
         contents = self.contents()
         if (name := contents.calibrations.get(kind)) is None:
             return None
-        for damage in calibration_damage(self.folder, name, contents.calibration_files):
+        checksums = contents.calibration_files
+        for damage in calibration_damage(self.folder, name, checksums, read_maps):
             raise damage
         return self.folder / name
 
     def intact_calibration(self, kind: str) -> Path | None:
         """As ``calibration``, for one who is about to replace it: a damaged one counts as none."""
         try:
-            return self.calibration(kind)
+            return self.calibration(kind, read_maps=True)
         except DamageError as damage:
             logger.warning("%s %s, so that calibration is left out.", damage.path, damage.cause)
             return None
@@ -211,11 +213,13 @@ class Session:
             name = next(
                 one for one in names if one not in known and not (self.folder / one).parent.exists()
             )
-            if (earlier := contents.calibrations.get(kind)) in self.calibration_damage(True):
+            if (earlier := contents.calibrations.get(kind)) in self.calibration_damage(in_use_only=True):
                 contents.drop_calibration(earlier)
             contents.calibration_files |= copy_calibration(source, self.folder / name, self.folder)
             contents.calibrations[kind] = name
         return self.folder / name
 
     def _lacking(self, what: str, takes: Sequence[Listed]) -> InputError:
-        return InputError(f"{self.folder} has no {what}. Record one. {choices(takes) or ''}".strip())
+        return InputError(
+            f"{self.folder} has no {what}. Record one. {choices(takes) or ''}".strip()
+        )

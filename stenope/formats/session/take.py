@@ -99,7 +99,7 @@ class Take:
         planned = self.record.triggers * len(self.devices) if self.finished else self.record.lines
         if not path.exists():
             faults.append("is gone")
-        elif planned and (lacking := planned - len(frames) - len(bad_lines)) > 0:
+        elif self.record.ending and planned and (lacking := planned - len(frames) - len(bad_lines)) > 0:
             faults.append(f"lacks {lacking} of its {planned} lines")
         return FrameLog(frames, faults)
 
@@ -131,7 +131,7 @@ class Take:
         return parts
 
     def evident_damage(self) -> DamageError | None:
-        """Return the first damage that shows without reading a frame: in the log or a file's size."""
+        """Return the first damage that shows in the log or in a file's size."""
         if self.log.faults:
             return self._damage(self.folder / LOG_FILE, self.log.faults[0])
         for frame in self.log.frames:

@@ -223,10 +223,10 @@ class TakeWriter:
             [f"{self.folder}/{frame.file_name(part)}" for part in frame.checksums]
             for frame, _ in group
         ]
-        list(self._pool.map(sync_file, (_partial(path) for parts in paths for path in parts)))
+        list(self._pool.map(sync_file, (partial_frame_path(path) for parts in paths for path in parts)))
         for parts, (_, line) in zip(paths, group, strict=True):
             for path in parts:
-                os.replace(_partial(path), path)  # noqa: PTH105
+                os.replace(partial_frame_path(path), path)  # noqa: PTH105
             self._append(line)
             self._lines += 1
             self.frames_written += bool(parts)
@@ -249,7 +249,8 @@ def _line(frame: FrameRecord) -> bytes:
     return f"{_ENCODER.encode(values)}\n".encode()
 
 
-def _partial(path: str) -> str:
+def partial_frame_path(path: str) -> str:
+    """Return the hidden name that a frame's file has until it is on the disk."""
     folder, _, name = path.rpartition("/")
     return f"{folder}/.{name}{PARTIAL_SUFFIX}"
 
@@ -264,12 +265,12 @@ def _write_frame(path: str, counts: np.ndarray) -> str:
     checksum = xxhash.xxh3_64(header)
     checksum.update(pixels)
     try:
-        with io.FileIO(_partial(path), "w") as file:
+        with io.FileIO(partial_frame_path(path), "w") as file:
             _write_all(file, header)
             _write_all(file, pixels)
     except OSError as error:
         with suppress(OSError):
-            Path(_partial(path)).unlink()
+            Path(partial_frame_path(path)).unlink()
         raise _named(error, Path(path)) from error
     return checksum.hexdigest()
 

@@ -9,22 +9,27 @@ from typing import Any
 
 from stenope.formats.files import write_json
 from stenope.formats.locks import exclusive
+from stenope.formats.portable import portable
+from stenope.formats.session.layout import LOG_FILE, TAKES_FOLDER, check_clear_of_recordings
 from stenope.model.errors import InputError
 
 _RECORD = "demo.json"
 _HEADER = {"format_version": 1, "command": "demo"}
 _RESULTS = ("rigs", "session", "calibrations", "denoised", "tof-truth", "tof-denoised")
+_TAKES = ("dark", "still", "board", "scene", "still-tof", "scene-tof")
 PAGE = "index.html"
 
 
 @contextmanager
 def demo_folder(folder: Path, overwrite: bool) -> Iterator[None]:
     """Lock a new or empty folder, or an earlier demo's, and clear it of that demo."""
+    check_clear_of_recordings(folder)
     if folder.is_file() or (any(folder.glob("[!.]*")) and not _record(folder)):
         raise InputError(f"{folder} is neither empty nor an earlier demo. Choose a new folder.")
     folder.mkdir(parents=True, exist_ok=True)
     busy = f"Another demo is running in {folder}. Wait for it, or choose another folder."
     with exclusive(folder / ".stenope-lock", busy):
+        _check_no_recordings(folder)
         if not overwrite and (changed := next(_changed_files(folder), None)):
             raise InputError(
                 f"{changed} is newer than the demo that it lies in. Choose another folder, "
@@ -44,7 +49,18 @@ def demo_folder(folder: Path, overwrite: bool) -> Iterator[None]:
 
 def close_demo(folder: Path, summary: dict[str, Any]) -> None:
     """Mark the demo as ended. Whatever is written after this is the user's."""
-    write_json(folder / _RECORD, _HEADER | {"ended": True} | summary)
+    write_json(folder / _RECORD, _HEADER | {"ended": True} | portable(summary))
+
+
+def _check_no_recordings(folder: Path) -> None:
+    """The demo can record its own takes again, and no others."""
+    own = {folder / "session" / TAKES_FOLDER / name for name in _TAKES}
+    for log in (path for name in _RESULTS for path in (folder / name).rglob(LOG_FILE)):
+        if log.parent not in own and not log.parent.name.startswith("."):
+            raise InputError(
+                f"{log.parent} is a take that the demo did not record, and recordings never "
+                "change. Choose another folder."
+            )
 
 
 def _record(folder: Path) -> dict[str, Any]:

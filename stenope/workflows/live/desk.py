@@ -160,7 +160,7 @@ class Desk:
                 raise CancelledError(
                     f"{recording.folder.name} was stopped, and is kept: "
                     f"{tally.complete_sets} of {planned} sets complete."
-                    if tally.triggers
+                    if recording.folder.exists()
                     else "Stopped before the first frame."
                 )
             session = self._recorded()
@@ -226,7 +226,10 @@ class Desk:
                 raise InputError("There is no still take yet. Record one, and average again.")
             record = average_depth_files(self.session, self._result("truth"), progress=job.progress)
             uncertainty_mm = 1000 * record["uncertainty_m"]
-            return f"The mean of {record['frames']} frames is good to {uncertainty_mm:.2g} mm."
+            return (
+                f"The mean of {record['frames']} frames of {record['inputs']['take']} is good to "
+                f"{uncertainty_mm:.2g} mm."
+            )
 
         return self.jobs.start("truth", "Averaging a truth", "computer", work, "tof truth")
 
@@ -270,7 +273,7 @@ class Desk:
             if damage := inspect_session(self._recorded().folder, progress=job.progress).damage:
                 raise InputError(
                     f"{damage[0].file} {damage[0].cause}; damaged files: {len(damage)}. "
-                    "Record the take again. 'stenope inspect' lists all the damage."
+                    f"{damage[0].remedy} 'stenope inspect' lists all the damage."
                 )
             return "Every frame matches its checksum."
 

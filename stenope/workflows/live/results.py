@@ -26,7 +26,7 @@ def contents(session: Path) -> dict[str, Any]:
     reports = sorted((session / _RESULTS).glob("*/*.html"), key=lambda path: path.stat().st_mtime)
     return {
         "takes": [_take(take) for take in opened.takes()],
-        "calibrations": list(opened.calibrations()),
+        "calibrations": list(opened.contents().calibrations),
         "reports": [
             {"name": path.parent.name, "path": path.relative_to(session).as_posix()}
             for path in reports

@@ -8,7 +8,7 @@ import numpy as np
 
 from stenope.capture.devices import IMAGE, CameraState, Frame
 from stenope.formats.images import read_header
-from stenope.formats.session import Session, Take
+from stenope.formats.session import DamageError, Session, Take
 from stenope.model.errors import CalibrationMismatchError
 from stenope.model.wording import listed
 from stenope.workflows.calibrations import choose_calibrations
@@ -61,14 +61,17 @@ def calibration_faults(session: Session, take: Take) -> Iterator[str]:
     """Yield why the session's calibrations will be refused for a take."""
     frames = {name: frame for views in take.instants.values() for name, frame in views.items()}
     shapes = {name: read_header(take.path(frame)).shape for name, frame in frames.items()}
-    for kind, path in session.calibrations().items():
+    for kind in session.contents().calibrations:
         try:
+            path = session.calibration(kind)
             choose_calibrations(
                 shapes,
                 take=take,
                 noise_path=path if kind == "noise" else None,
                 cameras_path=path if kind == "cameras" else None,
             )
+        except DamageError as damage:
+            yield str(damage)
         except CalibrationMismatchError as error:
             # The other lines repeat it for each camera, and name the command line's options.
             first_fault = str(error).splitlines()[:2][-1].strip()
