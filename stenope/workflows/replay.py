@@ -60,7 +60,9 @@ def replay(
                 session.add_calibration(kind, path)
         replaying = span(watch.progress, _CHECKING_SHARE, 1)
         for index, (one, earlier) in enumerate(due):
-            part = replace(watch, progress=span(replaying, index / len(due), (index + 1) / len(due)))
+            part = replace(
+                watch, progress=span(replaying, index / len(due), (index + 1) / len(due))
+            )
             recordings.append(replay_take(one, session, recorded_speed, part, earlier))
             if recordings[-1].stopped:
                 break

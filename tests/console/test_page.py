@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from stenope.capture.drivers.manual import ManualRail
 from stenope.capture.assembly import assemble_rig
+from stenope.capture.drivers.manual import ManualRail
 from stenope.capture.rig import Rig
 from stenope.workflows.live import rig as live_rig
 from tests.console.client import until

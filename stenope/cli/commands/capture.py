@@ -124,7 +124,9 @@ def repair(session: SessionIn, as_json: AsJson = False) -> None:
 def forget(
     session: SessionIn,
     takes: Annotated[list[str], typer.Argument(metavar="TAKE...", help="The takes' names.")],
-    undo: Annotated[bool, typer.Option("--undo", help="Use a take that is set aside again.")] = False,
+    undo: Annotated[
+        bool, typer.Option("--undo", help="Use a take that is set aside again.")
+    ] = False,
 ) -> None:
     """Accept that a take was deleted, or set a spoiled one aside. No file is removed."""
     from stenope.workflows.repair import forget_take

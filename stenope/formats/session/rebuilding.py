@@ -47,10 +47,9 @@ def rebuild_log(take: Take, progress: Progress) -> list[FrameRecord] | None:
     frames: list[FrameRecord] = []
     for done, key in enumerate(keys):
         progress(f"Checking {take.name}", done / len(keys))
-        if not (frame := _from_lines(take, lines.get(key, []))):
-            time_s = frames[-1].time_s if frames else 0.0
-            frame = _from_files(take, _blank(take, *key, time_s, positions_m), parts_of[key[1]])
-        frames.append(frame)
+        blank = _blank(take, *key, frames[-1].time_s if frames else 0.0, positions_m)
+        logged = _from_lines(take, lines.get(key, []))
+        frames.append(logged or _from_files(take, blank, parts_of[blank.device]))
     if frames == take.log.frames and not take.log.faults:
         return None
     keep_copy(take.folder / LOG_FILE)

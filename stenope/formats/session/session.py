@@ -213,7 +213,9 @@ class Session:
             name = next(
                 one for one in names if one not in known and not (self.folder / one).parent.exists()
             )
-            if (earlier := contents.calibrations.get(kind)) in self.calibration_damage(in_use_only=True):
+            if (earlier := contents.calibrations.get(kind)) in self.calibration_damage(
+                in_use_only=True
+            ):
                 contents.drop_calibration(earlier)
             contents.calibration_files |= copy_calibration(source, self.folder / name, self.folder)
             contents.calibrations[kind] = name

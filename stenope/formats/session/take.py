@@ -99,7 +99,11 @@ class Take:
         planned = self.record.triggers * len(self.devices) if self.finished else self.record.lines
         if not path.exists():
             faults.append("is gone")
-        elif self.record.ending and planned and (lacking := planned - len(frames) - len(bad_lines)) > 0:
+        elif (
+            self.record.ending
+            and planned
+            and (lacking := planned - len(frames) - len(bad_lines)) > 0
+        ):
             faults.append(f"lacks {lacking} of its {planned} lines")
         return FrameLog(frames, faults)
 

@@ -223,7 +223,11 @@ class TakeWriter:
             [f"{self.folder}/{frame.file_name(part)}" for part in frame.checksums]
             for frame, _ in group
         ]
-        list(self._pool.map(sync_file, (partial_frame_path(path) for parts in paths for path in parts)))
+        list(
+            self._pool.map(
+                sync_file, (partial_frame_path(path) for parts in paths for path in parts)
+            )
+        )
         for parts, (_, line) in zip(paths, group, strict=True):
             for path in parts:
                 os.replace(partial_frame_path(path), path)  # noqa: PTH105
