@@ -11,7 +11,7 @@ import typer
 
 from stenope._version import __version__
 from stenope.cli import commands
-from stenope.model.errors import StenopeError
+from stenope.model.errors import SettingError, StenopeError
 
 BAD_INPUT_STATUS = 2
 
@@ -43,6 +43,10 @@ def main(arguments: list[str] | None = None) -> None:
     """Run one command and exit with its status."""
     try:
         build_app()(arguments, prog_name="stenope")
+    except SettingError as error:
+        option = error.setting.replace("_", "-")
+        print(f"Error: {error.message} The option is --{option}.", file=sys.stderr)
+        sys.exit(BAD_INPUT_STATUS)
     except StenopeError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT_STATUS)

@@ -2,7 +2,10 @@
 
 import logging
 import re
-from collections.abc import Iterator
+import struct
+import threading
+import warnings
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,19 +15,21 @@ import cv2
 import numpy as np
 import tifffile
 
-from stenope.formats import camera_raw, netpbm
+from stenope.formats import camera_raw, exr, netpbm
 from stenope.formats.files import atomic_path, write_bytes
 from stenope.model.errors import InputError, StenopeError
 
 MAX_PIXELS = 160_000_000
 TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
 JPEG_SUFFIXES = frozenset({".jpg", ".jpeg"})
+PREVIEW_SUFFIXES = JPEG_SUFFIXES | {".webp"}
+"""Of files that may be compressed copies of others with the same stem."""
 IMAGE_SUFFIXES = (
     TIFF_SUFFIXES
-    | JPEG_SUFFIXES
+    | PREVIEW_SUFFIXES
     | camera_raw.RAW_SUFFIXES
     | netpbm.NETPBM_SUFFIXES
-    | {".png", ".bmp"}
+    | {".png", ".bmp", exr.EXR_SUFFIX}
 )
 
 Window = tuple[slice, slice]
@@ -33,9 +38,6 @@ Window = tuple[slice, slice]
 _THUMBNAIL = re.compile(r"(^|[\W_])thumb(nail)?s?($|[\W_\d])", re.IGNORECASE)
 _GREY_MODES = ("1", "L", "LA", "I", "I;16", "I;16B", "F")
 _TIFF_COUNTS = ("MINISBLACK", "MINISWHITE", "RGB", "CFA", "LINEAR_RAW")
-
-# Damage is reported once, by us, with the file's name.
-logging.getLogger("tifffile").setLevel(logging.CRITICAL)
 
 
 @dataclass(frozen=True)
@@ -66,17 +68,20 @@ def is_thumbnail(name: str) -> bool:
     return bool(_THUMBNAIL.search(name))
 
 
-def list_images(folder: Path) -> list[Path]:
-    """Return a folder's images in natural order, without hidden files and thumbnails."""
-    images = [
+def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """Return a folder's files of some kinds in natural order, without hidden ones or thumbnails."""
+    files = [
         path
         for path in folder.iterdir()
-        if path.suffix.lower() in IMAGE_SUFFIXES
-        and not path.name.startswith(".")
-        and not path.is_dir()
+        if path.suffix.lower() in suffixes and not path.name.startswith(".") and not path.is_dir()
     ]
-    pictures = [path for path in images if not is_thumbnail(path.stem)] or images
-    return sorted(pictures, key=lambda path: natural_key(path.stem))
+    kept = [path for path in files if not is_thumbnail(path.stem)] or files
+    return sorted(kept, key=lambda path: natural_key(path.stem))
+
+
+def list_images(folder: Path) -> list[Path]:
+    """Return ``list_files`` of the kinds that ``read_image`` reads."""
+    return list_files(folder, IMAGE_SUFFIXES)
 
 
 def read_header(path: Path) -> ImageHeader:
@@ -86,21 +91,23 @@ def read_header(path: Path) -> ImageHeader:
             raw = camera_raw.read_raw(path)
             return ImageHeader(raw.image.shape, raw.bayer, raw.black_level, raw.white_level)
         if path.suffix.lower() in TIFF_SUFFIXES:
-            with tifffile.TiffFile(path) as tiff:
+            with open_tiff(path) as tiff:
                 return ImageHeader(_tiff_picture(path, tiff)[1])
         if path.suffix.lower() in netpbm.NETPBM_SUFFIXES:
             return ImageHeader(_netpbm_layout(path).shape)
+        if path.suffix.lower() == exr.EXR_SUFFIX:
+            return ImageHeader(limited_shape(path, *exr.read_shape(path)))
         return ImageHeader(_common_shape(path))
 
 
 def checked_shape(path: Path) -> tuple[int, int, int]:
     """Return an image's (row, column, channel), having made sure that the file is not cut short."""
     shape = read_header(path).shape
-    if path.suffix.lower() in (".png", ".bmp", *JPEG_SUFFIXES):
-        from PIL import Image
-
+    if path.suffix.lower() == exr.EXR_SUFFIX:
+        read_image(path)
+    elif path.suffix.lower() in (".png", ".bmp", *PREVIEW_SUFFIXES):
         # Their headers do not say how long they are. A PNG's checksums spare decoding it.
-        with reading(path), Image.open(path) as picture:
+        with reading(path), _open_common(path) as picture:
             if picture.format == "PNG":
                 picture.verify()
             else:
@@ -121,6 +128,9 @@ def read_image(path: Path, window: Window | None = None) -> np.ndarray:
             image = _read_tiff(path, mapped=window is not None)
         elif path.suffix.lower() in netpbm.NETPBM_SUFFIXES:
             image = netpbm.read_samples(path, _netpbm_layout(path))
+        elif path.suffix.lower() == exr.EXR_SUFFIX:
+            limited_shape(path, *exr.read_shape(path))
+            image = exr.read_samples(path)
         else:
             image = _read_common(path)
         native = image.dtype.newbyteorder("=")
@@ -159,7 +169,35 @@ def reading(path: Path) -> Iterator[None]:
         ) from error
 
 
-def _limited_shape(path: Path, rows: int, columns: int, samples: int) -> tuple[int, int, int]:
+@contextmanager
+def open_tiff(path: Path) -> Iterator[tifffile.TiffFile]:
+    """Open a TIFF file that has all of its pages. Damage is raised, and not logged as well."""
+    thread, logger = threading.get_ident(), logging.getLogger("tifffile")
+
+    def is_another_threads(record: logging.LogRecord) -> bool:
+        return record.thread != thread
+
+    logger.addFilter(is_another_threads)
+    try:
+        with tifffile.TiffFile(path) as tiff:
+            # Of a stack that is cut short, tifffile gives the pages that are left.
+            tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
+            link = tiff.filehandle.read(tiff.tiff.offsetsize)
+            if struct.unpack(tiff.tiff.offsetformat, link)[0] >= tiff.filehandle.size:
+                raise ValueError("the file ends before its pages do")
+            yield tiff
+    finally:
+        logger.removeFilter(is_another_threads)
+
+
+def check_counts(path: Path, page: Any) -> None:
+    """Refuse a TIFF page whose samples are not amounts of grey, or of red, green and blue."""
+    if not _holds_counts(page) or page.dtype.kind not in "uif":
+        raise InputError(f"{path} holds neither grey nor RGB counts. Save it as grey or RGB.")
+
+
+def limited_shape(path: Path, rows: int, columns: int, samples: int) -> tuple[int, int, int]:
+    """Return the (row, column, channel) that a picture is read as, if it is within the limit."""
     if rows * columns > MAX_PIXELS:
         raise _too_large(path, f"is {columns}×{rows} pixels,")
     if not rows * columns:
@@ -175,7 +213,7 @@ def _too_large(path: Path, size: str = "is") -> InputError:
 
 def _netpbm_layout(path: Path) -> netpbm.NetpbmLayout:
     layout = netpbm.read_layout(path)
-    _limited_shape(path, *layout.shape)
+    limited_shape(path, *layout.shape)
     return layout
 
 
@@ -196,28 +234,27 @@ def _tiff_picture(path: Path, tiff: tifffile.TiffFile) -> tuple[Any, tuple[int, 
     if count > 1 or len(shape) > 3 or shape[2:] > (4,):
         raise InputError(
             f"{path} holds a stack of shape {shape}, not one grey or RGB picture. "
-            "Save each picture in a file of its own."
+            "Give stacks a folder with no single pictures in it."
         )
     page = series.keyframe
-    if not _holds_counts(page, tiff) or series.dtype.kind not in "uif":
-        raise InputError(f"{path} holds neither grey nor RGB counts. Save it as grey or RGB.")
+    check_counts(path, page)
     if max(np.add(page.dataoffsets, page.databytecounts)) > tiff.filehandle.size:
         raise ValueError("the file ends before its pixels do")
-    return series, _limited_shape(path, shape[0], shape[1], shape[2] if len(shape) == 3 else 1)
+    return series, limited_shape(path, shape[0], shape[1], shape[2] if len(shape) == 3 else 1)
 
 
-def _holds_counts(page: Any, tiff: tifffile.TiffFile) -> bool:
+def _holds_counts(page: Any) -> bool:
     colours = tifffile.PHOTOMETRIC(page.photometric).name
     if colours == "PALETTE":
         # ImageJ keeps counts under its look-up tables; anyone else's palette holds the colours.
-        return bool(tiff.is_imagej)
+        return bool(page.parent.is_imagej)
     if colours == "YCBCR":
         return bool(page.compression == tifffile.COMPRESSION.JPEG)  # Its decoder gives RGB.
     return colours in _TIFF_COUNTS
 
 
 def _read_tiff(path: Path, mapped: bool) -> np.ndarray:
-    with tifffile.TiffFile(path) as tiff:
+    with open_tiff(path) as tiff:
         series, (rows, columns, channels) = _tiff_picture(path, tiff)
         if mapped and series.dataoffset is not None:
             stored_type = series.dtype.newbyteorder(tiff.byteorder)
@@ -229,26 +266,32 @@ def _read_tiff(path: Path, mapped: bool) -> np.ndarray:
     return image.reshape(rows, columns, -1)[..., :channels]
 
 
-def _common_shape(path: Path) -> tuple[int, int, int]:
+def _open_common(path: Path) -> Any:
     from PIL import Image
 
-    Image.MAX_IMAGE_PIXELS = MAX_PIXELS
-    try:
-        with Image.open(path) as image:
-            rows, columns, _ = _limited_shape(path, image.height, image.width, 1)
-            # Programs that shrink files give a grey picture a palette where that saves room.
-            palette = (image.getpalette() or []) if image.mode == "P" else []
-            greys = palette and palette[0::3] == palette[1::3] == palette[2::3]
-            return rows, columns, 1 if greys or image.mode in _GREY_MODES else 3
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-        raise _too_large(path) from error
+    # Pillow warns from 89 megapixels, below our own limit, and refuses from twice that.
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+        try:
+            return Image.open(path)
+        except Image.DecompressionBombError as error:
+            raise _too_large(path) from error
+
+
+def _common_shape(path: Path) -> tuple[int, int, int]:
+    with _open_common(path) as image:
+        rows, columns, _ = limited_shape(path, image.height, image.width, 1)
+        if image.format == "WEBP" and image.n_frames > 1:
+            raise InputError(f"{path} is an animation. Save it as a video, or as single pictures.")
+        # Programs that shrink files give a grey picture a palette where that saves room.
+        palette = (image.getpalette() or []) if image.mode == "P" else []
+        greys = palette and palette[0::3] == palette[1::3] == palette[2::3]
+        return rows, columns, 1 if greys or image.mode in _GREY_MODES else 3
 
 
 def _read_common(path: Path) -> np.ndarray:
-    from PIL import Image
-
     channels = _common_shape(path)[2]
-    with Image.open(path) as picture:
+    with _open_common(path) as picture:
         # OpenCV fills a truncated JPEG with grey; Pillow reduces 16-bit colour to 8 bits.
         if picture.format in ("JPEG", "MPO") or picture.mode == "P":
             return np.atleast_3d(np.array(picture.convert("L" if channels == 1 else "RGB")))

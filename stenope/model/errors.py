@@ -9,6 +9,21 @@ class InputError(StenopeError):
     """A file, array or option that cannot be used as it is."""
 
 
+class SettingError(InputError):
+    """Input that needs a setting, or another value of it. Each front end names its own way to it.
+
+    Attributes:
+        setting: its name in Python.
+    """
+
+    def __init__(self, message: str, setting: str) -> None:
+        super().__init__(message, setting)
+        self.message, self.setting = message, setting
+
+    def __str__(self) -> str:
+        return f"{self.message} The setting is '{self.setting}'."
+
+
 class DeviceError(StenopeError):
     """A camera or rail that is missing, refuses a setting or stops answering."""
 

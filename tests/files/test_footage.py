@@ -4,6 +4,11 @@ import pytest
 from stenope.formats.footage import open_footage
 from stenope.formats.images import write_png
 from stenope.model.errors import InputError
+from stenope.workflows.calibrating.noise_inputs import gather_frames
+from stenope.workflows.calibrating.pose_inputs import gather_views
+from stenope.workflows.denoising.settings import DenoiseSettings
+from stenope.workflows.denoising.sources import gather
+from tests.files.recordings import save_video
 
 
 def folder_of(root, names, side=16):
@@ -56,7 +61,8 @@ def test_camera_folders_are_not_passed_over_in_silence(tmp_path, caplog):
 @pytest.mark.parametrize(
     ("names", "message"),
     [
-        ("a/100.png a/200.png b/150.png b/250.png", "cannot be paired"),
+        ("a/100.png a/200.png b/150.png b/250.png", "50 ms away"),
+        ("a/one.png a/two.png b/three.png b/four.png", "cannot be paired"),
         ("v1.png v1.tif v2.png", "v1.(png|tif) and v1"),
         ("notes.txt", "holds no images"),
     ],
@@ -64,3 +70,37 @@ def test_camera_folders_are_not_passed_over_in_silence(tmp_path, caplog):
 def test_what_is_ambiguous_is_refused(tmp_path, names, message):
     with pytest.raises(InputError, match=message):
         open_footage(folder_of(tmp_path, names))
+
+
+def test_every_command_finds_the_same_cameras(tmp_path):
+    folders = ("left", "right", "thumbnails", "@eaDir", "noise.maps")
+    folder_of(tmp_path, " ".join(f"{name}/{n}.png" for name in folders for n in (1, 2)), side=64)
+    np.save(tmp_path / "poses_bounds.npy", np.zeros((20, 17)))
+    cameras = ["left", "right"]
+    assert [one.name for one in gather(tmp_path, DenoiseSettings()).sources] == cameras
+    assert [one.name for one in gather_views(tmp_path, None, True).stations] == cameras
+    assert [one.readout.camera for one in gather_frames(tmp_path, None, None, None)[0]] == cameras
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ("1614556800950000000 1614556801000000000", "1614556800950400000 1614556801000000000"),
+        ("1614556800.25 1614556800.5", "1614556800.2504 1614556800.4999"),
+    ],
+)
+def test_frames_named_by_their_own_times_are_paired_in_order(tmp_path, left, right):
+    for camera, stems in {"left": left, "right": right}.items():
+        folder_of(tmp_path / camera, " ".join(f"{stem}.png" for stem in stems.split()))
+    pairs = zip(left.split(), right.split(), strict=True)
+    assert list(listing(tmp_path).values()) == [
+        {"left": f"{one}.png", "right": f"{other}.png"} for one, other in pairs
+    ]
+
+
+def test_the_kind_of_file_with_the_most_views_is_taken(tmp_path, caplog):
+    for name in ("a.mkv", "b.mkv", "c.mkv"):
+        save_video(tmp_path / name, np.zeros((2, 16, 16), np.uint8))
+    assert open_footage(folder_of(tmp_path, "rig1.png rig2.png")).views == ["a", "b", "c"]
+    assert "left out: rig1.png, rig2.png" in caplog.text
+    assert len(open_footage(folder_of(tmp_path, "rig3.png rig4.png")).views) == 4

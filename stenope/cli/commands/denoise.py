@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from stenope.cli.inputs import Pages, Raw
 from stenope.cli.terminal import (
     LARGE_JOBS,
     AsJson,
@@ -44,9 +45,7 @@ def register(app: typer.Typer) -> None:
 def denoise(
     source: Annotated[
         Path,
-        typer.Argument(
-            metavar="INPUT", help="A folder of views, a folder per camera, or a session."
-        ),
+        typer.Argument(metavar="INPUT", help="Pictures, stacks, videos or a session."),
     ],
     output: OutputFolder,
     method: Annotated[
@@ -54,6 +53,8 @@ def denoise(
     ] = "refined",
     fast: Annotated[bool, typer.Option("--fast", help="Less effort, for a test shot.")] = False,
     take: Take = None,
+    pages: Pages = None,
+    raw: Raw = None,
     backend: Annotated[str, typer.Option(metavar="NAME", help="cpu, the only one so far.")] = "cpu",
     overwrite: Overwrite = False,
     as_json: AsJson = False,
@@ -64,7 +65,7 @@ def denoise(
     white_level: Annotated[float | None, _noise("W", "Where the sensor saturates.")] = None,
     bayer: Annotated[str | None, _noise("RGGB", "The files are mosaics of this pattern.")] = None,
     cameras: Annotated[
-        Path | None, _geometry("FILE", "cameras.yaml, Middlebury, COLMAP, OpenCV or Kalibr.")
+        Path | None, _geometry("FILE", "A camera file or folder, in any of the known formats.")
     ] = None,
     grid: Annotated[str | None, _geometry("RxC", "Rows and columns, filled row by row.")] = None,
     patch_size: Annotated[int | None, _thesis("PX", "A patch's side; 8 by default.")] = None,
@@ -118,6 +119,8 @@ def denoise(
         views=views,
         instants=instants,
         tile_px=tile_size,
+        pages=pages,
+        raw=raw,
     )
     resources = Resources(parse_memory(memory), workers, scheduler)
     try:

@@ -10,16 +10,11 @@ import numpy as np
 
 from stenope.calibration.noise.series import Series
 from stenope.formats import emva
-from stenope.formats.footage import Frame, open_footage
-from stenope.formats.images import (
-    IMAGE_SUFFIXES,
-    JPEG_SUFFIXES,
-    list_images,
-    natural_key,
-    read_header,
-)
-from stenope.formats.noise_profiles import MAPS_SUFFIX
+from stenope.formats.folders import is_footage_file, list_contents
+from stenope.formats.footage import Frame, Hints, is_recorded, open_footage
+from stenope.formats.images import JPEG_SUFFIXES
 from stenope.formats.session import IMAGE, DeviceRecord, Session, Take, is_session
+from stenope.formats.video import VIDEO_SUFFIXES
 from stenope.model.errors import InputError
 from stenope.model.names import spelt_as_in
 from stenope.model.profile import Readout
@@ -42,41 +37,38 @@ class SensorFrames:
 
 
 def gather_frames(
-    source: Path, take: str | None, dark: Path | None, flat: Path | None
+    source: Path, take: str | None, dark: Path | None, flat: Path | None, raw: str | None = None
 ) -> tuple[list[SensorFrames], Session | None]:
     """Return the sensors to calibrate, and the session if the source is one or a take of one."""
     for path in filter(None, (source, dark, flat)):
         if not path.exists():
             raise InputError(f"{path}: there is no such file or folder. Check the path.")
-    if source.suffix.lower() in IMAGE_SUFFIXES and source.is_file():
-        raise InputError(
-            f"{source} is one picture, and noise is measured over time. "
-            "Give a folder with 20 or more frames of a still scene."
-        )
+    hints = Hints(raw=raw, usual_pages="instants")
     session = None
-    if take or is_session(source) or _is_take(source):
+    if take or is_recorded(source):
         footage = open_footage(source, take, ("still", "flat"))
-        session, chosen = footage.session, footage.take if take or _is_take(source) else None
+        session, chosen = footage.session, footage.take if take or not is_session(source) else None
         assert session is not None
         sensors = _from_session(session, chosen)
-    elif descriptor := emva.find_descriptor(source):
+    elif not is_footage_file(source) and (descriptor := emva.find_descriptor(source)):
         sensors = [_from_descriptor(descriptor)]
     else:
-        folders = _camera_folders(source, apart_from=[dark, flat])
-        sensors = [_from_folder(name, paths) for name, paths in folders.items()]
+        cameras = list_contents(source, hints, list(filter(None, (dark, flat)))).series()
+        if source.is_file() and all(len(frames) == 1 for frames in cameras.values()):
+            raise InputError(
+                f"{source} is one picture, and noise is measured over time. "
+                "Give a folder, stack or video with 20 or more frames of a still scene."
+            )
+        sensors = [_from_folder(name, frames) for name, frames in cameras.items()]
     if dark:
-        _add_folder(sensors, dark, "dark")
+        _add_folder(sensors, dark, "dark", hints)
     if flat:
-        _add_folder(sensors, flat, "flat")
+        _add_folder(sensors, flat, "flat", hints)
     return sensors, session
 
 
-def _is_take(path: Path) -> bool:
-    return path.resolve().parent.name == "takes" and is_session(path.resolve().parent.parent)
-
-
 def _series(subject: Subject, frames: Iterable[Frame], exposure_us: float | None = None) -> Series:
-    by_name = {str(frame.path): frame for frame in frames}
+    by_name = {str(frame): frame for frame in frames}
 
     def read(name: str) -> np.ndarray:
         return by_name[name].read()
@@ -92,51 +84,31 @@ def _from_descriptor(path: Path) -> SensorFrames:
     return SensorFrames(Readout(path.resolve().parent.name), series)
 
 
-def _camera_folders(folder: Path, apart_from: Sequence[Path | None] = ()) -> dict[str, list[Path]]:
-    """A flat folder is one camera; otherwise each folder of images in it is one."""
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. Give the folder that holds the frames.")
-    others = {path.resolve() for path in apart_from if path}
-    cameras = {
-        path.name: images
-        for path in sorted(folder.iterdir(), key=lambda path: natural_key(path.name))
-        if path.is_dir() and path.resolve() not in others
-        if not path.name.startswith(".") and path.suffix != MAPS_SUFFIX
-        if (images := list_images(path))
-    }
-    images = list_images(folder)
-    if len(images) > 1 or (images and not cameras):
-        frames = open_footage(folder).instants.values()
-        return {folder.resolve().name: [one.path for views in frames for one in views.values()]}
-    if not cameras:
-        raise InputError(
-            f"{folder} holds no images. Give a folder of frames of a still scene, one such folder "
-            "for each camera, an EMVA 1288 descriptor or a recorded session."
-        )
-    return cameras
-
-
-def _from_folder(name: str, paths: Sequence[Path]) -> SensorFrames:
-    if paths[0].suffix.lower() in JPEG_SUFFIXES:
+def _from_folder(name: str, frames: Sequence[Frame]) -> SensorFrames:
+    if (suffix := frames[0].path.suffix.lower()) in JPEG_SUFFIXES:
         logger.warning("%s: JPEG compression removes noise, so the fit is not the sensor's.", name)
-    header = read_header(paths[0])
+    elif suffix in VIDEO_SUFFIXES:
+        logger.warning("%s: unless the video is lossless, the fit is not the sensor's.", name)
+    header = frames[0].header()
     black_level = float(np.mean(header.black_level)) if header.black_level else None
-    series = [_series("still", map(Frame, paths))]
+    series = [_series("still", frames)]
     return SensorFrames(Readout(name), series, header.bayer, black_level, header.white_level)
 
 
-def _add_folder(sensors: Sequence[SensorFrames], folder: Path, subject: Subject) -> None:
-    folders = _camera_folders(folder)
+def _add_folder(
+    sensors: Sequence[SensorFrames], folder: Path, subject: Subject, hints: Hints
+) -> None:
+    folders = list_contents(folder, hints).series()
     for sensor in sensors:
         only = next(iter(folders.values())) if len(folders) == len(sensors) == 1 else None
-        if not (paths := folders.get(spelt_as_in(folders, sensor.readout.camera or ""), only)):
+        if not (frames := folders.get(spelt_as_in(folders, sensor.readout.camera or ""), only)):
             raise InputError(
-                f"{folder} has no folder for the camera {sensor.readout.camera}. "
-                f"Give each camera's {subject} frames in a folder of its own name."
+                f"{folder} has no frames of the camera {sensor.readout.camera}. "
+                f"Give each camera's {subject} frames in a folder or file of its own name."
             )
         # An EMVA set's flats are also its only lit frames.
         kept = [one for one in sensor.series if one.subject != subject or subject == "flat"]
-        sensor.series = [*kept, _series(subject, map(Frame, paths))]
+        sensor.series = [*kept, _series(subject, frames)]
 
 
 def _from_session(session: Session, chosen: Take | None) -> list[SensorFrames]:

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,11 +11,11 @@ import numpy as np
 
 from stenope.calibration.poses import pictures
 from stenope.calibration.poses.solution import Station
-from stenope.formats.footage import FLAT_INSTANT, Footage, Frame, open_footage
-from stenope.formats.images import list_images, read_header
+from stenope.formats.footage import FLAT_INSTANT, Footage, Frame, Hints, open_footage
 from stenope.formats.pose_files import read_poses
 from stenope.formats.session import DeviceRecord, Session, Take, is_session
-from stenope.formats.timestamps import pair_by_time
+from stenope.formats.stacks import StackFrame
+from stenope.formats.video import VideoFrame
 from stenope.model.camera import Camera
 from stenope.model.errors import InputError
 from stenope.model.poses import Device
@@ -23,6 +24,7 @@ from stenope.model.wording import listed
 LEAST_SIDE_PX = 48
 
 _MOST_AVERAGED = 16
+_MOST_VIDEO_INSTANTS = 150
 _CAMERA_AND_NUMBER = re.compile(r"(left|right|l|r|cam(?:era)?_?\w(?=[_-]))[_-]?([0-9]+)", re.I)
 
 logger = logging.getLogger(__name__)
@@ -55,30 +57,33 @@ class PoseInputs:
         width, height = next(one.size_px for one in self.stations if one.name == view)
         if image.shape[:2] != (height, width):
             raise InputError(
-                f"{frame.path} is {image.shape[1]}×{image.shape[0]} pixels, and the other pictures "
+                f"{frame} is {image.shape[1]}×{image.shape[0]} pixels, and the other pictures "
                 f"of {view} are {width}×{height}. Give each camera and size a folder of its own."
             )
         return image
 
     def read_grey(self, view: str) -> np.ndarray:
         """Return a view's picture of the scene, for finding features in."""
-        instants = [instant for name, instant in self.frames if name == view]
-        total = np.zeros(1, np.float32)
-        for instant in instants[: _MOST_AVERAGED if self.still else 1]:
-            total = total + self.read(view, instant)
-        return pictures.grey_of(total)
+        views_at = Counter(instant for _, instant in self.frames)
+        own = (instant for name, instant in self.frames if name == view)
+        # All views start from the instant that most of them caught, in case the scene moves.
+        instants = sorted(own, key=lambda instant: (-views_at[instant], instant))[:_MOST_AVERAGED]
+        return pictures.averaged_grey((self.read(view, one) for one in instants), self.still)
 
 
-def gather_views(source: Path, take: str | None, with_board: bool) -> PoseInputs:
+def gather_views(
+    source: Path, take: str | None, with_board: bool, raw: str | None = None
+) -> PoseInputs:
     """List the views under ``source``. In a session, a board take goes before a scene."""
-    footage = _footage(source, take)
+    hints = Hints(raw=raw, usual_pages="instants" if with_board else "views")
+    footage = open_footage(source, take, ("board", "scene", "still"), hints)
     if footage.take:
         return _recorded(footage, all_passes=take is None and is_session(source))
     folder = source.resolve().name
     frames = {
         (view, instant): frame
-        for instant, views in footage.instants.items()
-        for view, frame in views.items()
+        for instant in _used_instants(footage)
+        for view, frame in footage.instants[instant].items()
     }
     if FLAT_INSTANT in footage.instants:
         pictures_by_stem = footage.instants[FLAT_INSTANT]
@@ -99,7 +104,7 @@ def gather_views(source: Path, take: str | None, with_board: bool) -> PoseInputs
 
 def with_lenses(stations: Sequence[Station], path: Path) -> list[Station]:
     """Return the views with the lenses of a camera file: each one's own, or the file's only one."""
-    poses = read_poses(path, [one.name for one in stations])
+    poses = read_poses(path, [one.name for one in stations], lenses_only=True)
     known = poses.cameras | (poses.rail.cameras_at_zero if poses.rail else {})
     distinct = {_lens_key(camera): camera for camera in known.values()}
     named = any(one.name in known or one.device in known for one in stations)
@@ -135,19 +140,14 @@ def _checked(lens: Camera | None, station: Station, path: Path) -> Camera:
     return replace(lens, cam_from_world=np.eye(4), size_px=station.size_px)
 
 
-def _footage(source: Path, take: str | None) -> Footage:
-    if source.is_dir() and not take and not is_session(source) and len(list_images(source)) < 2:
-        folders = (path for path in sorted(source.iterdir()) if path.is_dir())
-        cameras = {path.name: list_images(path) for path in folders if path.name[0] != "."}
-        cameras = {name: paths for name, paths in cameras.items() if paths}
-        stems = [path.stem for paths in cameras.values() for path in paths]
-        if len(set(stems)) == len(stems) and (instants := pair_by_time(cameras)):
-            frames = {
-                instant: {name: Frame(path) for name, path in paths.items()}
-                for instant, paths in instants.items()
-            }
-            return Footage(source, list(cameras), frames)
-    return open_footage(source, take, ("board", "scene", "still"))
+def _used_instants(footage: Footage) -> list[str]:
+    """Thin a long video or stack, whose frames are much alike. Single files were chosen by hand."""
+    names = list(footage.instants)
+    filmed = isinstance(next(iter(footage.instants[names[0]].values())), VideoFrame | StackFrame)
+    step = -(-len(names) // _MOST_VIDEO_INSTANTS) if filmed else 1
+    if step > 1:
+        logger.info("Of the %d instants, one in %d is used.", len(names), step)
+    return names[::step]
 
 
 def _stations(frames: Mapping[tuple[str, str], Frame]) -> list[Station]:
@@ -156,10 +156,10 @@ def _stations(frames: Mapping[tuple[str, str], Frame]) -> list[Station]:
         first.setdefault(view, frame)
     stations = []
     for view, frame in first.items():
-        height, width, _ = read_header(frame.path).shape
+        height, width, _ = frame.header().shape
         if min(height, width) < LEAST_SIDE_PX:
             raise InputError(
-                f"{frame.path} is only {width}×{height} pixels. "
+                f"{frame} is only {width}×{height} pixels. "
                 f"Poses take pictures of at least {LEAST_SIDE_PX} pixels a side."
             )
         stations.append(Station(view, view, (width, height)))

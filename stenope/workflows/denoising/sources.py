@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from stenope.denoise.tiles import Box
-from stenope.formats.camera_raw import RAW_SUFFIXES
-from stenope.formats.footage import Footage, Frame, open_footage
-from stenope.formats.images import JPEG_SUFFIXES, ImageHeader, checked_shape, read_header
+from stenope.formats.footage import Footage, Frame, Hints, open_footage
+from stenope.formats.images import JPEG_SUFFIXES, ImageHeader
 from stenope.formats.view_names import grid_positions, spell_a_grid
 from stenope.imaging.compiled import thread_map
 from stenope.model.camera import Camera
-from stenope.model.errors import InputError
+from stenope.model.errors import InputError, SettingError
 from stenope.model.noise import NoiseModel, per_channel
 from stenope.model.views import View, shifted_pattern
+from stenope.model.wording import listed
 from stenope.workflows.calibrations import Calibrations, choose_calibrations
 from stenope.workflows.denoising.settings import DenoiseSettings
 from stenope.workflows.noise_choice import Correction
@@ -126,13 +126,19 @@ def read_views(path: Path | str, settings: DenoiseSettings | None = None) -> lis
 
 def gather(path: Path, settings: DenoiseSettings) -> Material:
     """Find and check a job's frames and calibrations, reading no more than their headers."""
-    footage = open_footage(path, settings.take)
+    footage = open_footage(path, settings.take, hints=Hints(settings.pages, settings.raw))
     if len(footage.views) == 1 and spell_a_grid(list(footage.instants)):
         raise InputError(
             f"{footage.folder / footage.views[0]} holds a grid of views, by their names. Give that "
             "folder itself. If they are one camera's frames, give each a single running number."
         )
     names = select(footage.views, settings.views, what="view")
+    if len(layers := {footage.layers.get(name, "") for name in names}) > 1:
+        raise SettingError(
+            f"{footage.folder} has the channels or focal planes {listed(sorted(layers))}, which "
+            f"are denoised one at a time. Choose one's views, as with '*_{max(layers)}'.",
+            "views",
+        )
     if len(names) > MAX_VIEWS:
         raise InputError(
             f"{footage.folder} holds {len(names)} views, past the limit of {MAX_VIEWS}. "
@@ -154,7 +160,8 @@ def gather(path: Path, settings: DenoiseSettings) -> Material:
     )
     cameras = calibrations.cameras
     _check_placed(list(cameras.values()), settings.cameras)
-    positions = {} if cameras else _grid_positions(footage, settings.grid)
+    layer = footage.layers.get(names[0])
+    positions = {} if cameras else _grid_positions(footage, settings.grid, layer)
     sources = [
         Source(
             name,
@@ -197,7 +204,7 @@ def _chosen_instants(
 
 def _header(footage: Footage, view: str, frame: Frame, settings: DenoiseSettings) -> ImageHeader:
     """Return a view's header, with what its session and the options add."""
-    header = read_header(frame.path)
+    header = frame.header()
     if footage.take is not None:
         device = footage.take.views[view].device
         black_level = None if device.black_level is None else (device.black_level,)
@@ -206,13 +213,10 @@ def _header(footage: Footage, view: str, frame: Frame, settings: DenoiseSettings
         )
     if settings.bayer is not None:
         if header.shape[2] != 1:
-            raise InputError(
-                f"{frame.path} is RGB, and a mosaic has one channel. Leave --bayer out."
-            )
+            raise InputError(f"{frame} is RGB, and a mosaic has one channel. Leave --bayer out.")
         if header.bayer not in (None, settings.bayer):
             raise InputError(
-                f"{frame.path} was recorded as {header.bayer}, not {settings.bayer}. "
-                "Leave --bayer out."
+                f"{frame} was recorded as {header.bayer}, not {settings.bayer}. Leave --bayer out."
             )
         header = replace(header, bayer=settings.bayer)
     if settings.black_level is not None:
@@ -228,7 +232,7 @@ def _check_channels(frames: Sequence[Frame], headers: Sequence[ImageHeader]) -> 
     for frame, kind, header in zip(frames, kinds, headers, strict=True):
         if kind != usual:
             raise InputError(
-                f"{frame.path} is {kind}, with {header.shape[2]} channel(s), and {count} of the "
+                f"{frame} is {kind}, with {header.shape[2]} channel(s), and {count} of the "
                 f"{len(kinds)} views are {usual}. Convert it, or move it out of the folder."
             )
 
@@ -239,8 +243,8 @@ def _check_frames(
     """Meet a bad frame now, and not hours into the run. A raw file has no header to skim."""
     for frames in instants.values():
         for index, frame in frames.items():
-            if frame != typical[index] and frame.path.suffix.lower() not in RAW_SUFFIXES:
-                shape = checked_shape(frame.path)
+            if frame != typical[index] and frame.has_header:
+                shape = frame.checked_shape()
                 if shape != sources[index].header.shape:
                     raise _changed_shape(frame, shape, sources[index])
 
@@ -250,7 +254,7 @@ def _changed_shape(frame: Frame, shape: tuple[int, ...], source: Source) -> Inpu
         return f"{shape[1]}×{shape[0]} with {shape[2]} channel(s)"
 
     return InputError(
-        f"{frame.path} is {spell(shape)}, and other frames of {source.name} are "
+        f"{frame} is {spell(shape)}, and other frames of {source.name} are "
         f"{spell(source.header.shape)}. Move it out of the folder."
     )
 
@@ -264,14 +268,15 @@ def _check_placed(cameras: Sequence[Camera], path: Path | None) -> None:
 
 
 def _grid_positions(
-    footage: Footage, grid: tuple[int, int] | None
+    footage: Footage, grid: tuple[int, int] | None, layer: str | None
 ) -> Mapping[str, tuple[float, float] | None]:
     if footage.take is not None and grid is None:
         recorded = {name: view.grid_position for name, view in footage.take.views.items()}
         if None not in recorded.values():
             return recorded
+    views = [view for view in footage.views if footage.layers.get(view) == layer]
     try:
-        return dict(zip(footage.views, grid_positions(footage.views, grid), strict=True))
+        return dict(zip(views, grid_positions(views, grid), strict=True))
     except InputError as error:
         raise InputError(f"{footage.folder}: {error}") from error
 

@@ -1,0 +1,93 @@
+"""One picture of a recording: a whole file, or a part of a stack or video."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import xxhash
+
+from stenope.formats.camera_raw import RAW_SUFFIXES
+from stenope.formats.images import ImageHeader, Window, checked_shape, read_header, read_image
+from stenope.model.errors import InputError
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """A picture in a file of its own. Subclasses stand for the pictures in other kinds of file.
+
+    Attributes:
+        path: absolute.
+        checksum: the one that a session recorded for the file.
+    """
+
+    path: Path
+    checksum: str | None = None
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    @property
+    def has_header(self) -> bool:
+        """Whether ``header`` and ``checked_shape`` are much quicker than reading the picture."""
+        return self.path.suffix.lower() not in RAW_SUFFIXES
+
+    def header(self) -> ImageHeader:
+        """Return what the file says of the picture."""
+        return read_header(self.path)
+
+    def checked_shape(self) -> tuple[int, int, int]:
+        """Return (row, column, channel), having made sure that the file is not cut short."""
+        return checked_shape(self.path)
+
+    def read(self, window: Window | None = None, verify: bool = True) -> np.ndarray:
+        """Return (row, column, channel) counts. Verifying reads the whole file."""
+        if (
+            verify
+            and self.checksum
+            and self.checksum != xxhash.xxh3_64_hexdigest(self.path.read_bytes())
+        ):
+            raise InputError(
+                f"{self.path} has changed since it was recorded. "
+                "Copy it again from the original recording."
+            )
+        return read_image(self.path, window)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ListedFrame(Frame):
+    """A picture whose header was read, and whose file was checked, when it was listed."""
+
+    stated: ImageHeader
+
+    def header(self) -> ImageHeader:
+        return self.stated
+
+    def checked_shape(self) -> tuple[int, int, int]:
+        return self.stated.shape
+
+    def read(self, window: Window | None = None, verify: bool = True) -> np.ndarray:
+        image = self._samples()[window or ...]
+        return np.array(image, image.dtype.newbyteorder("="), order="C")
+
+    def _samples(self) -> np.ndarray:
+        """Return the (row, column, channel) samples, which may be mapped or shared."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    """A frame, and where its file places it. A name is empty where the file has no such axis.
+
+    Attributes:
+        layer: the channel or focal plane. Layers show different things, and so are no views.
+    """
+
+    frame: Frame
+    view: str = ""
+    instant: str = ""
+    layer: str = ""
+
+
+def instant_name(number: int) -> str:
+    """Return the name of an instant that is known by its number."""
+    return f"{number:06d}"
