@@ -1,5 +1,7 @@
 """One picture of a recording: a whole file, or a part of a stack or video."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,7 +9,15 @@ import numpy as np
 import xxhash
 
 from stenope.formats.camera_raw import RAW_SUFFIXES
-from stenope.formats.images import ImageHeader, Window, checked_shape, read_header, read_image
+from stenope.formats.images import (
+    ImageHeader,
+    Window,
+    checked_shape,
+    read_header,
+    read_image,
+    reading,
+)
+from stenope.formats.session import recorded_damage
 from stenope.model.errors import InputError
 
 
@@ -33,24 +43,35 @@ class Frame:
 
     def header(self) -> ImageHeader:
         """Return what the file says of the picture."""
-        return read_header(self.path)
+        with self._reading():
+            return read_header(self.path)
 
     def checked_shape(self) -> tuple[int, int, int]:
         """Return (row, column, channel), having made sure that the file is not cut short."""
-        return checked_shape(self.path)
+        with self._reading():
+            return checked_shape(self.path)
 
     def read(self, window: Window | None = None, verify: bool = True) -> np.ndarray:
         """Return (row, column, channel) counts. Verifying reads the whole file."""
-        if (
-            verify
-            and self.checksum
-            and self.checksum != xxhash.xxh3_64_hexdigest(self.path.read_bytes())
-        ):
-            raise InputError(
-                f"{self.path} has changed since it was recorded. "
-                "Copy it again from the original recording."
-            )
-        return read_image(self.path, window)
+        if verify and self.checksum:
+            with self._reading(), reading(self.path):
+                checksum = xxhash.xxh3_64_hexdigest(self.path.read_bytes())
+            if checksum != self.checksum:
+                cause = "has changed since it was recorded"
+                raise recorded_damage(self.path, cause) or InputError(f"{self.path} {cause}.")
+        with self._reading():
+            return read_image(self.path, window)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """Give a recorded frame's fault the remedy of its session, whose files must not move."""
+        try:
+            yield
+        except InputError as error:
+            cause = "is truncated or damaged" if self.path.exists() else "is gone"
+            if damage := recorded_damage(self.path, cause):
+                raise damage from error
+            raise
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

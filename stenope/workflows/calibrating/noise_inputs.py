@@ -113,7 +113,8 @@ def _add_folder(
 
 def _from_session(session: Session, chosen: Take | None) -> list[SensorFrames]:
     """The latest still take at each readout, with the latest darks and flats at the same."""
-    takes = [one for one in reversed(session.takes()) if one.kind != "tof" and one.instants]
+    purposes = ("dark", "flat") if chosen else ("still", "dark", "flat")
+    takes = session.usable_takes(purposes, ("array", "rail"))
     stills = [chosen] if chosen else [one for one in takes if one.purpose == "still"]
     sensors: list[SensorFrames] = []
     for take in stills or [one for one in takes if one.purpose == "flat"]:
@@ -150,6 +151,7 @@ def _recorded_sensor(lit: Take, device: DeviceRecord, takes: Sequence[Take]) -> 
 def _recorded_series(
     subject: Subject, take: Take, views: Sequence[str], device: DeviceRecord
 ) -> Series:
+    take.announce()
     records = [one[view] for view in views for one in take.instants.values() if view in one]
     frames = (Frame(take.path(record), record.checksums.get(IMAGE)) for record in records)
     return _series(subject, frames, device.exposure_us)

@@ -189,6 +189,8 @@ def _recorded(footage: Footage, all_passes: bool) -> PoseInputs:
     if all_passes and take.kind == "rail" and take.purpose == "board":
         # The board must stand still while the carriage passes, so each of its poses is a take.
         others, board = _other_passes(session, take)
+        for one in others:
+            one.announce()
         passes += [open_footage(session.folder, one.name) for one in others]
     stations = [
         Station(name, view.device.name, view.device.region[2:], view.rail_position_m)
@@ -216,7 +218,7 @@ def _other_passes(session: Session, take: Take) -> tuple[list[Take], str | None]
     """Return the rail's other takes of one board, and that board if any of them names it."""
     others = [
         one
-        for one in session.takes()
+        for one in reversed(session.usable_takes(("board",), ("rail",), check_newest=False))
         if (one.purpose, one.record.stops_m) == ("board", take.record.stops_m)
         and one.name != take.name
         and one.instants

@@ -11,6 +11,8 @@ import numpy as np
 from stenope.denoise.tiles import Box
 from stenope.formats.footage import Footage, Frame, Hints, open_footage
 from stenope.formats.images import JPEG_SUFFIXES, ImageHeader
+from stenope.formats.session import recorded_damage
+from stenope.formats.video import VideoFrame
 from stenope.formats.view_names import grid_positions, spell_a_grid
 from stenope.imaging.compiled import thread_map
 from stenope.model.camera import Camera
@@ -96,11 +98,26 @@ class Material:
                 f"named as a grid of views ({instants[0]}). If they are, denoise each folder alone."
             )
 
+    def description(self) -> dict[str, Any]:
+        """Return what a result records of its input."""
+        footage = self.footage
+        return {
+            "folder": footage.folder.absolute(),
+            "take": footage.take and footage.take.name,
+            "views": [source.name for source in self.sources],
+            "instants": [name for name in self.instants if name],
+            "sample_type": self.typical[0].read(np.s_[:1, :1], verify=False).dtype.name,
+            "frame_rate_hz": footage.frame_rate_hz,
+        }
+
     def placing(self) -> list[Any]:
         """Return what the result depends on beside the files and the settings."""
-        return [
+        sources = [
             (one.name, one.header, one.noise, one.camera, one.grid_position) for one in self.sources
         ]
+        # A table of times decides which of a video's frames belongs to which instant.
+        frames = (frame for frames in self.instants.values() for frame in frames.values())
+        return [*sources, [frame.number for frame in frames if isinstance(frame, VideoFrame)]]
 
     def read_typical(self) -> list[View]:
         """Return the views that the take is surveyed on."""
@@ -253,7 +270,7 @@ def _changed_shape(frame: Frame, shape: tuple[int, ...], source: Source) -> Inpu
     def spell(shape: tuple[int, ...]) -> str:
         return f"{shape[1]}×{shape[0]} with {shape[2]} channel(s)"
 
-    return InputError(
+    return recorded_damage(frame.path, "has changed since it was recorded") or InputError(
         f"{frame} is {spell(shape)}, and other frames of {source.name} are "
         f"{spell(source.header.shape)}. Move it out of the folder."
     )
