@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tifffile
 
 from stenope.model.errors import InputError, MissingExtraError
 from stenope.model.views import BAYER_PATTERNS
@@ -12,6 +13,7 @@ from stenope.model.views import BAYER_PATTERNS
 RAW_SUFFIXES = frozenset(
     {".dng", ".cr2", ".cr3", ".nef", ".nrw", ".arw", ".orf", ".rw2", ".raf", ".pef", ".srw"}
 )
+_CFA, _LINEAR_RAW = tifffile.PHOTOMETRIC.CFA, tifffile.PHOTOMETRIC.LINEAR_RAW
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,12 +44,46 @@ def read_raw(path: Path) -> RawPicture:
         image = np.atleast_3d(raw.raw_image_visible)[..., :3].copy()
         red, green, blue, other_green = map(float, raw.black_level_per_channel)
         white_level = float(raw.white_level)
+        if path.suffix.lower() == ".dng" and (stated := _dng_black_level(path)):
+            red, green, blue = stated
+            other_green = green
         if raw.num_colors == 1:
             return RawPicture(image[..., :1], None, (red,), white_level)
         if image.shape[2] == 3:
             return RawPicture(image, None, (red, green, blue), white_level)
         black_level = (red, (green + other_green) / 2, blue)
         return RawPicture(image, _pattern(path, raw), black_level, white_level)
+
+
+def _dng_black_level(path: Path) -> tuple[float, float, float] | None:
+    """Return red's, green's and blue's from the tags, which LibRaw rounds and may misplace.
+
+    The black levels and the colour filter both repeat from the corner of the active area.
+    """
+    with tifffile.TiffFile(path) as tiff:
+        first = tiff.pages.first
+        pages = [page.aspage() for page in (first, *(first.pages or ()))]
+        raws = (p for p in pages if p.photometric in (_CFA, _LINEAR_RAW) and not p.is_reduced)
+        page = next(raws, None)
+        if page is None or "BlackLevel" not in page.tags or page.sampleformat != 1:
+            return None
+        repeat = page.tags.valueof("BlackLevelRepeatDim", (1, 1))
+        black = _numbers(page.tags["BlackLevel"]).reshape(*repeat, -1)
+        for name in ("BlackLevelDeltaH", "BlackLevelDeltaV"):
+            black += _numbers(page.tags[name]).mean() if name in page.tags else 0
+        filters = np.array(list(page.tags.valueof("CFAPattern", ())))
+    if filters.size == 4 and set(filters) == {0, 1, 2}:
+        tiled, colours = np.tile(black[..., 0], (2, 2)), np.tile(filters.reshape(2, 2), repeat)
+        levels = [tiled[colours == colour].mean() for colour in range(3)]
+    else:
+        levels = list(np.resize(black.mean(axis=(0, 1)), 3))
+    return float(levels[0]), float(levels[1]), float(levels[2])
+
+
+def _numbers(tag: tifffile.TiffTag) -> np.ndarray:
+    values = np.array(tag.value, np.float64).ravel()
+    in_pairs = tag.dtype in (tifffile.DATATYPE.RATIONAL, tifffile.DATATYPE.SRATIONAL)
+    return values[::2] / values[1::2] if in_pairs else values
 
 
 def _pattern(path: Path, raw: Any) -> str:
