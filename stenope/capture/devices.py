@@ -66,6 +66,12 @@ class RangeEncoding:
     wrap_m: float | None = None
     intrinsics_px: tuple[float, float, float, float] | None = None
 
+    def metres(self, counts: np.ndarray) -> np.ndarray:
+        """Return (H, W) float32 range, NaN where the camera measured nothing."""
+        range_m = (counts * np.float64(self.scale_m) + self.offset_m).astype(np.float32)
+        valid = (counts != self.invalid) & np.isfinite(range_m) & (range_m > 0)
+        return np.where(valid, range_m, np.float32(np.nan))
+
 
 @dataclass(frozen=True)
 class CameraState:

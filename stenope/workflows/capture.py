@@ -3,6 +3,7 @@
 import logging
 import shutil
 from collections.abc import Sequence
+from numbers import Integral
 from pathlib import Path
 
 from stenope.capture.assembly import assemble_rig
@@ -49,7 +50,9 @@ def capture(
     _check_request(config, session, take, purpose, frames)
     _subject(take, purpose, board)
     if not (exposure_us is None or 0 < exposure_us < 1e12) or not abs(gain_db or 0) < 1e3:
-        raise InputError("--exposure-us must be a number above 0, and --gain-db a number of dB.")
+        raise InputError(
+            "The exposure must be a number of µs above 0, and the gain a number of dB."
+        )
     with assemble_rig(config) as rig:
         if exposure_us is not None or gain_db is not None:
             rig.adjust(exposure_us, gain_db)
@@ -93,7 +96,7 @@ def record_take(
     purpose, board = _subject(take, purpose, board)
     if purpose == "board" and board is None and config.board:
         board = str(Board.parse(config.board))
-    plan = Plan(frames or config.frame_count, stops_mm(config, purpose, in_place))
+    plan = Plan(int(frames or config.frame_count), stops_mm(config, purpose, in_place))
     described = config.model_dump(mode="json", exclude_none=True)
     with session_for_recording(session, described) as opened:
         name = free_take_name(session, take, purpose)
@@ -132,7 +135,7 @@ def _subject(take: str | None, purpose: str | None, board: str | None) -> tuple[
     purpose = purpose or ("board" if named == "scene" else named)
     if purpose != "board":
         raise InputError(
-            f"--board is for a board take, and this is a {purpose} take. Leave it out."
+            f"A board is for a board take, and this is a {purpose} take. Leave it out."
         )
     return purpose, str(Board.parse(board))
 
@@ -143,14 +146,14 @@ def _check_request(
     """Refuse what can be refused before any device is touched or any file made."""
     if purpose not in (None, *PURPOSES):
         raise InputError(f"'{purpose}' is no purpose. Choose from {', '.join(PURPOSES)}.")
-    if frames is not None and not 1 <= frames <= MAX_FRAMES:
-        raise InputError(f"--frames runs from 1 to {MAX_FRAMES:,}, not {frames}.")
+    if frames is not None and not (isinstance(frames, Integral) and 1 <= frames <= MAX_FRAMES):
+        raise InputError(f"The number of frames runs from 1 to {MAX_FRAMES:,}, not {frames}.")
     check_session_target(session)
     if take is not None:
         try:
             check_folder_name(take)
         except ValueError as error:
-            raise InputError(f"--take: {error}.") from error
+            raise InputError(f"The take's name: {error}.") from error
         free_take_name(session, take, "scene")
     for kind, path in config.calibrations:
         if path is not None and not path.is_file():
