@@ -82,7 +82,7 @@ def fixed(value):
 
 def pack(counts, pixel_format, byte_order="<"):
     """Return the bytes that a camera sends for these counts."""
-    if pixel_format.endswith("8"):
+    if pixel_format.endswith(("8", "8Packed")):
         return counts.astype(np.uint8).tobytes()
     if pixel_format.endswith("16"):
         return counts.astype(f"{byte_order}u2").tobytes()
@@ -273,7 +273,9 @@ class FlirCamera:
         self.unarmed_looks = self.looks_to_arm
         pixel_format, shape = nodes["PixelFormat"], (nodes["Height"], nodes["Width"])
         counts = self.scene(np.random.default_rng([int(self.serial), self.next_id]), shape)
-        counts = {"8": counts >> 4, "6": counts << 4}.get(pixel_format[-1], counts)
+        counts = {"8": counts >> 4, "6": counts << 4}.get(
+            pixel_format.removesuffix("Packed")[-1], counts
+        )
         self.sent.append(counts)
         self.queue.append(
             {

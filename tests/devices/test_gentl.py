@@ -6,16 +6,24 @@ import subprocess
 import sys
 import time
 import weakref
+from contextlib import closing
 
 import numpy as np
 import pytest
 
 from stenope.capture.devices import AMPLITUDE, IMAGE, RANGE, RangeEncoding
 from stenope.model.errors import DeviceError
-from tests.devices.rigs import TLSIMU_SERIALS, free_genicam, shoot, triggered_genicam
+from tests.devices.rigs import TLSIMU_SERIALS, free_genicam, shoot, tlsimu, triggered_genicam, viky
 
 gentl = pytest.importorskip("genicam.gentl")
 harvesters = pytest.importorskip("harvesters.core")
+
+XML_HEAD = """<RegisterDescription ModelName="Stream" VendorName="Test" StandardNameSpace="None"
+    SchemaMajorVersion="1" SchemaMinorVersion="1" SchemaSubMinorVersion="0"
+    MajorVersion="1" MinorVersion="0" SubMinorVersion="0"
+    ProductGuid="11111111-2222-3333-4444-555555555555"
+    VersionGuid="11111111-2222-3333-4444-555555555555"
+    xmlns="http://www.genicam.org/GenApi/Version_1_1">"""
 
 
 def test_a_multi_part_frame_gives_range_and_amplitude(bench):
@@ -159,3 +167,47 @@ rig.__enter__().cameras["0"].start()
     ended = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
     assert ended.returncode == 0, ended.stderr
     assert "Camera 0 must be opened" in ended.stdout
+
+
+def test_a_producer_that_fails_to_list_is_named_and_hides_no_other(bench, monkeypatch):
+    def open_systems(self):
+        if any("viky" in path for path in self.files):
+            raise gentl.IoException("no driver")
+        usual(self)
+
+    usual = harvesters.Harvester._open_systems
+    monkeypatch.setattr(harvesters.Harvester, "_open_systems", open_systems)
+    values = triggered_genicam(producers=[viky(), tlsimu()])
+    with bench.rig(values) as rig, rig.streaming():
+        assert all(frame.complete for frame in shoot(rig))
+    with pytest.raises(DeviceError, match=r"not found.*viky\.cti failed while it listed"):
+        bench.rig(values | {"cameras": ["0"]}).__enter__()
+
+
+def test_a_start_that_fails_half_way_is_undone(bench, monkeypatch):
+    def start(self):
+        usual(self)
+        raise gentl.IoException("no buffers")
+
+    usual = harvesters.ImageAcquirer.start
+    with bench.rig(triggered_genicam()) as rig:
+        with monkeypatch.context() as failing, pytest.raises(DeviceError, match="could not start"):
+            failing.setattr(harvesters.ImageAcquirer, "start", start)
+            rig.streaming().__enter__()
+        assert not rig.cameras[TLSIMU_SERIALS[0]]._acquirer.is_acquiring()
+
+
+@pytest.mark.parametrize("features", [{}, {"GevSCPSPacketSize": 1500}])
+def test_the_stream_resends_and_finds_its_packet_size_unless_given_one(
+    bench, monkeypatch, features
+):
+    from genicam import genapi
+
+    names = ("StreamPacketResendEnable", "StreamAutoNegotiatePacketSize")
+    booleans = "".join(f'<Boolean Name="{name}"><Value>0</Value></Boolean>' for name in names)
+    stream = genapi.NodeMap()
+    stream.load_xml_from_string(f"{XML_HEAD}{booleans}</RegisterDescription>")
+    monkeypatch.setattr(harvesters.DataStream, "node_map", stream, raising=False)
+    with closing(bench.rig(free_genicam("array", settings={"features": features}))) as rig:
+        assert rig.open_cameras() == []
+    assert [stream.get_node(name).value for name in names] == [True, not features]

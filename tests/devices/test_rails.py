@@ -248,3 +248,19 @@ def test_the_manual_rail_records_what_is_typed_and_asks_again_if_unclear(bench):
     assert [rail.move_to(20), rail.move_to(12.5)] == [20, 12.4]
     assert "20 mm" in questions[0]
     assert len(questions) == 4
+
+
+def test_grbl_warns_unless_its_motor_stays_powered(board, connect):
+    rail = connect(grbl(board))
+    assert "25 ms after each move" in rail.warnings[0]
+    rail.close()
+    board.settings[1] = 255
+    assert connect(grbl(board)).warnings == ()
+
+
+def test_grbl_is_given_the_time_that_its_own_homing_speed_needs(board, connect, monkeypatch):
+    monkeypatch.setattr("stenope.capture.rail._HOMING_MARGIN_S", 0)
+    board.homing_s = 0.2
+    rail = connect(grbl(board, speed_mm_s=10_000))
+    rail.home()
+    assert rail.homed()

@@ -167,3 +167,12 @@ def test_a_filter_that_stays_on_and_a_range_without_length_are_faults():
     faults = " ".join(set_up(camera, "blaze")[1].faults.values())
     assert "TemporalFilter is still True" in faults
     assert "no known length" in faults
+
+
+def test_a_helios_with_hdr_has_it_turned_off_or_says_that_it_is_on():
+    camera = helios()
+    camera.features["Scan3dHDRMode"] = choice("StandardHDR", "Off")
+    _, ledger = set_up(camera, "helios")
+    assert (camera["Scan3dHDRMode"], ledger.warnings) == ("Off", {})
+    _, ledger = set_up(camera, CameraSettings(features={"Scan3dHDRMode": "StandardHDR"}))
+    assert "sets Scan3dHDRMode to StandardHDR" in str(ledger.warnings)
