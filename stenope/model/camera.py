@@ -4,6 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from stenope.model.errors import InputError
+
 
 @dataclass(frozen=True, eq=False)
 class Camera:
@@ -22,6 +24,19 @@ class Camera:
     distortion: np.ndarray = field(default_factory=lambda: np.zeros(5))
     fisheye: bool = False
     size_px: tuple[int, int] | None = None
+
+    def __post_init__(self) -> None:
+        for name, shape in (("intrinsics", (3, 3)), ("cam_from_world", (4, 4))):
+            if (found := np.shape(getattr(self, name))) != shape:
+                raise InputError(f"A camera's {name} must have the shape {shape}, not {found}.")
+            object.__setattr__(self, name, np.asarray(getattr(self, name), np.float64))
+        # OpenCV returns the terms as a row or a column, and pads them with zeros.
+        terms, most = np.asarray(self.distortion, np.float64).ravel(), 4 if self.fisheye else 8
+        if terms[most:].any():
+            raise InputError(f"This lens has at most {most} distortion terms, not {len(terms)}.")
+        object.__setattr__(self, "distortion", terms[:most])
+        if self.size_px is not None and np.shape(self.size_px) != (2,):
+            raise InputError(f"A camera's size_px is (width, height), not {self.size_px}.")
 
     @property
     def centre_world(self) -> np.ndarray:
