@@ -6,25 +6,24 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from stenope.formats import swissranger
 from stenope.formats.cameras import camera_files, read_cameras
+from stenope.formats.depth_layouts import FRAMES_FIRST, LAYOUTS, POINTS
 from stenope.formats.depth_names import find_depth_files, is_text, stem
-from stenope.formats.depth_stacks import Slice, list_slices
+from stenope.formats.depth_rays import camera_rays, check_centre, fitted_rays
+from stenope.formats.depth_stacks import Slice, find_layout, list_slices
+from stenope.formats.depth_values import decode_depth_file, usual_unit_m
 from stenope.formats.session import FrameRecord, Session, Take, is_session
 from stenope.model.camera import Camera
 from stenope.model.depth import DepthFrame
 from stenope.model.errors import InputError
 from stenope.model.names import spelt_as_in
-from stenope.simulation.render import camera_rays
 
 KINDS = ("radial", "z")
-_METRES_PER_COUNT = 0.001
-_LARGEST_16_BIT = 65535
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,7 @@ class DepthInput:
         kind: one of ``KINDS``.
         wrap_m: the radial range at which the phase starts again.
         intrinsics: a camera file.
+        layout: of an array with three axes, one of ``LAYOUTS``. Usually its shape and values tell.
     """
 
     amplitude: Path | None = None
@@ -49,6 +49,7 @@ class DepthInput:
     kind: str | None = None
     wrap_m: float | None = None
     intrinsics: Path | None = None
+    layout: str | None = None
 
     def __post_init__(self) -> None:
         for option, value in (("--unit-m", self.unit_m), ("--wrap-m", self.wrap_m)):
@@ -56,6 +57,8 @@ class DepthInput:
                 raise InputError(f"{option} is {value}. Give a length above 0, in metres.")
         if self.kind not in (None, *KINDS):
             raise InputError(f"--depth-kind is '{self.kind}'. Give radial or z.")
+        if self.layout not in (None, *LAYOUTS):
+            raise InputError(f"There is no layout '{self.layout}'. Give {', '.join(LAYOUTS)}.")
 
 
 @dataclass(frozen=True)
@@ -73,11 +76,18 @@ class Stored(ABC):
     def read(self, given: DepthInput) -> DepthFrame:
         """Return the frame with all that its own files say."""
 
+    def assumed_unit_m(self) -> float | None:
+        """Return the unit that is assumed unless one is given; None if the files state theirs."""
+        return None
+
 
 @dataclass(frozen=True)
 class _Arrays(Stored):
+    """``sideways`` are the planes of x and y, if ``depth`` is the z of points."""
+
     depth: Slice
     amplitude: Slice | None
+    sideways: tuple[Slice, ...] = ()
 
     @property
     def paths(self) -> list[Path]:
@@ -90,7 +100,16 @@ class _Arrays(Stored):
                 f"{self.depth.path} has 8 bits, too few for millimetres: it may be a preview. "
                 "Give the 16-bit or float depth, or state the unit with --unit-m."
             )
-        return DepthFrame(_metres(stored, given), self.amplitude.read() if self.amplitude else None)
+        depth_m = decode_depth_file(stored, given.unit_m, given.invalid)
+        frame = DepthFrame(depth_m, self.amplitude.read() if self.amplitude else None)
+        if not self.sideways:
+            return frame
+        x, y = (part.read().astype(np.float64) for part in self.sideways)
+        z = np.where(np.isfinite(frame.depth_m), stored.astype(np.float64), np.nan)
+        return dataclasses.replace(frame, rays=fitted_rays(x, y, z))
+
+    def assumed_unit_m(self) -> float:
+        return usual_unit_m(self.depth.read().dtype)
 
 
 @dataclass(frozen=True)
@@ -103,7 +122,7 @@ class _Text(Stored):
 
     def read(self, given: DepthInput) -> DepthFrame:
         z_m, amplitude, rays = swissranger.read_swissranger(self.path)
-        return DepthFrame(_metres(z_m, given), amplitude, rays=rays)
+        return DepthFrame(decode_depth_file(z_m, given.unit_m, given.invalid), amplitude, rays=rays)
 
 
 @dataclass(frozen=True)
@@ -120,19 +139,6 @@ class _Recorded(Stored):
         return DepthFrame(frame.range_m, frame.amplitude)
 
 
-def _metres(stored: np.ndarray, given: DepthInput) -> np.ndarray:
-    whole = stored.dtype.kind != "f"
-    hole = stored == (np.iinfo(stored.dtype) if whole else np.finfo(stored.dtype)).max
-    values = stored.astype(np.float64)
-    # A 16-bit frame keeps its sentinel when it is saved in a wider type.
-    if not (values[~hole & np.isfinite(values)] > _LARGEST_16_BIT).any():
-        hole |= values == _LARGEST_16_BIT
-    if given.invalid is not None:
-        hole |= stored == given.invalid
-    unit_m = given.unit_m or (_METRES_PER_COUNT if whole else 1.0)
-    return np.where(hole, np.nan, values) * unit_m
-
-
 @dataclass(frozen=True)
 class DepthReader:
     """Reads frames, adding what holds for their whole series. Small enough to send to a worker."""
@@ -147,22 +153,11 @@ class DepthReader:
         frame = stored.read(self.given)
         rays = frame.rays
         if self.camera:
-            rays = _rays(self.camera, frame.depth_m.shape, self.kind == "radial")
+            if self.given.intrinsics:
+                check_centre(self.camera, frame.depth_m.shape)
+            rays = camera_rays(self.camera, frame.depth_m.shape, self.kind == "radial")
         wrap_m = None if self.kind == "z" and rays is None else self.wrap_m
         return dataclasses.replace(frame, wrap_m=wrap_m, rays=rays)
-
-
-@lru_cache(maxsize=1)
-def _rays(camera: Camera, shape: tuple[int, int], radial: bool) -> np.ndarray:
-    size_px = shape[::-1]
-    if camera.size_px and tuple(camera.size_px) != size_px:
-        raise InputError(
-            f"The intrinsics are for pictures of {tuple(camera.size_px)} pixels, and the frames "
-            f"have {size_px}. Give intrinsics for this size."
-        )
-    sideways = camera_rays(dataclasses.replace(camera, size_px=size_px), across=1)
-    rays = np.dstack([sideways, np.ones(shape, np.float32)])
-    return rays / np.linalg.norm(rays, axis=2, keepdims=True) if radial else rays
 
 
 @dataclass(frozen=True)
@@ -208,13 +203,17 @@ def open_depth(
         _refuse_overrides(texts[0], "z", {"--amplitude": given.amplitude}, given)
         frames = [_Text(stem(file), file) for file in texts]
     else:
-        frames = [
-            frame for pair in zip(depths, amplitudes, strict=True) for frame in _frames(*pair)
-        ]
+        pairs = zip(depths, amplitudes, strict=True)
+        frames = [frame for pair in pairs for frame in _frames(*pair, given.layout)]
+    of_points = {isinstance(frame, _Arrays) and bool(frame.sideways) for frame in frames}
+    if len(of_points) > 1:
+        raise InputError(f"{path} mixes points with depth frames. Give a folder of one kind.")
+    if any(of_points):
+        _refuse_overrides(path, "z", {}, given)
     name, count = Counter(frame.name.casefold() for frame in frames).most_common(1)[0]
     if count > 1:
         raise InputError(f"{path} holds {count} files called {name}. Keep one of them there.")
-    kind = "z" if texts else given.kind
+    kind = "z" if texts or any(of_points) else given.kind
     reader = DepthReader(given, kind, given.wrap_m, _given_camera(given, kind))
     return DepthSeries(frames, reader, list(dict.fromkeys(p for f in frames for p in f.paths)))
 
@@ -271,18 +270,29 @@ def _given_camera(given: DepthInput, kind: str | None) -> Camera | None:
     return cameras[_chosen(list(cameras), wanted, given.intrinsics)]
 
 
-def _frames(depth: Path, amplitude: Path | None) -> list[Stored]:
-    slices = list_slices(depth)
-    partners: Sequence[Slice | None] = [None] * len(slices)
-    if amplitude:
-        partners = found = list_slices(amplitude)
-        if (len(found), found[0].shape) != (len(slices), slices[0].shape):
-            raise InputError(
-                f"The shapes differ: {depth} holds {len(slices)} of {slices[0].shape}, and "
-                f"{amplitude} holds {len(found)} of {found[0].shape}. Give the amplitude that was "
-                "recorded with this depth."
-            )
+def _frames(depth: Path, amplitude: Path | None, stated_layout: str | None) -> list[Stored]:
+    layout = find_layout(depth, stated_layout)
+    slices = list_slices(depth, layout)
+    if layout == POINTS:
+        x, y, z, *fourth = slices
+        partner = _amplitudes(depth, [z], amplitude, FRAMES_FIRST)[0] or next(iter(fourth), None)
+        return [_Arrays(depth.stem, z, partner, (x, y))]
     return [
         _Arrays(depth.stem if one.index is None else f"{depth.stem}/{one.index:06d}", one, partner)
-        for one, partner in zip(slices, partners, strict=True)
+        for one, partner in zip(slices, _amplitudes(depth, slices, amplitude, layout), strict=True)
     ]
+
+
+def _amplitudes(
+    depth: Path, slices: Sequence[Slice], amplitude: Path | None, layout: str
+) -> Sequence[Slice | None]:
+    if amplitude is None:
+        return [None] * len(slices)
+    found = list_slices(amplitude, layout)
+    if (len(found), found[0].shape) != (len(slices), slices[0].shape):
+        raise InputError(
+            f"The shapes differ: {depth} holds {len(slices)} of {slices[0].shape}, and "
+            f"{amplitude} holds {len(found)} of {found[0].shape}. Give the amplitude that was "
+            "recorded with this depth."
+        )
+    return found

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from stenope.formats.depth_rays import fitted_rays
 from stenope.model.errors import InputError
 
 SUFFIXES = (".dat", ".dat.gz")
@@ -16,7 +17,6 @@ _Z, _X, _Y, _AMPLITUDE = (
     "calibrated yvector",
     "amplitude",
 )
-_LENS_DEGREE = 5
 _REMEDY = "Save it again from the camera's software."
 
 
@@ -35,7 +35,8 @@ def read_swissranger(path: Path) -> tuple[np.ndarray, np.ndarray | None, np.ndar
                 f"{path}: the block '{title}' has the shape {block.shape}, and the distance has "
                 f"{z_m.shape}. The file may be cut short. {_REMEDY}"
             )
-    rays = _rays(blocks[_X], blocks[_Y], z_m) if {_X, _Y} <= set(blocks) else None
+    # The camera's x points left and its y up.
+    rays = fitted_rays(-blocks[_X], -blocks[_Y], z_m) if {_X, _Y} <= set(blocks) else None
     return z_m, blocks.get(_AMPLITUDE), rays
 
 
@@ -81,14 +82,3 @@ def _numbers(path: Path, title: str, lines: list[tuple[int, str]]) -> np.ndarray
     if not rows:
         raise InputError(f"{path}: the block '{title}' is empty. {_REMEDY}")
     return np.array(rows)
-
-
-def _rays(x_m: np.ndarray, y_m: np.ndarray, z_m: np.ndarray) -> np.ndarray:
-    """Fit the lens to the points, so that holes and rounded near points get true rays too."""
-    down, across = np.meshgrid(*(np.linspace(-1, 1, size) for size in z_m.shape), indexing="ij")
-    terms = np.polynomial.chebyshev.chebvander2d(across, down, [_LENS_DEGREE] * 2)
-    known = np.isfinite(x_m + y_m + z_m) & (z_m > 0)
-    # The camera's x points left and its y up.
-    sideways_m = -np.stack([x_m[known], y_m[known]], axis=1)
-    lens = np.linalg.lstsq(terms[known] * z_m[known, None], sideways_m, rcond=None)[0]
-    return np.dstack([terms @ lens, np.ones_like(z_m)]).astype(np.float32)

@@ -33,6 +33,11 @@ class DepthFrame:
         if self.depth_m.ndim != 2:
             raise InputError(f"A depth frame has rows and columns, not {self.depth_m.shape}.")
         object.__setattr__(self, "depth_m", _or_nan(self.depth_m, *_DEPTHS_M))
+        if self.rays is not None and np.shape(self.rays) != (*self.depth_m.shape, 3):
+            raise InputError(
+                f"The rays have the shape {np.shape(self.rays)}, and the depth "
+                f"{self.depth_m.shape}. Give a ray of three components for each pixel."
+            )
         if self.amplitude is None:
             return
         if self.amplitude.shape != self.depth_m.shape:
@@ -62,6 +67,8 @@ class Pixel(IntEnum):
     VALID = 1
     FLYING = 2
     FILLED = 3
+    WRAPPED = 4
+    """On a surface that continues past the wrap distance, and is that much farther."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +119,7 @@ class DepthTruth:
         uncertainty_m: the standard error of the mean.
         count: how many frames the mean holds.
         two_surfaces: where frames that saw another surface were left out.
+        wrapped: where a surface continues past the wrap distance, and only seems to be near.
     """
 
     frame: DepthFrame
@@ -120,3 +128,4 @@ class DepthTruth:
     count: np.ndarray
     two_surfaces: np.ndarray
     motion: Motion
+    wrapped: np.ndarray

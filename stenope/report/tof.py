@@ -20,6 +20,7 @@ _MASK_RGB = {
     Pixel.VALID: (205, 210, 218),
     Pixel.FLYING: (217, 69, 61),
     Pixel.FILLED: (47, 111, 222),
+    Pixel.WRAPPED: (232, 163, 61),
 }
 
 
@@ -37,7 +38,7 @@ def write_truth_report(
         ("Uncertainty of the mean", _millimetres(record["uncertainty_m"])),
         ("Drift", f"{motion.drift_px:.2f} px, {_millimetres(motion.drift_m)}"),
         ("Valid", f"{record['valid_share']:.1%}"),
-        ("Wrap distance", _wrap(record)),
+        *_scale_facts(record),
     ]
     write_page(
         path,
@@ -76,7 +77,7 @@ def write_denoise_report(
         ("Noise of the input", _millimetres(record["noise_m"])),
         ("Valid", f"{record['valid_share']:.1%}"),
         ("Flying", f"{record['flying_share']:.2%}"),
-        ("Wrap distance", _wrap(record)),
+        *_scale_facts(record),
     ]
     if record.get("gain_db") is not None:
         facts.append(("Gain on the truth", f"{record['gain_db']:.1f} dB"))
@@ -103,8 +104,16 @@ def _millimetres(length_m: float) -> str:
     return f"{number(1000 * length_m)} mm"
 
 
-def _wrap(record: Mapping[str, Any]) -> str:
-    return f"{record['wrap_m']:.3g} m" if record["wrap_m"] else "none seen"
+def _scale_facts(record: Mapping[str, Any]) -> list[tuple[str, str]]:
+    facts = [("Typical depth", f"{record['typical_depth_m']:.2f} m")]
+    if unit_m := record["assumed_unit_m"]:
+        facts.append(("Unit", f"{'metres' if unit_m == 1 else 'millimetres'} were assumed"))
+    facts.append(
+        ("Wrap distance", f"{record['wrap_m']:.3g} m" if record["wrap_m"] else "none seen")
+    )
+    if record["wrapped_share"]:
+        facts.append(("Past the wrap", f"{record['wrapped_share']:.1%}"))
+    return facts
 
 
 def _grey(image: np.ndarray) -> np.ndarray:

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 from stenope.model.depth import DenoisedDepth, DepthFrame, Pixel
 from stenope.model.errors import InputError
+from stenope.tof.beyond import past_the_wrap
 from stenope.tof.flags import fill_holes, flying_pixels, pulled_into_gaps
 from stenope.tof.groups import filter_groups
 from stenope.tof.noise import Measurement, measure
@@ -17,6 +19,9 @@ from stenope.tof.wrap import settled, wrap_distance, wrapped
 
 _LEAST_SIDE_PX = {"nonlocal": 16, "db4": 28, "db8": 60}
 _MOST_CHANGE_SIGMAS = 4.0
+_POWER_WINDOW = (9, 9)
+# Among mixed surfaces a filter removes about this share of the noise's power, and no more.
+_REMOVED_POWER, _WAVELET_REMOVED_POWER = 0.65, 0.3
 # The least step that is guarded. Wavelets soften a step, so that it looks smaller than it is.
 _STEP_SIGMAS, _WAVELET_STEP_SIGMAS = 7.0, 5.5
 
@@ -43,13 +48,13 @@ def denoise_depth(
         measured = merge_still(single, ((n.depth_m * stretch, n.amplitude) for n in neighbours))
 
     range_m, signal, contexts = _filter(measured, options)
-    step_sigmas = _STEP_SIGMAS if options.method == "nonlocal" else _WAVELET_STEP_SIGMAS
-    range_m = _bounded(range_m, measured, step_sigmas)
+    range_m = _bounded(range_m, measured, by_wavelets=options.method != "nonlocal")
     amplitude = frame.amplitude
     if amplitude is not None:
         usable = measured.valid & np.isfinite(amplitude)
         amplitude = np.where(usable, measured.amplitude(signal, range_m), amplitude)
 
+    past = past_the_wrap(range_m, signal, single.noise_m, wrap_m)
     range_m = np.where(measured.valid, range_m, np.float32(np.nan))
     mask = measured.valid.astype(np.uint8)
     mask[flying_pixels(range_m, single.noise_m, wrap_m)] = Pixel.FLYING
@@ -57,6 +62,7 @@ def denoise_depth(
     if options.fill_holes_px:
         depth_m = fill_holes(depth_m, mask == Pixel.VALID, options.fill_holes_px)
         mask[~measured.valid & np.isfinite(depth_m)] = Pixel.FILLED
+    mask[past & ((mask == Pixel.VALID) | (mask == Pixel.FILLED))] = Pixel.WRAPPED
     noise_m = np.where(measured.valid, single.noise_m / stretch, np.float32(np.nan))
     result = DepthFrame(depth_m, amplitude, wrap_m or None, frame.rays)
     return DenoisedDepth(result, mask, noise_m, contexts)
@@ -94,10 +100,23 @@ def _filter(measured: Measurement, options: TofOptions) -> tuple[np.ndarray, ...
     return range_m, signal, contexts
 
 
-def _bounded(range_m: np.ndarray, measured: Measurement, step_sigmas: float) -> np.ndarray:
+def _bounded(range_m: np.ndarray, measured: Measurement, by_wavelets: bool) -> np.ndarray:
     """Return positive ranges within the noise of the measured ones, with none new in mid-gap."""
+    step_sigmas = _WAVELET_STEP_SIGMAS if by_wavelets else _STEP_SIGMAS
     limit_m = _MOST_CHANGE_SIGMAS * measured.noise_m
     change_m = np.clip(wrapped(range_m - measured.range_m, measured.wrap_m), -limit_m, limit_m)
+    if measured.mixed.any():
+        power = _WAVELET_REMOVED_POWER if by_wavelets else _REMOVED_POWER
+        change_m *= np.where(measured.mixed, _share_to_make(change_m / measured.noise_m, power), 1)
     range_m = settled(measured.range_m + change_m, measured.noise_m, measured.wrap_m)
     pulled = pulled_into_gaps(range_m, measured.range_m, step_sigmas * measured.noise_m)
     return np.where(pulled | (range_m <= 0), measured.range_m, range_m)
+
+
+def _share_to_make(change: np.ndarray, power: float) -> np.ndarray:
+    """Return how much to make of a (row, column) change, given in deviations of the noise.
+
+    What a filter removes beyond its usual ``power`` is the scene. Scaling the change down by
+    that excess, as James and Stein do, leaves a result no worse than the input.
+    """
+    return power / np.maximum(cv2.blur(change * change, _POWER_WINDOW), power)

@@ -3,17 +3,21 @@
 import cv2
 import numpy as np
 
+from stenope.imaging.compiled import kernel
 from stenope.tof.planes import filled_from_nearest, in_tiles
 from stenope.tof.wrap import wrapped
 
 _GAP_SIGMAS = 4.0
 _GAP_SLOPES = 3.0
-_REACH_PX = 3
+_SPECK_PX = 6
+_SPECK_LINK_PX = 2
+_LEAST_SPECK_RIM_PX = 3
+_REACH_PX = 8
 _MID_GAP_SHARE = 0.5
 
 
 def flying_pixels(range_m: np.ndarray, noise_m: np.ndarray, wrap_m: float) -> np.ndarray:
-    """Return the pixels that lie on no surface: between two, or apart from all their neighbours.
+    """Return the pixels that lie on no surface: between two, or in specks apart from all else.
 
     A steep slope is a surface, so a gap must stand out from the slopes beyond it as well as from
     the noise. Holes are NaN, and say nothing.
@@ -43,7 +47,42 @@ def _flying(range_m: np.ndarray, least_gap_m: np.ndarray, wrap_m: float) -> np.n
         second = wrapped(range_m[rows + 2 - down, columns + 2 - right] - own, wrap_m)
         in_line = np.abs(first + second) < 1.5 * least_gap_m[rows + 1, columns + 1]
         alone[rows[in_line] + 1, columns[in_line] + 1] = False
+    edges = np.fmax(*np.abs(steps)) > 1.5 * least_gap_m
+    _mark_specks(range_m, 1.5 * least_gap_m, edges, wrap_m, alone)
     return between | alone
+
+
+@kernel
+def _mark_specks(
+    range_m: np.ndarray, gap_m: np.ndarray, starts: np.ndarray, wrap_m: float, specks: np.ndarray
+) -> None:
+    """Mark the groups of a few pixels that have no other of their range nearby.
+
+    A group links across one pixel, so that a thin wire that shows in dashes is no speck.
+    """
+    rows, columns = range_m.shape
+    per_wrap = 1 / wrap_m if wrap_m else 0.0
+    group = np.empty((_SPECK_PX + 1, 2), np.int64)
+    for start in np.flatnonzero(starts):
+        group[0, 0], group[0, 1] = divmod(start, columns)
+        size, done, rim = 1, 0, 0
+        while done < size <= _SPECK_PX:
+            y, x = group[done, 0], group[done, 1]
+            done += 1
+            for v in range(max(y - _SPECK_LINK_PX, 0), min(y + _SPECK_LINK_PX + 1, rows)):
+                for u in range(max(x - _SPECK_LINK_PX, 0), min(x + _SPECK_LINK_PX + 1, columns)):
+                    apart = range_m[v, u] - range_m[y, x]
+                    apart = abs(apart - wrap_m * np.rint(apart * per_wrap))
+                    rim += apart > gap_m[y, x] and abs(v - y) + abs(u - x) == 1
+                    new = apart <= gap_m[y, x] and size <= _SPECK_PX
+                    for member in range(size if new else 0):
+                        new &= group[member, 0] != v or group[member, 1] != u
+                    if new:
+                        group[size, 0], group[size, 1] = v, u
+                        size += 1
+        if 1 < size <= _SPECK_PX and rim >= _LEAST_SPECK_RIM_PX:
+            for member in range(size):
+                specks[group[member, 0], group[member, 1]] = True
 
 
 def pulled_into_gaps(range_m: np.ndarray, raw_m: np.ndarray, least_m: np.ndarray) -> np.ndarray:

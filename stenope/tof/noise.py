@@ -6,7 +6,6 @@ neighbours. The table speaks for edges and thin things, whose own roughness is n
 """
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import cv2
@@ -22,6 +21,7 @@ from stenope.tof.detail import (
     fine_detail,
     quietest_blocks,
 )
+from stenope.tof.mixtures import noise_among_surfaces
 from stenope.tof.patterns import most_noise
 from stenope.tof.planes import LANES, bell, blurred, filled_from_nearest, in_tiles, typical, window
 
@@ -67,6 +67,7 @@ class Measurement:
         dark: what was added to the light before its logarithm was taken.
         noise_m: the deviation of the range.
         signal_noise: the deviation of the signal.
+        mixed: where surfaces are mixed as finely as noise.
     """
 
     range_m: np.ndarray
@@ -77,6 +78,7 @@ class Measurement:
     dark: float
     noise_m: np.ndarray
     signal_noise: np.ndarray
+    mixed: np.ndarray
 
     def signal_of(self, amplitude: np.ndarray | None, range_m: np.ndarray) -> np.ndarray:
         """Return another frame's signal, on this frame's scale."""
@@ -113,22 +115,23 @@ def measure(
     detail = Detail.of(range_m, valid, wrap_m, wild_m)
     signal, power, dark = _signal(range_m, amplitude, valid, detail.smooth)
     likeness = (signal / _LIKE_SIGNAL, np.log(cv2.medianBlur(range_m, 3)) / _LIKE_RANGE)
-    with ThreadPoolExecutor(1) as meanwhile:
-        uncluttered = meanwhile.submit(detail.without_clutter, likeness[0])
-        signal_detail = Detail.of(signal, valid)
-    smooth = uncluttered.result()
+    smooth, signal_detail = detail.without_clutter(likeness[0]), Detail.of(signal, valid)
     samples = [(detail.fine, smooth), (signal_detail.fine, signal_detail.smooth)]
     noise_m, signal_noise = _deviations(samples, likeness)
     noise_m *= _coarseness(range_m, noise_m, smooth, wrap_m)
     noise_m = np.maximum(noise_m, _LEAST_NOISE * range_m)
+    mixed = np.zeros_like(valid)
     if sparing:
+        most_m = noise_among_surfaces(range_m, valid, noise_m, wrap_m)
+        mixed = np.isfinite(most_m)
         noise_m *= _share_that_is_noise(range_m, valid, noise_m, wrap_m, unit_m)
+        noise_m = np.minimum(noise_m, np.maximum(most_m, _ROUNDED_UNITS * unit_m))
     # Amplitude and phase are one noisy vector's length and angle, so they share a relative error.
     # Whatever is rougher than that is texture.
     phase_noise = noise_m * np.float32(2 * np.pi / (wrap_m or range_m.max()))
     signal_noise = np.minimum(signal_noise, _MOST_PHASE_NOISES * phase_noise).clip(_LEAST_NOISE)
     noise_m = np.maximum(noise_m, _LEAST_NOISE * range_m)
-    return Measurement(range_m, valid, wrap_m, signal, power, dark, noise_m, signal_noise)
+    return Measurement(range_m, valid, wrap_m, signal, power, dark, noise_m, signal_noise, mixed)
 
 
 def _coarseness(

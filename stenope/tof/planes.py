@@ -12,10 +12,6 @@ LANES = 16
 _TILE_PX = 256
 _SAMPLES = 30_000
 
-# Once glibc has freed a block this large, it keeps freed pictures for the next ones. Having the
-# system map each anew takes a tenth of a frame's time.
-np.empty(30 * 2**20, np.uint8)
-
 
 def blurred(plane: np.ndarray, sigma_px: float) -> np.ndarray:
     """Return a Gaussian blur that reaches three deviations."""

@@ -10,6 +10,7 @@ import numpy as np
 from stenope.imaging.compiled import thread_map
 from stenope.model.depth import DepthFrame, DepthTruth
 from stenope.model.errors import InputError
+from stenope.tof.beyond import past_the_wrap
 from stenope.tof.detail import fine_detail
 from stenope.tof.motion import measure_motion
 from stenope.tof.noise import Measurement, measure
@@ -26,6 +27,8 @@ _MEDIAN_GAP = 2.6
 _FEW_FRAMES = 8
 _BAND_SAMPLES = 200_000
 _LEAST_SIDE_PX = 3
+_LEAST_SHARE = 0.01
+_ENOUGH_PIXELS = 1000  # A small thing before a background that is out of range.
 _LEAST_ROUGHNESS = 1e-5
 
 
@@ -68,6 +71,8 @@ def average_depth(frames: Sequence[DepthFrame]) -> DepthTruth:
         near = cv2.dilate(smeared.view(np.uint8), np.ones((7, 7))).view(bool)
         count[near & lasting & (deviation_m > _SLID_SIGMAS * noise_m)] = 0
 
+    _check_coverage(count > 0)
+
     def result(values_m: np.ndarray) -> np.ndarray:
         return np.where(count > 0, values_m / stretch, np.nan).astype(np.float32)
 
@@ -80,6 +85,7 @@ def average_depth(frames: Sequence[DepthFrame]) -> DepthTruth:
         count.astype(np.uint16),
         (count > 0) & left_out.any(axis=0),
         motion,
+        (count > 0) & past_the_wrap(mean.range_m, mean.signal, noise_m, wrap_m),
     )
 
 
@@ -107,6 +113,16 @@ def _check(frames: Sequence[DepthFrame]) -> None:
     if all(np.isnan(frame.depth_m).all() for frame in frames):
         raise InputError(
             "No frame has a valid pixel. Check the exposure and the camera's range limits."
+        )
+
+
+def _check_coverage(known: np.ndarray) -> None:
+    count = np.count_nonzero(known)
+    if count < min(_LEAST_SHARE * known.size, _ENOUGH_PIXELS):
+        raise InputError(
+            f"Only {count:,} of {known.size:,} pixels ({count / known.size:.2%}) have a valid "
+            "depth, which is too few for a truth. Check the exposure, the camera's range limits "
+            "and the value that marks holes."
         )
 
 

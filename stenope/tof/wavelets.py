@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from stenope.imaging.compiled import kernel, thread_count, thread_map
 from stenope.imaging.simd import load8, pointer, scratch, splat8, store
+from stenope.imaging.threads import library_limits
 from stenope.tof.noise import Measurement
 from stenope.tof.wrap import wrapped
 
@@ -39,7 +40,7 @@ def filter_bands(
     pair = np.stack([surface_m, measured.signal])
     variance = np.stack([measured.noise_m, measured.signal_noise]) ** 2
     # On one thread each, k-means and the matrix products add up in one order on every machine.
-    with threadpool_limits(1), warnings.catch_warnings():
+    with library_limits(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Number of distinct clusters")
         filtered, contexts = _filter_levels(pair, variance, pywt.Wavelet(wavelet), classify)
     contexts = cv2.resize(contexts, surface_m.shape[::-1], interpolation=cv2.INTER_NEAREST)

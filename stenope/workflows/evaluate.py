@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from stenope.formats.depth_values import decode_depth_file
 from stenope.formats.footage import FLAT_INSTANT, Footage, Frame, open_footage
 from stenope.formats.outputs import is_output, record_above
 from stenope.imaging.metrics import psnr, rmse, ssim
@@ -18,7 +19,6 @@ from stenope.model.progress import Progress, silent
 _FULL_SCALES = (255, 1023, 4095, 16383, 65535)
 # A float reference, such as a mean or a filter's result, may overshoot its scale a little.
 _OVERSHOOT = 1.25
-_METRES_PER_COUNT = 0.001
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ def _depth_scores(
     pair: _Pair, peak: float | None, scale: float | None, wrap_m: float | None
 ) -> dict[str, float]:
     result, reference = pair.read()
-    result, reference = _with_holes(result, None), _with_holes(reference, scale)
+    result, reference = decode_depth_file(result), decode_depth_file(reference, scale)
     known = np.isfinite(reference)
     common = known & np.isfinite(result)
     if not common.any():
@@ -157,10 +157,3 @@ def _depth_scores(
         "compared_share": float(common.mean()),
         "missing_share": float(1 - common.sum() / known.sum()),
     }
-
-
-def _with_holes(depth: np.ndarray, scale: float | None) -> np.ndarray:
-    if depth.dtype.kind == "f":
-        return depth.astype(np.float64) * (scale or 1)
-    valid = (depth > 0) & (depth < np.iinfo(depth.dtype).max)
-    return np.where(valid, depth * (scale or _METRES_PER_COUNT), np.nan)

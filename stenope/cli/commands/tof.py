@@ -52,6 +52,10 @@ Kind = Annotated[
 Intrinsics = Annotated[
     Path | None, _input_option("--intrinsics", "FILE", "A camera file, for point clouds.")
 ]
+Layout = Annotated[
+    str | None,
+    _input_option("--layout", "NAME", "Of a 3-axis array: frames-first, frames-last or xyz."),
+]
 CameraName = Annotated[
     str | None, _input_option("--camera", "NAME", "Which, if a take or camera file has several.")
 ]
@@ -78,6 +82,7 @@ def truth(
     invalid: Invalid = None,
     kind: Kind = None,
     intrinsics: Intrinsics = None,
+    layout: Layout = None,
     camera: CameraName = None,
     instants: Instants = None,
     overwrite: Overwrite = False,
@@ -91,7 +96,7 @@ def truth(
         record = average_depth_files(
             source,
             output,
-            DepthInput(amplitude, take, camera, unit_m, invalid, kind, wrap_m, intrinsics),
+            DepthInput(amplitude, take, camera, unit_m, invalid, kind, wrap_m, intrinsics, layout),
             frames=frames,
             instants=instants,
             allow_motion=allow_motion,
@@ -104,9 +109,11 @@ def truth(
     print(
         f"Averaged {_frames(record['frames'])}, with a drift of {record['drift_px']:.2f} px. "
         f"Typical noise: {1000 * record['deviation_m']:.3g} mm in a frame, "
-        f"{1000 * record['uncertainty_m']:.3g} mm in the mean."
+        f"{1000 * record['uncertainty_m']:.3g} mm in the mean, "
+        f"which covers {record['valid_share']:.1%} of the picture."
     )
-    print(f"Report: {record['report']}")
+    print(_depth_and_unit(record))
+    print(f"Report: {output / 'report.html'}")
 
 
 def denoise(
@@ -132,6 +139,7 @@ def denoise(
     invalid: Invalid = None,
     kind: Kind = None,
     intrinsics: Intrinsics = None,
+    layout: Layout = None,
     camera: CameraName = None,
     instants: Instants = None,
     memory: Memory = None,
@@ -149,7 +157,7 @@ def denoise(
         record = denoise_depth_files(
             source,
             output,
-            DepthInput(amplitude, take, camera, unit_m, invalid, kind, wrap_m, intrinsics),
+            DepthInput(amplitude, take, camera, unit_m, invalid, kind, wrap_m, intrinsics, layout),
             TofOptions(method, wavelet, fill_holes),
             neighbours=neighbours,
             truth=truth,
@@ -168,7 +176,16 @@ def denoise(
     if truth:
         before_mm, after_mm = 1000 * record["input_rmse_m"], 1000 * record["rmse_m"]
         print(f"RMS error against the truth: {before_mm:.3g} mm before, {after_mm:.3g} mm after.")
-    print(f"Report: {record['report']}")
+    print(_depth_and_unit(record))
+    print(f"Report: {output / 'report.html'}")
+
+
+def _depth_and_unit(record: dict[str, Any]) -> str:
+    typical = f"The typical depth is {record['typical_depth_m']:.2f} m"
+    if (unit_m := record["assumed_unit_m"]) is None:
+        return f"{typical}."
+    unit = "metres" if unit_m == 1 else "millimetres"
+    return f"{typical}. The file states no unit, so {unit} were assumed; if wrong, give --unit-m."
 
 
 def _frames(count: int) -> str:

@@ -22,7 +22,14 @@ from stenope.workflows.resources import Needs, Resources
 from stenope.workflows.runners import run_job
 from stenope.workflows.tasks import Receipt
 from stenope.workflows.tof.frames import FrameTask, read_shown
-from stenope.workflows.tof.sources import blaming, chosen_frames, describe, doubts, warn
+from stenope.workflows.tof.sources import (
+    blaming,
+    chosen_frames,
+    describe,
+    doubts,
+    warn,
+    wrap_warnings,
+)
 
 # For each pixel of a frame.
 _COMPUTING_BYTES = 260
@@ -86,16 +93,24 @@ def denoise_depth_files(
             tasks, needs, resources or Resources(), out, files, span(progress, 0, 0.98)
         )
         progress("Writing the report", 0.98)
-        record = describe(series, source, chosen) | _figures(receipts)
+        record = describe(series, source, chosen, noisy) | _figures(receipts)
         record |= {"settings": settings, "method": options.method}
-        record["warnings"] = warnings + _empty_frames(receipts)
+        late_warnings = _empty_frames(receipts) + wrap_warnings(record)
+        warn(late_warnings)
+        record["warnings"] = warnings + late_warnings
         result = read_shown(out.store)
         errors_m = None
         if truth_m is not None:
             filtered = DepthFrame(result.frame.depth_m, rays=noisy.rays)
             errors_m = [depth_error(f, truth_m, record["wrap_m"]) for f in (noisy, filtered)]
         write_denoise_report(
-            out.path("report.html"), shown.name, noisy, result, truth_m, errors_m, record
+            out.path("report.html"),
+            shown.name,
+            noisy,
+            result,
+            truth_m,
+            errors_m,
+            out.portable(record),
         )
         timings_s = {"total": round(time.perf_counter() - started_s, 3)}
         return out.finish(record | {"timings_s": timings_s, "report": out.root / "report.html"})
@@ -167,6 +182,4 @@ def _empty_frames(receipts: Mapping[str, Receipt]) -> list[str]:
     empty = [name for name, receipt in receipts.items() if "noise_m" not in receipt.figures]
     if not empty:
         return []
-    warnings = [f"{len(empty)} frames have no valid pixel and stay empty; the first is {empty[0]}."]
-    warn(warnings)
-    return warnings
+    return [f"{len(empty)} frames have no valid pixel and stay empty; the first is {empty[0]}."]

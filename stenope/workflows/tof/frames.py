@@ -65,6 +65,7 @@ class FrameTask(Task):
             "valid_share": shares[Pixel.VALID],
             "flying_share": shares[Pixel.FLYING],
             "filled_share": shares[Pixel.FILLED],
+            "wrapped_share": shares[Pixel.WRAPPED],
             "noise_m": float(np.nanmedian(result.noise_m)),
             "wrap_m": result.frame.wrap_m,
             **scores,

@@ -1,7 +1,7 @@
 """What both time-of-flight jobs do with their input."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from stenope.model.errors import InputError
 from stenope.workflows.selection import select
 
 _FARTHEST_LIKELY_M = 200
+_NOTABLE_WRAPPED_SHARE = 0.001
 
 logger = logging.getLogger(__name__)
 
@@ -59,8 +60,22 @@ def warn(warnings: Sequence[str]) -> None:
         logger.warning("%s", warning)
 
 
-def describe(series: DepthSeries, source: Path, chosen: Sequence[int]) -> dict[str, Any]:
-    """Return the part of ``run.json`` that says what was read."""
+def wrap_warnings(record: Mapping[str, Any]) -> list[str]:
+    """Return a warning if a job's figures show a surface past the wrap distance."""
+    if (share := record.get("wrapped_share") or 0) < _NOTABLE_WRAPPED_SHARE:
+        return []
+    return [
+        f"{share:.1%} of the pixels are on surfaces that continue past the wrap distance of "
+        f"{record['wrap_m']:.3g} m. They are that much farther than their depth says, and are left "
+        "out of point clouds. A lower modulation frequency reaches farther."
+    ]
+
+
+def describe(
+    series: DepthSeries, source: Path, chosen: Sequence[int], frame: DepthFrame
+) -> dict[str, Any]:
+    """Return the part of ``run.json`` that says what was read, judging by one frame of it."""
+    stated = series.reader.given.unit_m
     return {
         "inputs": {
             "path": source.absolute(),
@@ -69,5 +84,7 @@ def describe(series: DepthSeries, source: Path, chosen: Sequence[int]) -> dict[s
             "given": series.reader.given,
         },
         "depth_kind": series.reader.kind,
+        "assumed_unit_m": None if stated else series.frames[chosen[0]].assumed_unit_m(),
+        "typical_depth_m": float(np.nanmedian(frame.depth_m)),
         "backend": "cpu",
     }

@@ -10,20 +10,31 @@ import numpy as np
 from stenope.formats.depth_series import DepthInput, DepthSeries, open_depth
 from stenope.formats.outputs import OutputFolder, output_folder
 from stenope.formats.ply import write_cloud
+from stenope.imaging.threads import library_limits
 from stenope.model.depth import DepthFrame, DepthTruth
 from stenope.model.errors import InputError
 from stenope.model.progress import Progress, silent
 from stenope.report.tof import write_truth_report
 from stenope.tof.options import TRUTH_FRAMES
 from stenope.tof.truth import average_depth, without_repeats
-from stenope.workflows.resources import PROCESS_BYTES, Resources, describe_bytes
-from stenope.workflows.tof.sources import blaming, chosen_frames, describe, doubts, warn
+from stenope.workflows.resources import PROCESS_BYTES, Resources, check_space, describe_bytes
+from stenope.workflows.tof.sources import (
+    blaming,
+    chosen_frames,
+    describe,
+    doubts,
+    warn,
+    wrap_warnings,
+)
 
 _BYTES_PER_SAMPLE = 24
+_DISK_BYTES = 40  # For each pixel.
 _MOST_FRAMES = np.iinfo(np.uint16).max
 _NOTABLE_SHARE = 0.002
+_SPARSE_SHARE = 0.25
 
 
+@library_limits()
 def average_depth_files(
     source: Path | str,
     output: Path | str,
@@ -51,6 +62,7 @@ def average_depth_files(
         overwrite=overwrite,
     ) as out:
         read = without_repeats(_read(series, chosen, progress))
+        check_space(out, _DISK_BYTES * read[0].depth_m.size)
         progress("Averaging", 0.4)
         with blaming(series.frames[chosen[0]]):
             truth = average_depth(read)
@@ -61,14 +73,16 @@ def average_depth_files(
                 "again on a firm stand, choose a stiller part with --instants, or pass "
                 "--allow-motion to get the mean and its report all the same."
             )
-        record = describe(series, source, chosen) | _figures(truth, len(read))
+        record = describe(series, source, chosen, truth.frame) | _figures(truth, len(read))
         record["warnings"] = doubts(series, read[0]) + _warnings(truth, record, frames)
         if repeats := len(chosen) - len(read):
             record["warnings"].append(f"{repeats} frames repeat the one before, and are left out.")
         warn(record["warnings"])
         progress("Writing", 0.9)
         _write(out, truth)
-        write_truth_report(out.path("report.html"), source.name, read[0], truth, record)
+        write_truth_report(
+            out.path("report.html"), source.name, read[0], truth, out.portable(record)
+        )
         timings_s = {"total": round(time.perf_counter() - started_s, 3)}
         return out.finish(record | {"timings_s": timings_s, "report": out.root / "report.html"})
 
@@ -97,6 +111,7 @@ def _figures(truth: DepthTruth, frame_count: int) -> dict[str, Any]:
         "drift_m": motion.drift_m,
         "moved_share": motion.moved_share,
         "valid_share": float(known.mean()),
+        "wrapped_share": float(truth.wrapped.mean()),
         "two_surface_share": float(truth.two_surfaces.mean()),
         "deviation_m": float(np.median(truth.deviation_m[known])),
         "uncertainty_m": float(np.median(truth.uncertainty_m[known])),
@@ -104,7 +119,12 @@ def _figures(truth: DepthTruth, frame_count: int) -> dict[str, Any]:
 
 
 def _warnings(truth: DepthTruth, figures: dict[str, Any], wanted_frames: int) -> list[str]:
-    warnings = []
+    warnings = wrap_warnings(figures)
+    if figures["valid_share"] < _SPARSE_SHARE:
+        warnings.append(
+            f"The truth covers only {figures['valid_share']:.1%} of the picture, and its figures "
+            "say nothing of the rest."
+        )
     if truth.motion.faults:
         warnings.append(f"This mean is no ground truth: {' and '.join(truth.motion.faults)}.")
     elif not figures["still"]:
@@ -133,4 +153,4 @@ def _write(out: OutputFolder, truth: DepthTruth) -> None:
         if image is not None:
             out.write_tiff(f"{name}.tiff", image)
     if truth.frame.rays is not None:
-        write_cloud(out.path("cloud.ply"), truth.frame, truth.count > 0)
+        write_cloud(out.path("cloud.ply"), truth.frame, (truth.count > 0) & ~truth.wrapped)
