@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stenope.formats.depth_values import decode_depth_file
-from stenope.formats.footage import FLAT_INSTANT, Footage, Frame, open_footage
+from stenope.formats.footage import FLAT_INSTANT, Footage, Frame, Hints, open_footage
 from stenope.formats.outputs import is_output, record_above
 from stenope.imaging.metrics import psnr, rmse, ssim
 from stenope.model.errors import InputError
@@ -31,8 +31,8 @@ class _Pair:
         result, reference = self.result.read(), self.reference.read()
         if result.shape != reference.shape:
             raise InputError(
-                f"{self.result.path} has the shape {result.shape}, and its reference "
-                f"{self.reference.path} has {reference.shape}. Give a reference on the same pixels."
+                f"{self.result} has the shape {result.shape}, and its reference "
+                f"{self.reference} has {reference.shape}. Give a reference on the same pixels."
             )
         return result, reference
 
@@ -45,6 +45,7 @@ def evaluate_files(
     peak: float | None = None,
     clip: bool = False,
     reference_scale: float | None = None,
+    pages: str | None = None,
     progress: Progress = silent,
 ) -> dict[str, Any]:
     """Return the scores of each result under ``views``, and their means.
@@ -58,12 +59,13 @@ def evaluate_files(
         clip: cut results to the range from 0 to the peak first.
         reference_scale: what to multiply the reference by. By default 1, except that integer depth
             is millimetres.
+        pages: what a stack's pages are, if it does not say.
     """
     for option, value in {"--peak": peak, "--reference-scale": reference_scale}.items():
         if value is not None and not 0 < value < math.inf:
             raise InputError(f"{option} is {value}. Give a number above 0.")
     depth = depth or _is_depth(Path(result))
-    pairs = list(_pairs(*(_open(Path(path), depth) for path in (result, reference))))
+    pairs = list(_pairs(*(_open(Path(path), depth, pages) for path in (result, reference))))
     if not depth and peak is None:
         peak = max(_full_scale(frame.read()) for frame in {pair.reference for pair in pairs})
         peak *= reference_scale or 1
@@ -87,12 +89,12 @@ def _is_depth(path: Path) -> bool:
     return path.stem == "depth" or inside
 
 
-def _open(path: Path, depth: bool) -> Footage:
+def _open(path: Path, depth: bool, pages: str | None) -> Footage:
     if depth and is_output(path):
         path = next(
             (inner for inner in (path / "depth", path / "depth.tiff") if inner.exists()), path
         )
-    return open_footage(path)
+    return open_footage(path, hints=Hints(pages))
 
 
 def _pairs(results: Footage, references: Footage) -> Iterator[_Pair]:
@@ -123,7 +125,7 @@ def _picture_scores(pair: _Pair, peak: float, clip: bool, scale: float) -> dict[
     result, reference = pair.read()
     for frame, image in ((pair.result, result), (pair.reference, reference)):
         if not np.isfinite(image).all():
-            raise InputError(f"{frame.path} holds NaN or infinity. If it is depth, pass --depth.")
+            raise InputError(f"{frame} holds NaN or infinity. If it is depth, pass --depth.")
     result, reference = result.astype(np.float64), reference.astype(np.float64) * scale
     if clip:
         result = result.clip(0, peak)
@@ -143,7 +145,7 @@ def _depth_scores(
     common = known & np.isfinite(result)
     if not common.any():
         raise InputError(
-            f"{pair.result.path} and {pair.reference.path} have no valid pixel in common. "
+            f"{pair.result} and {pair.reference} have no valid pixel in common. "
             "Check that they show the same scene."
         )
     result, reference = result[common], reference[common]
