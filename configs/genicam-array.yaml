@@ -13,6 +13,7 @@ cameras:
 settings:
   exposure_us: 2000
   gain_db: 18
+  # raw_gain: {db_per_step: 0.1}   # for a camera with GainRaw alone, such as a Basler ace GigE
   pixel_format: Mono12
   f_number: 11
 

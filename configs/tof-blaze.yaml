@@ -3,6 +3,8 @@
 format_version: 1
 kind: tof
 driver: genicam
+# On Linux, pylon does not register its producer, so name it:
+# producers: [/opt/pylon/lib/gentlproducer/gtl/ProducerBaslerBlazePylon.cti]
 profile: blaze
 cameras: [{serial: "23010001", name: tof}]
 

@@ -3,6 +3,8 @@
 format_version: 1
 kind: tof
 driver: genicam
+# No installer registers its producer. Name the one for your system from the cti folder of SICK's samples:
+# producers: [/path/to/SICKGigEVisionTL.cti]
 profile: visionary-t
 cameras: [{serial: "24010001", name: tof}]
 

@@ -163,7 +163,7 @@ def _check_request(
 def _adopt_calibrations(session: Session, config: RigConfig) -> None:
     """The rig file's calibrations serve until the session has its own."""
     for kind, path in config.calibrations:
-        if path is not None and session.calibration(kind) is None:
+        if path is not None and session.intact_calibration(kind) is None:
             session.add_calibration(kind, path)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import tifffile
 
 
-def write_dng(path, mosaic, pattern, black_level, white_level, active_area=None):
+def write_dng(path, mosaic, pattern, black_level, white_level, active_area=None, preview=False):
     """``black_level`` is one value, or a 2×2 block of them, in steps of a quarter."""
     black = np.atleast_2d(black_level)
     quarters = [part for value in black.ravel() for part in (round(4 * value), 4)]
@@ -21,4 +21,8 @@ def write_dng(path, mosaic, pattern, black_level, white_level, active_area=None)
     ]
     if active_area:
         tags.append((50829, "H", 4, active_area))
-    tifffile.imwrite(path, mosaic, photometric="cfa", extratags=tags, metadata=None)
+    with tifffile.TiffWriter(path) as tiff:
+        if preview:
+            small, version = np.zeros((8, 8, 3), np.uint8), tags[2:4]
+            tiff.write(small, subfiletype=1, subifds=1, extratags=version, metadata=None)
+        tiff.write(mosaic, photometric="cfa", extratags=tags, metadata=None)

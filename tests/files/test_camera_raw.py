@@ -19,3 +19,10 @@ def test_each_colour_has_its_own_black_level_wherever_the_active_area_begins(
     raw = read_raw(tmp_path / "a.dng")
     assert raw.black_level == tuple(black.values())
     assert list(raw.image[:2, :2].ravel()) == [int(black[colour]) for colour in raw.bayer]
+
+
+def test_the_black_level_is_the_raw_pictures_when_a_preview_comes_first(tmp_path):
+    write_dng(
+        tmp_path / "a.dng", np.full((64, 80), 70, np.uint16), "RGGB", 64.25, 4095, preview=True
+    )
+    assert read_raw(tmp_path / "a.dng").black_level == (64.25,) * 3

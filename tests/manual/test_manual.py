@@ -6,9 +6,14 @@ import shutil
 import webbrowser
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from stenope.capture.rig_file import read_rig_file
+from stenope.capture.simulated.rig import planted_views
 from stenope.console.server import ConsoleServer
+from stenope.formats.images import read_image
+from stenope.formats.session import Session
 from tests.manual import reference
 
 ROOT = Path(__file__).parents[2]
@@ -63,6 +68,20 @@ def test_the_replay_recipe_passes(stenope, readers_folder):
     [recipe], names = blocks(page, "python"), {"__file__": str(Path("test_rig.py").absolute())}
     exec(recipe, names)
     names["test_the_bench_recording"]()
+
+
+def test_the_script_of_a_whole_day_runs(readers_folder):
+    script, names = blocks(ROOT / "docs" / "python-api.md", "python")[0], {}
+    assert len(script.splitlines()) < 30
+    exec(script, names)
+    kappas = {one["gain_db"]: one["kappa"] for one in names["noise"]["profiles"]}
+    assert kappas == pytest.approx({db: 0.25 * 10 ** (db / 20) for db in (24, 30, 36)}, rel=0.02)
+    config = read_rig_file("configs/sim-rail.yaml")
+    truth, view = planted_views(config)["cam_stop12"].image, "cam_stop12"
+    take = Session(Path("day")).take("scene")
+    noisy = take.read_view(take.instants["000000"][view]).image
+    denoised = read_image(Path("denoised", "views", view, "000000.tiff"))
+    assert np.std(denoised - truth) < np.std(noisy - truth) / 3
 
 
 @each(PAGES)

@@ -53,5 +53,5 @@ def test_missing_results_other_settings_and_damage_all_fail(tmp_path):
             assert_replay_matches(HERE / "recording", HERE / "expected", settings=other)
     damaged = shutil.copytree(HERE / "recording", tmp_path / "damaged")
     next(damaged.rglob("*.tiff")).write_bytes(b"")
-    with pytest.raises(InputError, match="has changed since it was recorded"):
+    with pytest.raises(InputError, match=r"000000\.tiff is empty or cut short"):
         assert_replay_matches(damaged, HERE / "expected")

@@ -41,11 +41,6 @@ def simulated_cameras(config: SimulatedRigConfig, rail: Rail | None) -> list[Sim
     return cable.cameras
 
 
-def simulated_devices(config: SimulatedRigConfig) -> tuple[list[SimulatedCamera], None]:
-    """Return the cameras alone."""
-    return simulated_cameras(config, None), None
-
-
 def planted_views(config: RigConfig) -> dict[str, PlantedView]:
     """Return the truth of a simulated array's or rail's scene takes, by the views' names."""
     stops = list(enumerate(config.rail.positions_mm)) if config.rail else [(None, None)]
