@@ -1,10 +1,11 @@
-"""Recording: pairing under faults, the rate of writing, memory, and the simulated rigs' gains."""
+"""Recording: pairing under faults, power cuts, the rate of writing, memory, and the simulated rigs' gains."""
 
 import itertools
 import queue
 import shutil
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -14,13 +15,17 @@ import tifffile
 
 from benchmarks.harness import Bench, Table, benchmark
 from benchmarks.pairing_trials import Score, fired_trial, pulsed_trial
+from benchmarks.power_cuts import SCENARIOS, cut_power
 from stenope.capture.devices import IMAGE, CameraDevice, CameraState, Frame
 from stenope.capture.rig import Rig
 from stenope.capture.rig_config import RigConfig
 from stenope.capture.rig_file import read_rig_file
 from stenope.capture.settings import CameraEntry, Region
 from stenope.capture.simulated.rig import planted_views
+from stenope.formats.files import sync_file, sync_folder
 from stenope.formats.session import Session
+from stenope.formats.session.syncing import GATHER_S
+from stenope.formats.session.writer import SYNC_THREADS
 from stenope.workflows.capture import record_take
 
 CONFIGS = Path(__file__).parents[1] / "configs"
@@ -82,15 +87,37 @@ def _recording_s(folder: Path, counts: np.ndarray, triggers: int) -> float:
 
 
 def _plain_s(folder: Path, counts: np.ndarray, triggers: int) -> float:
-    started = time.perf_counter()
-    for index in range(_CAMERAS * triggers):
-        (folder / f"{index}.raw").write_bytes(counts.data)
+    """Write a file a frame, and force the new ones and their folder at the recorder's interval."""
+    started = synced = time.perf_counter()
+    group = []
+    with ThreadPoolExecutor(SYNC_THREADS) as pool:
+        for left in reversed(range(_CAMERAS * triggers)):
+            group.append(folder / f"{left}.raw")
+            group[-1].write_bytes(counts.data)
+            if not left or time.perf_counter() - synced > GATHER_S:
+                list(pool.map(sync_file, group))
+                sync_folder(folder)
+                group, synced = [], time.perf_counter()
     return time.perf_counter() - started
 
 
 @benchmark
+def power(bench: Bench) -> Table:
+    """Seeded power cuts on a model of a disk that loses or reorders whatever was not forced."""
+    rows = []
+    for scenario, cuts in zip(SCENARIOS, (500, 200, 200, 200), strict=True):
+        cuts = 10 if bench.quick else cuts
+        outcome = cut_power(scenario, bench.folder(), cuts)
+        name = scenario.__name__.replace("_", " ").capitalize()
+        failures = "; ".join(f"{what} ({count})" for what, count in outcome.failures.items())
+        rows.append([name, cuts, failures or 0, outcome.second_steps, outcome.oldest_loss_s])
+    headers = ["During", "Cuts", "Broken promises", "Needed a second step", "Oldest lost frame, s"]
+    return Table(headers, rows)
+
+
+@benchmark
 def write_rate(bench: Bench) -> Table:
-    """Recording frames that are ready in memory, beside plain writes of one file for each."""
+    """Recording frames that are ready in memory, beside plain writes that are forced as often."""
     rows = []
     for width, height in ((2448, 2048), (1440, 1080), (720, 540)):
         counts = np.random.default_rng(0).integers(0, 4096, (height, width), np.uint16)

@@ -18,7 +18,6 @@ from stenope.workflows.add_noise import with_noise
 
 _TAU2 = 50.0**2
 _TOLD = ("--tau2", _TAU2, "--json")
-_PROJECTED_INSTANTS = 10_000
 
 
 def _enlarged(scene: Scene, view: int, size_px: tuple[int, int]) -> np.ndarray:
@@ -125,38 +124,16 @@ def long_take(bench: Bench) -> Table:
 
 @benchmark
 def workers(bench: Bench) -> Table:
-    """One and two one-thread Dask workers, and a projection for 16 and 256."""
+    """One and two one-thread Dask workers."""
     count, side, size_px = (2, 2, (64, 48)) if bench.quick else (16, 5, (320, 240))
     take = _write_take(bench.folder(), count, side, size_px)
     with mock.patch.dict(os.environ, {THREADS_VARIABLE: "1"}):
-        brief = _first_instants(bench, take, 1, "--workers", 1)
         tries = [_first_instants(bench, take, count, "--workers", n) for n in (1, 2, 1, 2)]
-    runs = {n: min(tries[n - 1 :: 2], key=lambda run: run.seconds) for n in (1, 2)}
-
-    def outside_tasks_s(run: Run) -> float:
-        return run.seconds - sum(run.json["task_seconds"].values())
-
-    start_s = outside_tasks_s(brief)
-    handover_s = max(outside_tasks_s(runs[1]) - start_s, 0) / (count - 1)
-    task_s = sum(runs[1].json["task_seconds"].values()) / count
+    seconds = {n: min(run.seconds for run in tries[n - 1 :: 2]) for n in (1, 2)}
     # A pixel's float32 colours are read, and written again with its depth.
-    task_mb = side**2 * math.prod(size_px) * 4 * (3 + 3 + 1) / 1e6
-
-    def projected_s(workers: int) -> float:
-        """One process hands every task over, however many workers there are."""
-        computing_s = math.ceil(_PROJECTED_INSTANTS / workers) * (task_s + handover_s)
-        return start_s + max(computing_s, _PROJECTED_INSTANTS * handover_s)
-
-    cases = [("Measured", n, count, run.seconds, runs[1].seconds) for n, run in runs.items()]
-    cases += [
-        ("Projection", n, _PROJECTED_INSTANTS, projected_s(n), projected_s(1)) for n in (16, 256)
-    ]
+    traffic_mb = count * side**2 * math.prod(size_px) * 4 * (3 + 3 + 1) / 1e6
     rows = [
-        [kind, n, instants, f"{seconds:.1f}", one_s / seconds, round(instants * task_mb / seconds)]
-        for kind, n, instants, seconds, one_s in cases
+        [n, count, f"{one_s:.1f}", seconds[1] / one_s, round(traffic_mb / one_s)]
+        for n, one_s in seconds.items()
     ]
-    basis = f"Start {start_s:.1f} s; task {task_s:.2f} s, {task_mb:.0f} MB, "
-    basis += f"hand-over {1000 * handover_s:.0f} ms"
-    return Table(
-        [basis, "Workers", "Instants", "Seconds", "Speed-up", "Storage traffic, MB/s"], rows
-    )
+    return Table(["Workers", "Instants", "Seconds", "Speed-up", "Storage traffic, MB/s"], rows)

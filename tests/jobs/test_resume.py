@@ -64,6 +64,20 @@ def test_a_stopped_job_goes_on(take, settings, undisturbed, tmp_path, monkeypatc
     assert not list(tmp_path.rglob(".*"))
 
 
+def test_progress_is_judged_by_content(take, settings, undisturbed, tmp_path, monkeypatch, computed):
+    take, out = shutil.copytree(take, tmp_path / "in"), tmp_path / "out"
+    interrupt(take, out, settings, monkeypatch, KeyboardInterrupt())
+    for path in take.rglob("*.tiff"):
+        os.utime(path, (1e9, 1e9))
+    zeroed = out / "views/view_00_00/t0.tiff"
+    zeroed.write_bytes(bytes(zeroed.stat().st_size))
+    computed.clear()
+    api.denoise_files(take, out, settings)
+    assert "t0 tile 0" in computed
+    assert "t1 tile 0" not in computed
+    assert_same_pixels(out, undisturbed)
+
+
 @pytest.mark.parametrize("change", ["input", "settings", "version"])
 def test_stale_work_is_never_used(take, settings, tmp_path, monkeypatch, computed, change):
     take, out = shutil.copytree(take, tmp_path / "in"), tmp_path / "out"

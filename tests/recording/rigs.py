@@ -1,5 +1,7 @@
 """Small simulated rigs, and ways to look at what they record."""
 
+import re
+import shlex
 from pathlib import Path
 
 import yaml
@@ -51,3 +53,16 @@ def statuses(take, device):
 
 def frame_files(session):
     return {path.relative_to(session): path.read_bytes() for path in session.rglob("*.tiff")}
+
+
+def all_files(folder):
+    paths = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def follow(stenope, outcome):
+    """Run each repair that a command's messages advise, as a user would paste it."""
+    advised = re.findall(r"'stenope ((?:repair|forget) [^']+)'", outcome.out + outcome.err)
+    assert advised, outcome.err
+    for line in dict.fromkeys(advised):
+        stenope(*(word.strip('"') for word in shlex.split(line, posix=False)))
