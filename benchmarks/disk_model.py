@@ -27,7 +27,7 @@ Place = tuple[int, str]
 
 @dataclass(frozen=True)
 class Event:
-    """One step: a file's new ``content``, names that it ``gains`` and ``loses``, a sync or a note."""
+    """A file's new ``content``, the names that it ``gains`` and ``loses``, a sync or a note."""
 
     inode: int | None = None
     content: bytes | None = None
@@ -98,7 +98,9 @@ class Disk:
             if event.content is not None and safe:
                 contents[event.inode] = event.content
             elif event.content is not None:
-                contents[event.inode] = _torn(contents.get(event.inode, b""), event.content, luck, rng)
+                contents[event.inode] = _torn(
+                    contents.get(event.inode, b""), event.content, luck, rng
+                )
             elif event.inode and (safe or rng.random() < luck):
                 for place in event.loses:
                     names.pop(place, None)

@@ -1,4 +1,4 @@
-"""Recording: pairing under faults, power cuts, the rate of writing, memory, and the simulated rigs' gains."""
+"""Recording: pairing under faults, power cuts, the rate of writing, memory, and gains."""
 
 import itertools
 import queue

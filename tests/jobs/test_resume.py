@@ -64,7 +64,9 @@ def test_a_stopped_job_goes_on(take, settings, undisturbed, tmp_path, monkeypatc
     assert not list(tmp_path.rglob(".*"))
 
 
-def test_progress_is_judged_by_content(take, settings, undisturbed, tmp_path, monkeypatch, computed):
+def test_progress_is_judged_by_content(
+    take, settings, undisturbed, tmp_path, monkeypatch, computed
+):
     take, out = shutil.copytree(take, tmp_path / "in"), tmp_path / "out"
     interrupt(take, out, settings, monkeypatch, KeyboardInterrupt())
     for path in take.rglob("*.tiff"):

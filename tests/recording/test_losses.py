@@ -80,7 +80,9 @@ def test_a_later_take_hides_no_loss(stenope, session, tmp_path):
     assert stenope("repair", session).status == 1
     shutil.rmtree(session / "takes/vase")
     assert "vase is gone" in stenope("inspect", session).out
-    assert "already has" in stenope("capture", rig_file(tmp_path), "-o", session, "--take", "vase").err
+    assert (
+        "already has" in stenope("capture", rig_file(tmp_path), "-o", session, "--take", "vase").err
+    )
 
 
 def test_a_renamed_take_and_other_programs_folders_are_no_damage(session):
@@ -200,7 +202,9 @@ def test_an_interrupted_replay_goes_on(stenope, released, tmp_path, stop_at):
     assert stenope("replay", released, "-o", tmp_path / "t").status == 0
     assert frame_files(tmp_path / "t") == frame_files(released)
     assert not inspect_session(tmp_path / "t").damage
-    for ours, theirs in zip(*(Session(one).takes() for one in (tmp_path / "t", released)), strict=True):
+    for ours, theirs in zip(
+        *(Session(one).takes() for one in (tmp_path / "t", released)), strict=True
+    ):
         assert (ours.name, ours.finished, ours.log) == (theirs.name, True, theirs.log)
 
 

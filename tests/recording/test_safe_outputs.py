@@ -1,4 +1,4 @@
-"""No command's output harms a recording or an earlier result, or tells where its user keeps them."""
+"""No command's output harms a recording or an earlier result, or names its user's folders."""
 
 import json
 import os
@@ -31,6 +31,10 @@ def commands(tmp_path, replayed):
     }
 
 
+def run(stenope, line, output):
+    return stenope(*line, *["-o"] * (line[0] != "demo"), output)
+
+
 def link(path, target):
     try:
         path.symlink_to(target)
@@ -42,11 +46,16 @@ def link(path, target):
 def test_no_output_lands_on_a_session(stenope, released, commands):
     before = all_files(released)
     folders = ["takes/scene-1", "takes/scene-1/left", "takes/clean", "takes", "calibrations/new"]
-    files = ["session.yaml", "takes/dark/take.yaml", "calibrations/noise-1/noise.yaml", "Takes/a.yaml"]
+    files = [
+        "session.yaml",
+        "takes/dark/take.yaml",
+        "calibrations/noise-1/noise.yaml",
+        "Takes/a.yaml",
+    ]
     targets = {"folder": [*folders, "."], "session": folders, "file": files}
     for kind, lines in commands.items():
         for line, target in ((line, target) for line in lines for target in targets[kind]):
-            outcome = stenope(*line, "-o", released / target)
+            outcome = run(stenope, line, released / target)
             assert outcome.status == 2, (line, target)
             assert "recordings never change" in outcome.err or line[0] == "demo", outcome.err
     assert all_files(released) == before
@@ -76,7 +85,7 @@ def test_an_earlier_record_cannot_have_a_recording_removed(released, replayed, t
 def test_the_demo_replaces_no_take_of_its_users(stenope, tmp_path):
     capture(rig_file(tmp_path), tmp_path / "demo/session", take="vase")
     (tmp_path / "demo/demo.json").write_text('{"command": "demo"}')
-    assert "did not record" in stenope("demo", "-o", tmp_path / "demo", "--overwrite").err
+    assert "did not record" in stenope("demo", tmp_path / "demo", "--overwrite").err
     assert (tmp_path / "demo/session/takes/vase/left/000000.tiff").exists()
 
 
@@ -84,7 +93,7 @@ def test_a_loop_of_links_is_bad_input(stenope, tmp_path, commands):
     loop = link(tmp_path / "loop.yaml", tmp_path / "loop.yaml")
     for line in (line for lines in commands.values() for line in lines):
         for target in (loop, loop / "inner.yaml"):
-            assert "loop of links" in stenope(*line, "-o", target).err, line
+            assert "loop of links" in run(stenope, line, target).err, line
 
 
 @pytest.mark.parametrize("command", ["denoise --fast", "tof denoise", "average", "add-noise"])
@@ -116,7 +125,9 @@ def test_the_disk_must_hold_the_old_results_and_the_new(
     assert all_files(tmp_path) == before
 
 
-def test_ctrl_c_while_the_results_change_places_leaves_the_new_ones(replayed, tmp_path, monkeypatch):
+def test_ctrl_c_while_the_results_change_places_leaves_the_new_ones(
+    replayed, tmp_path, monkeypatch
+):
     api.add_noise_to_files(replayed, tmp_path / "new", seed=1)
     api.add_noise_to_files(replayed, tmp_path / "out")
     make_folder, calls = results.make_folder, []

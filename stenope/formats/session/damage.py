@@ -62,7 +62,9 @@ def recorded_damage(path: Path, cause: str) -> DamageError | None:
     take = path.absolute().parent.parent
     if take.parent.name != TAKES_FOLDER or not is_take(take):
         return None
-    return DamageError(path, cause, repair_advice(take.parent.parent))
+    others = sorted(one.name for one in take.parent.glob("[!.]*") if one != take and is_take(one))
+    choices = f" The session's other takes are: {', '.join(others)}." if others else ""
+    return DamageError(path, cause, repair_advice(take.parent.parent) + choices)
 
 
 def read_record(path: Path, remedy: str) -> YamlFile:

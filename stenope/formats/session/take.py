@@ -11,7 +11,13 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
-from stenope.formats.session.damage import DamageError, read_record, record_advice, repair_advice
+from stenope.formats.session.damage import (
+    DamageError,
+    read_record,
+    record_advice,
+    recorded_damage,
+    repair_advice,
+)
 from stenope.formats.session.layout import LOG_FILE, TAKE_FILE
 from stenope.formats.session.records import (
     IMAGE,
@@ -205,7 +211,10 @@ class Take:
         """Return a part's (row, column) or (row, column, 3) counts, if its checksum holds."""
         import tifffile
 
-        return tifffile.imread(io.BytesIO(self._verified_bytes(frame, part)))
+        try:
+            return tifffile.imread(io.BytesIO(self._verified_bytes(frame, part)))
+        except DamageError as error:
+            raise recorded_damage(error.path, error.cause) or error from None
 
     def read_view(self, frame: FrameRecord) -> View:
         """Return a frame as the denoiser takes it, with no calibration."""

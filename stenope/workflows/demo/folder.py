@@ -7,9 +7,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from stenope.formats.files import write_json
+from stenope.formats.files import plain, write_json
 from stenope.formats.locks import exclusive
-from stenope.formats.portable import portable
 from stenope.formats.session.layout import LOG_FILE, TAKES_FOLDER, check_clear_of_recordings
 from stenope.model.errors import InputError
 
@@ -49,7 +48,8 @@ def demo_folder(folder: Path, overwrite: bool) -> Iterator[None]:
 
 def close_demo(folder: Path, summary: dict[str, Any]) -> None:
     """Mark the demo as ended. Whatever is written after this is the user's."""
-    write_json(folder / _RECORD, _HEADER | {"ended": True} | portable(summary))
+    inside = plain(summary, lambda path: path.relative_to(folder).as_posix())
+    write_json(folder / _RECORD, _HEADER | {"ended": True} | inside)
 
 
 def _check_no_recordings(folder: Path) -> None:
