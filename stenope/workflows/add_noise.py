@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stenope.formats.footage import open_footage, result_name
-from stenope.formats.images import checked_shape
+from stenope.formats.footage import Hints, open_footage, result_name
 from stenope.formats.outputs import output_folder
 from stenope.model.errors import InputError
 from stenope.model.progress import Progress, silent
@@ -50,26 +49,28 @@ def add_noise_to_files(
     kappa: float | None = None,
     black_level: float = 0.0,
     seed: int = 0,
+    pages: str | None = None,
+    raw: str | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> dict[str, Any]:
     """Write a noisy float32 TIFF for each clean image, and return what ``run.json`` holds.
 
     With neither ``tau2`` nor ``kappa``, the noise is the thesis's. A frame's noise depends only on
-    the seed and its name.
+    the seed and its name. ``pages`` and ``raw`` are as in ``DenoiseSettings``.
     """
     kappa = THESIS_KAPPA if tau2 is None and kappa is None else kappa
     noise = {"tau2": tau2 or 0.0, "kappa": kappa or 0.0, "black_level": black_level}
     for name, value in {**noise, "seed": seed}.items():
         if not 0 <= value < math.inf:
             raise InputError(f"--{name.replace('_', '-')} is {value}. Give a number of 0 or more.")
-    footage = open_footage(Path(source))
+    footage = open_footage(Path(source), hints=Hints(pages, raw))
     frames = {
         result_name(view, instant): frame
         for instant, views in footage.instants.items()
         for view, frame in views.items()
     }
-    samples = sum(math.prod(checked_shape(frame.path)) for frame in frames.values())
+    samples = sum(math.prod(frame.checked_shape()) for frame in frames.values())
     with output_folder(
         Path(output), command="add-noise", inputs=footage.inputs(), overwrite=overwrite
     ) as out:

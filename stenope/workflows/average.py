@@ -10,8 +10,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from stenope.formats.footage import FLAT_INSTANT, Footage, Frame, open_footage
-from stenope.formats.images import checked_shape
+from stenope.formats.footage import FLAT_INSTANT, Footage, Frame, Hints, open_footage
 from stenope.formats.outputs import output_folder
 from stenope.formats.session import recorded_damage
 from stenope.formats.view_names import spell_a_grid
@@ -43,14 +42,17 @@ def average_files(
     *,
     take: str | None = None,
     instants: str | None = None,
+    raw: str | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> dict[str, Any]:
     """Write each view's mean over time as ``views/<view>.tiff``; return what ``run.json`` holds.
 
     A flat folder is one camera's frames, and the folder names the view. Frames are streamed.
+    ``raw`` is the size and pixel format of headerless frames.
     """
-    footage = open_footage(Path(source), take, purposes=("still", "scene"))
+    hints = Hints(raw=raw, usual_pages="instants")
+    footage = open_footage(Path(source), take, ("still", "scene"), hints)
     series = _series(footage, instants)
     samples = sum(math.prod(_common_shape(frames)) for frames in series.values())
     with output_folder(
@@ -105,13 +107,13 @@ def _series(footage: Footage, choice: str | None) -> dict[str, list[Frame]]:
 
 
 def _common_shape(frames: Sequence[Frame]) -> tuple[int, ...]:
-    shapes = [checked_shape(frame.path) for frame in frames]
+    shapes = [frame.checked_shape() for frame in frames]
     usual = max(set(shapes), key=shapes.count)
     for frame, shape in zip(frames, shapes, strict=True):
         if shape != usual:
             raise recorded_damage(frame.path, "has changed since it was recorded") or InputError(
-                f"{frame.path} differs in size or channels from "
-                f"{frames[shapes.index(usual)].path}. Move it out of the folder."
+                f"{frame} differs in size or channels from "
+                f"{frames[shapes.index(usual)]}. Move it out of the folder."
             )
     return usual
 

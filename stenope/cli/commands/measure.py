@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from stenope.cli.inputs import Pages, Raw
 from stenope.cli.terminal import (
     AsJson,
     Instants,
@@ -46,6 +47,8 @@ def add_noise(
     ] = None,
     black_level: Annotated[float, typer.Option(metavar="B", help="The value of no light.")] = 0.0,
     seed: Annotated[int, typer.Option(metavar="N", help="Another gives other noise.")] = 0,
+    pages: Pages = None,
+    raw: Raw = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
@@ -60,6 +63,8 @@ def add_noise(
             kappa=kappa,
             black_level=black_level,
             seed=seed,
+            pages=pages,
+            raw=raw,
             overwrite=overwrite,
             progress=progress,
         )
@@ -81,6 +86,7 @@ def average(
     output: OutputFolder,
     take: Take = None,
     instants: Instants = None,
+    raw: Raw = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
@@ -89,7 +95,13 @@ def average(
 
     with progress_bar() as progress:
         record = average_files(
-            source, output, take=take, instants=instants, overwrite=overwrite, progress=progress
+            source,
+            output,
+            take=take,
+            instants=instants,
+            raw=raw,
+            overwrite=overwrite,
+            progress=progress,
         )
     if as_json:
         print_json(record)

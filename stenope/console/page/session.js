@@ -18,6 +18,10 @@ function row(take) {
   ];
 }
 
+function lostRow({ name, purpose }) {
+  return [name, purpose ?? "", "", "", "", "", "", ["gone or damaged", "bad"]];
+}
+
 function link({ name, path }) {
   const href = `session/${path.split("/").map(encodeURIComponent).join("/")}`;
   return element("li", {}, element("a", { href, target: "_blank" }, name));
@@ -25,8 +29,8 @@ function link({ name, path }) {
 
 on("state", (state) => setText($("#session-folder"), state.session));
 
-on("session", ({ takes, calibrations, reports }) => {
-  fillTable($("#takes table"), HEADERS, takes.map(row).reverse());
+on("session", ({ takes, lost, calibrations, reports }) => {
+  fillTable($("#takes table"), HEADERS, [...takes.map(row), ...lost.map(lostRow)].reverse());
   for (const list of $$("[data-reports]")) {
     const fitting = reports.filter(({ name }) => name.startsWith(list.dataset.reports));
     redraw(list, fitting.reverse(), (all) => all.map(link));

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from stenope.formats.session.catalogue import Listed
 from stenope.formats.session.damage import command_line
 from stenope.formats.session.take import Take
-from stenope.model.errors import InputError
+from stenope.model.errors import InputError, SettingError
 
 
 def fitting(takes: Sequence[Listed], purpose: str, kinds: Sequence[str]) -> list[Listed]:
@@ -23,17 +23,17 @@ def checked_newest(newest: Listed, takes: Sequence[Listed]) -> Take:
     if not (fault := fault_of(newest)):
         assert newest.take is not None
         return newest.take
-    raise InputError(
-        f"The newest {newest.purpose} take, {newest.label}, cannot be used: {fault}\n"
-        f"{choices(takes) or 'The session has no other take that can be used.'}"
-    )
+    cause = f"The newest {newest.purpose} take, {newest.label}, cannot be used: {fault}"
+    raise refusal(cause, takes)
 
 
-def choices(takes: Sequence[Listed]) -> str | None:
-    """Return a sentence that offers the takes that can be used, if there are any."""
+def refusal(cause: str, takes: Sequence[Listed]) -> InputError:
+    """Return an error that offers the takes that can be used, if there are any."""
     usable = [one for one in takes if not one.entry.set_aside and not fault_of(one)]
     names = ", ".join(f"{one.label} ({one.entry.kind}, {one.purpose})" for one in usable)
-    return f"You can choose with --take from: {names}." if usable else None
+    if not usable:
+        return InputError(cause)
+    return SettingError(f"{cause}\nOr choose one of these takes: {names}.", "take")
 
 
 def fault_of(listed: Listed) -> str | None:

@@ -15,7 +15,7 @@ from stenope.formats.session.calibrations import (
     files_beside,
 )
 from stenope.formats.session.catalogue import Listed, list_takes
-from stenope.formats.session.choice import checked_newest, choices, fault_of, fitting
+from stenope.formats.session.choice import checked_newest, fault_of, fitting, refusal
 from stenope.formats.session.damage import DamageError, read_record, repair_advice
 from stenope.formats.session.layout import CALIBRATIONS_FOLDER, SESSION_FILE, holds_recordings
 from stenope.formats.session.records import MALFORMED, PURPOSES, TakeEntry
@@ -138,12 +138,12 @@ class Session:
         newest = [one for purpose in wanted for one in fitting(takes, purpose, kinds)]
         if named:
             if (take := named[0].take) is None:
-                raise InputError(f"{named[0].damage}\n{choices(takes) or ''}".strip())
+                raise refusal(str(named[0].damage), takes)
         elif newest:
             take = checked_newest(newest[0], takes)
         else:
             lacking = f"fitting {' or '.join(wanted)} take" if wanted else f"take called '{name}'"
-            raise self._lacking(lacking, takes)
+            raise refusal(f"{self.folder} has no {lacking}. Record one.", takes)
         take.announce()
         return take
 
@@ -220,8 +220,3 @@ class Session:
             contents.calibration_files |= copy_calibration(source, self.folder / name, self.folder)
             contents.calibrations[kind] = name
         return self.folder / name
-
-    def _lacking(self, what: str, takes: Sequence[Listed]) -> InputError:
-        return InputError(
-            f"{self.folder} has no {what}. Record one. {choices(takes) or ''}".strip()
-        )

@@ -152,15 +152,10 @@ def _tasks(plan: Plan, material: Material, views: Sequence[View]) -> list[BaseTa
 def _record(
     material: Material, plan: Plan, settings: DenoiseSettings, receipts: Mapping[str, Receipt]
 ) -> dict[str, Any]:
-    footage, summary = material.footage, plan.survey.summary()
+    summary = plan.survey.summary()
     steps = ("read", "compute", "write")
     return {
-        "inputs": {
-            "folder": footage.folder.absolute(),
-            "take": footage.take and footage.take.name,
-            "views": [source.name for source in material.sources],
-            "instants": [name for name in material.instants if name],
-        },
+        "inputs": material.description(),
         "settings": settings,
         "method": settings.options.method,
         "calibrations": material.calibrations.note,

@@ -20,7 +20,7 @@ from stenope.workflows.denoising.residuals import residual_sums
 from stenope.workflows.denoising.sources import Source
 from stenope.workflows.tasks import BaseTask, Receipt, Task
 
-VIEWS, DEPTH, HELP = "views", "depth", "help"
+VIEWS, DEPTH, CONFIDENCE, HELP = "views", "depth", "confidence", "help"
 
 Layers = dict[tuple[str, int], np.ndarray]
 """Result arrays by their kind and the index of their view."""
@@ -135,6 +135,8 @@ class TileTask(Task):
 
     def _layers(self, view: int, result: DenoisedView, core: Box) -> Layers:
         layers = {(VIEWS, view): result.image, (DEPTH, view): result.depth}
+        if result.confidence is not None:
+            layers[CONFIDENCE, view] = result.confidence
         if self.plan.shown == (self.instant, view) and result.helping_views is not None:
             layers[HELP, view] = result.helping_views
         return {key: layer[core.slices] for key, layer in layers.items()}
@@ -158,12 +160,16 @@ class JoinTask(BaseTask):
 
     def run(self, store: Path, turn: AbstractContextManager, progress: Progress) -> Receipt:
         views = list(self.parts[0].frames)
-        files = [self._join(store, kind, view) for kind in (VIEWS, DEPTH) for view in views]
+        wanted = ((kind, view) for kind in (VIEWS, DEPTH, CONFIDENCE) for view in views)
+        files = [self._join(store, *key) for key in wanted if self._has(store, *key)]
         instant, shown = self.plan.shown
-        helped = instant == self.instant and any(
-            (store / part.piece_name(HELP, shown)).exists() for part in self.parts
-        )
+        helped = instant == self.instant and self._has(store, HELP, shown)
         return Receipt(files, [self._join(store, HELP, shown)] if helped else [])
+
+    def _has(self, store: Path, kind: str, view: int) -> bool:
+        """Not every method gives a confidence or counts its helpers."""
+        pieces = (store / part.piece_name(kind, view) for part in self.parts)
+        return kind in (VIEWS, DEPTH) or any(piece.exists() for piece in pieces)
 
     def _join(self, store: Path, kind: str, view: int) -> str:
         width, height = self.plan.sources[view].size_px

@@ -19,13 +19,15 @@ def result_folder(session: Path, name: str) -> Path:
 
 
 def contents(session: Path) -> dict[str, Any]:
-    """Return the takes, the calibrations in use and the reports, each the oldest first."""
+    """Return the takes, the lost ones, the calibrations in use and the reports, oldest first."""
     if not is_session(session):
-        return {"takes": [], "calibrations": [], "reports": []}
+        return {"takes": [], "lost": [], "calibrations": [], "reports": []}
     opened = Session(session)
+    listed = [one for one in opened.listed_takes() if not one.entry.set_aside]
     reports = sorted((session / _RESULTS).glob("*/*.html"), key=lambda path: path.stat().st_mtime)
     return {
-        "takes": [_take(take) for take in opened.takes()],
+        "takes": [_take(one.take) for one in listed if one.take],
+        "lost": [{"name": one.label, "purpose": one.purpose} for one in listed if one.damage],
         "calibrations": list(opened.contents().calibrations),
         "reports": [
             {"name": path.parent.name, "path": path.relative_to(session).as_posix()}
