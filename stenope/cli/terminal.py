@@ -69,8 +69,16 @@ def warn(text: str) -> None:
 
 
 class _TerminalHandler(logging.Handler):
+    """Shows each message once, however many steps of a job have cause to log it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        (warn if record.levelno >= logging.WARNING else note)(record.getMessage())
+        if (text := record.getMessage()) not in self._shown:
+            self._shown.add(text)
+            (warn if record.levelno >= logging.WARNING else note)(text)
 
 
 @contextmanager

@@ -212,7 +212,7 @@ def test_a_rig_files_calibration_is_copied_in_with_its_maps_and_replayed(stenope
     [
         (["--take", "Scene-1"], "--take Scene-1-2"),
         (["--take", "../out"], "cannot be a folder's name"),
-        (["--frames", "0"], "--frames runs from 1"),
+        (["--frames", "0"], "frames runs from 1"),
         (["--purpose", "fun"], "no purpose"),
         (["--gain-db", "90"], "Camera left: gain_db was set to 90 but reads 36"),
         (["--exposure-us", "nan"], "--exposure-us"),

@@ -88,7 +88,6 @@ class Take:
             self.record.board,
         )
         self.devices = {device.name: device for device in self.record.devices}
-        self._announced = False
 
     @property
     def finished(self) -> bool:
@@ -155,10 +154,8 @@ class Take:
         return None
 
     def announce(self) -> None:
-        """Tell the user, once, that a job reads this take."""
-        if not self._announced:
-            logger.info("Using the take %s (%s).", self.name, self.purpose)
-        self._announced = True
+        """Tell the user that a job reads this take."""
+        logger.info("Using the take %s (%s).", self.name, self.purpose)
 
     @cached_property
     def instants(self) -> dict[str, dict[str, FrameRecord]]:
