@@ -19,7 +19,7 @@ from stenope.capture.rig import Rig
 from stenope.capture.rig_file import read_rig_file
 from stenope.formats.images import write_tiff
 from stenope.formats.noise_profiles import read_noise_file
-from stenope.formats.outputs import OutputFolder, output_folder
+from stenope.formats.outputs import OutputFolder, output_folder, settle_results
 from stenope.formats.results import RECORD_NAME, read_record
 from stenope.formats.session import Session
 from stenope.formats.yaml_files import write_yaml
@@ -219,8 +219,11 @@ def _replacing(live: Path, disk: Disk, run: Callable[[Path, int], object]) -> Ch
     def check(cut: Path, events: list[Event], outcome: Outcome) -> Iterator[str]:
         if results(cut / "out") is None:
             outcome.second_steps += 1
-            with suppress(InputError), output_folder(cut / "out", command="other", inputs=[]):
-                pass
+            if outcome.second_steps % 2:
+                settle_results(cut / "out/views")
+            else:
+                with suppress(InputError), output_folder(cut / "out", command="other", inputs=[]):
+                    pass
         if results(cut / "out") not in ([new] if any(e.note for e in events) else [old, new]):
             yield "the results are neither the old ones nor the new"
         run(cut / "out", 1)

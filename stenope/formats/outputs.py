@@ -315,6 +315,16 @@ def _digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(plain(value)).encode()).hexdigest()[:16]
 
 
+def settle_results(path: Path) -> None:
+    """Before results are read, finish a replacement of them that a crash has interrupted."""
+    for folder in (path.absolute(), *list(path.absolute().parents)[:_DEEPEST_RESULT]):
+        if (folder / WORK_NAME / STAGING_NAME / RECORD_NAME).exists():
+            busy = f"Another run is replacing the results in {folder}. Wait for it."
+            with exclusive(folder / _LOCK_NAME, busy):
+                finish_swap(folder)
+                shutil.rmtree(folder / WORK_NAME, ignore_errors=True)
+
+
 def is_output(folder: Path) -> bool:
     """Return whether a folder holds the finished or unfinished results of one of our jobs."""
     return (folder / WORK_NAME).is_dir() or bool(read_record(folder / RECORD_NAME))

@@ -215,7 +215,7 @@ def test_a_rig_files_calibration_is_copied_in_with_its_maps_and_replayed(stenope
         (["--frames", "0"], "frames runs from 1"),
         (["--purpose", "fun"], "no purpose"),
         (["--gain-db", "90"], "Camera left: gain_db was set to 90 but reads 36"),
-        (["--exposure-us", "nan"], "--exposure-us"),
+        (["--exposure-us", "nan"], "exposure must be"),
     ],
 )
 def test_a_bad_request_is_refused_and_changes_nothing(stenope, tmp_path, options, cause):

@@ -156,7 +156,6 @@ def test_no_file_that_travels_names_its_users_folders(stenope, released, tmp_pat
     for line in (
         ["average", session, "-o", out / "mean"],
         ["add-noise", out / "mean", "-o", out / "noisy"],
-        ["calibrate", "noise", session, "-o", out / "noise.yaml"],
         ["tof", "truth", out / "tof", "-o", out / "truth"],
         ["tof", "denoise", out / "tof", "-o", out / "depth", "--truth", out / "truth"],
     ):

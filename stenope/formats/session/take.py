@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
+from stenope.formats.depth_values import decode_depth
 from stenope.formats.session.damage import (
     DamageError,
     read_record,
@@ -227,13 +228,13 @@ class Take:
                 f"{self.folder}: {frame.device} is no time-of-flight camera. Choose another take."
             )
         counts = self.read(frame, "range")
-        range_m = (counts * np.float64(tof.scale_m) + tof.offset_m).astype(np.float32)
-        valid = (counts != tof.invalid_value) & np.isfinite(range_m) & (range_m > 0)
+        range_m = decode_depth(counts, tof.scale_m, tof.offset_m, [tof.invalid_value])
+        range_m = np.where(range_m > 0, range_m, np.nan).astype(np.float32)
         amplitude, confidence = (
             self.read(frame, part) if part in frame.checksums else None
             for part in ("amplitude", "confidence")
         )
-        return TofFrame(np.where(valid, range_m, np.float32(np.nan)), amplitude, confidence)
+        return TofFrame(range_m, amplitude, confidence)
 
     def _verified_bytes(self, frame: FrameRecord, part: str | None) -> bytes:
         path = self.path(frame, part)

@@ -9,6 +9,7 @@ import numpy as np
 
 from stenope.capture.devices import AMPLITUDE, IMAGE, RANGE, CameraState, Frame
 from stenope.capture.rig_config import RigConfig
+from stenope.formats.depth_values import decode_depth
 from stenope.report.pictures import Display, colour_map, picture_uri
 
 _SHEET_PX = 1100
@@ -152,8 +153,8 @@ def _histogram(counts: np.ndarray, white: float) -> list[list[int]]:
 def _range_m(parts: Mapping[str, np.ndarray], state: CameraState) -> np.ndarray:
     code, counts = state.range_encoding, parts[RANGE]
     assert code is not None
-    range_m = counts * np.float32(code.scale_m) + np.float32(code.offset_m)
-    return np.where((counts != code.invalid) & (range_m > 0), range_m, np.nan).astype(np.float32)
+    range_m = decode_depth(counts, code.scale_m, code.offset_m, [code.invalid])
+    return np.where(range_m > 0, range_m, np.nan).astype(np.float32)
 
 
 def _enlarged_depth(frame: Frame, state: CameraState) -> dict[str, Any]:
