@@ -1,0 +1,258 @@
+"""Disparity again, from the denoised views: with occlusion, sharp edges and a confidence.
+
+The first estimate comes from noisy views, and so it is smooth, and precise within surfaces. This
+one compares colours cell by cell, and replaces the first where the two disagree.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import pairwise, product
+
+import cv2
+import numpy as np
+
+from stenope.denoise.matching.cost_volume import (
+    LABELS,
+    NODE_CELLS,
+    best_labels,
+    match_semiglobally,
+    measure_costs,
+    smooth,
+)
+from stenope.denoise.matching.neighbours import Neighbours
+from stenope.denoise.stabilised import OPPONENT
+from stenope.imaging.compiled import lean_kernel, thread_map
+from stenope.imaging.transfer import transfer
+from stenope.model.geometry import Geometry
+
+_BLOCK_CELLS, _MARGIN_CELLS = 80, 8
+_CHANNEL_WEIGHTS = np.array([[1], [1.4], [1.4]], np.float32)
+_BEST_SPAN_PX = 20
+_LEAST_COVERAGE = 0.98
+_SMOOTHING_BEFORE, _SMOOTHING_AFTER = 0.8, 0.9
+_MOST_PAIRS = 2
+_CONTRAST_CELLS = 49
+_LEAST_CONTRAST = 0.15  # in noise deviations: about what denoising leaves on a plain surface
+_TOLERANCE, _EDGE = 2.0, 0.8  # in units of the local contrast
+_COPIES_HELD = 8
+
+Box = tuple[slice, slice]
+
+
+@dataclass(frozen=True, eq=False)
+class _Guide:
+    """A view in cells of 2×2 pixels.
+
+    Attributes:
+        colours: (row, column, channel).
+        contrast: (row, column) the mean difference between adjacent cells round each. Colours are
+            compared in this unit, so that the result does not depend on the amount of light.
+        links: (2, row, column) as ``smooth`` takes them.
+        texture: (row, column) the median of those differences, which an outline does not raise.
+    """
+
+    colours: np.ndarray
+    contrast: np.ndarray
+    links: np.ndarray
+    texture: np.ndarray
+
+    @classmethod
+    def of(cls, image: np.ndarray) -> "_Guide":
+        colours = np.ascontiguousarray(_cell_means(image)[::2, ::2])
+        ones = np.ones((1, colours.shape[2]), np.float32)
+        before = np.pad(colours, [(1, 0), (1, 0), (0, 0)], mode="edge")
+        steps = np.stack(
+            [
+                cv2.transform(cv2.absdiff(colours, one), ones)
+                for one in (before[:-1, 1:], before[1:, :-1])
+            ]
+        )
+        mean_step = (steps[0] + steps[1]) / 2
+        contrast = np.maximum(cv2.blur(mean_step, (_CONTRAST_CELLS,) * 2), _LEAST_CONTRAST)
+        links = 1 / (1 + np.square(steps / (_EDGE * contrast)))
+        return cls(colours, contrast, links, cv2.medianBlur(mean_step, 5))
+
+
+def refine_disparity(
+    images: Sequence[np.ndarray],
+    disparities: Sequence[np.ndarray],
+    geometry: Geometry,
+    neighbours: Neighbours,
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Return each view's (row, column) float32 disparity, and its confidence from 0 to 1.
+
+    Args:
+        images: (row, column, channel) denoised views or crops, on one brightness scale, in
+            deviations of the noise that they had.
+        disparities: (row, column) first estimates. What is NaN stays so, with a confidence of 0.
+    """
+
+    def refine(view: int) -> tuple[np.ndarray, np.ndarray]:
+        first = disparities[view]
+        pairs = _partners(geometry, neighbours, view, first.shape)
+        if not pairs or np.isnan(first).all():
+            return first, np.zeros_like(first)
+        guide = _Guide.of(images[view])
+        seen = {other: _cell_means(images[other]) for pair in pairs for other in pair}
+        pixel = 1 / neighbours.parallax_px[view, list(seen)].max()
+        cells = np.empty((2, *guide.contrast.shape), np.float32)
+        for core, block in _blocks(guide.contrast.shape):
+            cells[:, block[0], block[1]][:, core[0], core[1]] = _match_block(
+                guide, block, first[::2, ::2][block], geometry, view, pairs, seen, pixel
+            )[:, core[0], core[1]]
+        pixels = np.empty((2, *first.shape), np.float32)
+        _enlarge(cells, guide.colours, guide.contrast, _weighted(images[view]), pixels)
+        disparity, unknown = cv2.medianBlur(pixels[0], 3), np.isnan(first)
+        disparity[unknown] = np.nan
+        return disparity, np.where(unknown, np.float32(0), pixels[1])
+
+    return thread_map(refine, range(len(images)), _COPIES_HELD * max(one.nbytes for one in images))
+
+
+def _weighted(image: np.ndarray) -> np.ndarray:
+    if image.shape[2] == 1:
+        return np.ascontiguousarray(image)
+    return cv2.transform(image, OPPONENT * _CHANNEL_WEIGHTS)
+
+
+def _cell_means(image: np.ndarray) -> np.ndarray:
+    """Return the mean of the 2×2 pixels that start at each pixel."""
+    return np.atleast_3d(cv2.blur(_weighted(image), (2, 2), anchor=(0, 0)))
+
+
+def _partners(
+    geometry: Geometry, neighbours: Neighbours, view: int, shape: tuple[int, ...]
+) -> list[list[int]]:
+    """Choose up to two pairs of views, each on opposite sides if the rig allows.
+
+    Their distance is the one at which the labels best cover the range of disparity.
+    """
+    ends = np.array([[shape[1] / 2, shape[0] / 2, end] for end in geometry.disparity_range[view]])
+    span = ends[1, 2] - ends[0, 2]
+    others = [
+        one for one in neighbours.members[view] if neighbours.parallax_px[view, one] * span > 1e-3
+    ]
+    others.sort(
+        key=lambda one: abs(np.log(neighbours.parallax_px[view, one] * span / _BEST_SPAN_PX))
+    )
+    directions = {}
+    for other in others:
+        matrix = neighbours.matrices[view, other]
+        # The other pinhole, as this view sees it from its centre.
+        pinhole = np.linalg.inv(matrix)[:3, 3]
+        toward = pinhole[:2] - ends[0, :2] * pinhole[2]
+        directions[other] = toward / max(float(np.linalg.norm(toward)), 1e-30)
+    pairs: list[list[int]] = []
+    while others and len(pairs) < _MOST_PAIRS:
+        first, *rest = others
+        cosines = {one: directions[one] @ directions[first] for one in rest}
+        opposite = [one for one in rest if cosines[one] < -0.9]
+        alongside = [one for one in rest if cosines[one] > 0.9]
+        pairs.append([first, *(opposite or alongside)[:1]])
+        across = [one for one in rest if abs(cosines[one]) < 0.6]
+        others = across or [one for one in rest if one not in pairs[-1]]
+    return pairs
+
+
+def _blocks(shape: tuple[int, ...]) -> Iterator[tuple[Box, Box]]:
+    """Yield each block's core within it, and its place in the view."""
+    axes = []
+    for length in shape:
+        cuts = np.linspace(0, length, -(-length // _BLOCK_CELLS) + 1).astype(int).tolist()
+        axes.append(
+            [
+                (slice(start - low, end - low), slice(low, min(end + _MARGIN_CELLS, length)))
+                for start, end in pairwise(cuts)
+                for low in [max(start - _MARGIN_CELLS, 0)]
+            ]
+        )
+    for (core_rows, rows), (core_columns, columns) in product(*axes):
+        yield (core_rows, core_columns), (rows, columns)
+
+
+def _match_block(
+    guide: _Guide,
+    block: Box,
+    first: np.ndarray,
+    geometry: Geometry,
+    view: int,
+    pairs: list[list[int]],
+    seen: dict[int, np.ndarray],
+    pixel: float,
+) -> np.ndarray:
+    """Return (2, row, column) disparity and confidence. ``pixel`` is a pixel's disparity."""
+    least, greatest = geometry.disparity_range[view]
+    if np.isnan(first).all():
+        return np.stack([np.full_like(first, least), np.zeros_like(first)])
+    labels, step = _choose_labels(np.clip(first, least, greatest) - least, greatest - least, pixel)
+    disparities = np.pad(least + step * labels, (0, LABELS - len(labels)), mode="edge")
+    ys, xs = (2 * np.arange(one.start, one.stop + NODE_CELLS, NODE_CELLS) + 0.5 for one in block)
+    nodes = np.empty((len(ys), len(xs), LABELS, 3))
+    nodes[..., 0], nodes[..., 1], nodes[..., 2] = xs[:, None], ys[:, None, None], disparities
+
+    colours, tolerances = guide.colours[block].copy(), guide.contrast[block] * _TOLERANCE
+    links = guide.links[:, block[0], block[1]]
+
+    def costs_in(other: int) -> np.ndarray:
+        nodes_px = transfer(geometry, other, view, nodes)[..., :2].swapaxes(2, 3)
+        costs = measure_costs(colours, tolerances, seen[other], nodes_px)
+        smooth(costs, _SMOOTHING_BEFORE * links)
+        return costs
+
+    # What is hidden from one view of a pair is usually seen by the other.
+    costs = reduce(np.add, (reduce(np.minimum, map(costs_in, pair)) for pair in pairs))
+    costs /= len(pairs)
+    sums = match_semiglobally(costs, links, labels)
+    smooth(sums, _SMOOTHING_AFTER * links)
+    label, cost, rival = best_labels(sums, labels)
+    found = np.clip(least + step * label, least, greatest).astype(np.float32)
+    disparity = np.where(np.abs(first - found) < step, first, found)
+    return np.stack([disparity, _confidence(cost, rival, guide.texture[block])])
+
+
+def _choose_labels(first: np.ndarray, span: float, step: float) -> tuple[np.ndarray, float]:
+    """Return the whole numbers of steps to try, and the step: the finest that covers the block.
+
+    Where the whole range takes too many, they are those at and near the first estimate's values.
+    """
+    known = first[np.isfinite(first)]
+    while (count := int(span / step + 0.5) + 1) > LABELS:
+        cells = np.bincount(
+            np.minimum((known / step + 0.5).astype(int), count - 1), minlength=count
+        )
+        nearness = np.convolve(cells, 1 / (1 + np.arange(-LABELS, LABELS + 1.0) ** 2) ** 2)
+        labels = np.sort(np.argsort(-nearness[LABELS:-LABELS], kind="stable")[:LABELS])
+        if cells[labels].sum() >= _LEAST_COVERAGE * known.size:
+            return labels, step
+        step *= 1.4
+    return np.arange(count), step
+
+
+def _confidence(cost: np.ndarray, rival: np.ndarray, texture: np.ndarray) -> np.ndarray:
+    """High where no other surface fits nearly as well, and there is texture to match."""
+    unique = np.clip(1 - (cost + 0.5) / (rival + 0.5), 0, 1)
+    return unique * texture / (texture + _LEAST_CONTRAST / 2)
+
+
+@lean_kernel
+def _enlarge(
+    cells: np.ndarray, colours: np.ndarray, contrast: np.ndarray, image: np.ndarray, out: np.ndarray
+) -> None:
+    """Give each pixel the values of the most alike of its four nearest cells."""
+    rows, columns, channels = colours.shape
+    for y in range(image.shape[0]):
+        near_row = min(max(y // 2 + y % 2 * 2 - 1, 0), rows - 1)
+        for x in range(image.shape[1]):
+            near_column = min(max(x // 2 + x % 2 * 2 - 1, 0), columns - 1)
+            best, best_row, best_column = np.inf, y // 2, x // 2
+            for corner in range(4):
+                row = near_row if corner & 2 else y // 2
+                column = near_column if corner & 1 else x // 2
+                difference = 0.05 * contrast[y // 2, x // 2] if corner else 0.0
+                for channel in range(channels):
+                    difference += abs(colours[row, column, channel] - image[y, x, channel])
+                if difference < best:
+                    best, best_row, best_column = difference, row, column
+            out[0, y, x] = cells[0, best_row, best_column]
+            out[1, y, x] = cells[1, best_row, best_column]
