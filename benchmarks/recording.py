@@ -22,10 +22,9 @@ from stenope.capture.rig_config import RigConfig
 from stenope.capture.rig_file import read_rig_file
 from stenope.capture.settings import CameraEntry, Region
 from stenope.capture.simulated.rig import planted_views
-from stenope.formats.files import sync_file, sync_folder
+from stenope.formats.files import SYNC_THREADS, sync_file, sync_folder
 from stenope.formats.session import Session
 from stenope.formats.session.syncing import GATHER_S
-from stenope.formats.session.writer import SYNC_THREADS
 from stenope.workflows.capture import record_take
 
 CONFIGS = Path(__file__).parents[1] / "configs"

@@ -17,6 +17,9 @@ from stenope.model.errors import InputError
 
 PARTIAL_SUFFIX = ".stenope-partial"
 
+SYNC_THREADS = 8
+"""A file system joins the files that are forced at one time into one write of its journal."""
+
 _CHUNK_BYTES = 2**20
 
 
@@ -78,18 +81,21 @@ def partial_name(path: Path) -> Path:
 
 
 @contextmanager
-def atomic_path(path: Path) -> Iterator[Path]:
+def atomic_path(path: Path, sync: bool = True) -> Iterator[Path]:
     """Yield a hidden name beside ``path``, which becomes ``path`` if the block succeeds.
 
     The file is on the disk when the block ends, and a power cut leaves the old one or the new one.
+    Without ``sync`` that is left to the caller, who can then force many files at once.
     """
     make_folder(path.parent)
     partial = partial_name(path)
     try:
         yield partial
-        sync_file(partial)
+        if sync:
+            sync_file(partial)
         partial.replace(path)
-        sync_folder(path.parent)
+        if sync:
+            sync_folder(path.parent)
     except OSError as error:
         # A full disk names no file, and the hidden name would mean nothing to the user.
         raise OSError(error.errno, error.strerror or str(error), str(path)) from error

@@ -9,6 +9,7 @@ import sys
 import threading
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ import numpy as np
 from stenope._version import __version__
 from stenope.formats.files import (
     PARTIAL_SUFFIX,
+    SYNC_THREADS,
     file_checksum,
     make_folder,
     plain,
@@ -34,6 +36,7 @@ from stenope.formats.results import (
     RECORD_NAME,
     STAGING_NAME,
     WORK_NAME,
+    check_places,
     finish_swap,
     read_record,
     remove_partial_files,
@@ -69,7 +72,8 @@ class OutputFolder:
         self._job, self._inputs = job, inputs
         self._work = folder / WORK_NAME
         self._guard = threading.Lock()
-        self._checked: set[Path] = set()
+        self._syncer = ThreadPoolExecutor(SYNC_THREADS)
+        self._syncs: dict[str, Future[None]] = {}
         unfinished = read_record(self._work / "job.json")
         same_input = all(unfinished.get(key) == job[key] for key in ("command", "input"))
         swapped = finish_swap(folder)
@@ -125,7 +129,7 @@ class OutputFolder:
     def paths(self, names: Iterable[str]) -> list[Path]:
         """Return where to write several results, and list them as ours."""
         names = list(names)
-        self._check_places(names)
+        check_places(self.folder, names)
         root = self.root
         with self._guard, (self._work / "files.jsonl").open("a", encoding="utf-8") as listing:
             # A line that a full disk cut short must not swallow the next one.
@@ -136,6 +140,11 @@ class OutputFolder:
     def write_tiff(self, name: str, image: np.ndarray) -> None:
         """Write one result image."""
         write_tiff(self.path(name), image)
+
+    def sync_soon(self, names: Iterable[str]) -> None:
+        """Begin to force whole results to the disk, while the job goes on. ``finish`` waits."""
+        root = self.root
+        self._syncs.update({name: self._syncer.submit(sync_file, root / name) for name in names})
 
     def portable(self, record: Mapping[str, Any]) -> dict[str, Any]:
         """Return a record as plain data with no absolute path, for files that travel."""
@@ -151,8 +160,9 @@ class OutputFolder:
         path, root = self.path(RECORD_NAME), self.root
         remove_partial_files(root, self._names)
         names = sorted(name for name in self._names - {RECORD_NAME} if (root / name).is_file())
-        for name in names:
-            sync_file(root / name)
+        self.sync_soon([name for name in names if name not in self._syncs])
+        for sync in self._syncs.values():
+            sync.result()
         for inner in {inner for name in names for inner in Path(name).parents}:
             sync_folder(root / inner)
         whole = {
@@ -169,6 +179,7 @@ class OutputFolder:
 
     def close(self) -> None:
         """Leave no trace of a job that made nothing, or nothing that a later run can use."""
+        self._syncer.shutdown(cancel_futures=True)
         if not self._begun:
             return
         swapped = finish_swap(self.folder)
@@ -178,28 +189,6 @@ class OutputFolder:
 
     def _is_vacant(self) -> bool:
         return not any(self.folder.glob("[!.]*"))
-
-    def _check_places(self, names: Iterable[str]) -> None:
-        """A folder inside the output may be a session, or a link to the input."""
-        for path in (self.folder / name for name in names):
-            if path.is_dir():
-                raise InputError(
-                    f"{path} is a folder, and a result has that name. "
-                    "Move it away, or choose another output folder."
-                )
-            if path.parent not in self._checked:
-                if not real_path(path.parent).is_relative_to(real_path(self.folder)):
-                    raise InputError(
-                        f"{path.parent} leads to {real_path(path.parent)}, outside the output "
-                        "folder. Remove the link, or choose another output folder."
-                    )
-                check_clear_of_recordings(path.parent)
-                if blocking := next(filter(Path.is_file, path.parents), None):
-                    raise InputError(
-                        f"{blocking} is a file, and a folder of results has that name. "
-                        "Move it away, or choose another output folder."
-                    )
-                self._checked.add(path.parent)
 
     def _unfinished_names(self) -> Iterator[str]:
         with suppress(FileNotFoundError):

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from stenope.formats.files import PARTIAL_SUFFIX, make_folder, real_path, sync_folder
-from stenope.formats.session.layout import SESSION_FILE, protected_part
+from stenope.formats.session.layout import SESSION_FILE, check_clear_of_recordings, protected_part
+from stenope.model.errors import InputError
 
 RECORD_NAME = "run.json"
 WORK_NAME = ".stenope-unfinished"
@@ -23,6 +24,24 @@ def read_record(path: Path) -> dict[str, Any]:
         return {}
     is_ours = isinstance(record, dict) and {"format_version", "command"} <= set(record)
     return record if is_ours else {}
+
+
+def check_places(folder: Path, names: Iterable[str]) -> None:
+    """Refuse results whose place is taken, lies in a session, or is reached by a link out."""
+    paths = [folder / name for name in names]
+    inner_folders = {path.parent for path in paths}
+    for inner in inner_folders:
+        if not real_path(inner).is_relative_to(real_path(folder)):
+            raise InputError(
+                f"{inner} leads to {real_path(inner)}, outside the output folder. "
+                "Remove the link, or choose another output folder."
+            )
+        check_clear_of_recordings(inner)
+    files = (one for inner in inner_folders for one in (inner, *inner.parents) if one.is_file())
+    for path in (*files, *filter(Path.is_dir, paths)):
+        raise InputError(
+            f"{path} is in the way of a result. Move it away, or choose another output folder."
+        )
 
 
 def finish_swap(folder: Path) -> bool:

@@ -81,7 +81,7 @@ class Task(BaseTask):
 
     @abstractmethod
     def write(self, result: Any, store: Path) -> Receipt:
-        """Write whole files under ``store``."""
+        """Write whole files under ``store``. They need not be forced to the disk."""
 
     def run(self, store: Path, turn: AbstractContextManager, progress: Progress) -> Receipt:
         started = time.perf_counter()
@@ -148,6 +148,7 @@ class Journal:
         for name, path in zip(receipt.files, self._out.paths(receipt.files), strict=True):
             path.parent.mkdir(parents=True, exist_ok=True)
             (store / name).replace(path)
+        self._out.sync_soon(receipt.files)
         entry = {task.name: plain(receipt)}
         with self._path.open("a", encoding="utf-8") as file:
             file.write(f"\n{json.dumps(entry)}")

@@ -133,6 +133,7 @@ def evaluate(
         float | None,
         typer.Option(metavar="X", help="Multiply the reference. Integer depth is mm by default."),
     ] = None,
+    pages: Pages = None,
     as_json: AsJson = False,
 ) -> None:
     """Score results against a reference: PSNR and SSIM, or the error of depth with holes."""
@@ -146,6 +147,7 @@ def evaluate(
             peak=peak,
             clip=clip,
             reference_scale=reference_scale,
+            pages=pages,
             progress=progress,
         )
     if as_json:

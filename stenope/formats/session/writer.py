@@ -24,6 +24,7 @@ import xxhash
 from stenope._version import __version__
 from stenope.formats.files import (
     PARTIAL_SUFFIX,
+    SYNC_THREADS,
     make_folder,
     partial_name,
     plain,
@@ -47,9 +48,6 @@ from stenope.formats.session.session import Session
 from stenope.formats.session.syncing import Groups
 from stenope.formats.yaml_files import VERSION_KEY, write_yaml
 from stenope.model.errors import InputError
-
-SYNC_THREADS = 8
-"""A file system joins the files that are forced at one time into one write of its journal."""
 
 _ENCODER = json.JSONEncoder(default=plain)
 
@@ -154,6 +152,7 @@ class TakeWriter:
         """
         self.folder = session.folder / TAKES_FOLDER / name
         self._session, self._record = session, replace(record, ending=None, lines=None)
+        self._is_resumed = kept is not None
         if kept is None:
             self._create()
         else:
@@ -198,7 +197,9 @@ class TakeWriter:
         write_take_record(self.folder, replace(self._record, ending=ending, lines=self._lines))
 
     def discard(self) -> None:
-        """After ``flush``, remove a take that has no frames."""
+        """After ``flush``, remove a new take that has no frames."""
+        if self._is_resumed:
+            return
         with self._session.editing() as contents:
             contents.takes = [one for one in contents.takes or () if one.name != self.folder.name]
         shutil.rmtree(self.folder.rename(partial_name(self.folder)), ignore_errors=True)
