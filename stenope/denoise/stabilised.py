@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stenope.model.noise import OPPONENT as OPPONENT
+
 
 @dataclass(frozen=True, eq=False)
 class StabilisedView:
@@ -39,9 +41,3 @@ class Estimate:
     image: np.ndarray
     disparity: np.ndarray
     helping_views: np.ndarray
-
-
-OPPONENT = (np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])).astype(
-    np.float32
-)
-"""Orthonormal rows that take RGB to brightness and two colour differences."""

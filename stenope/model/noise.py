@@ -8,6 +8,11 @@ import numpy as np
 PerChannel = float | tuple[float, ...]
 """One value for every channel, or one each for red, green and blue (a mosaic's too)."""
 
+OPPONENT = (np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])).astype(
+    np.float32
+)
+"""Orthonormal rows that take RGB to brightness and two colour differences."""
+
 
 def per_channel(values: float | Sequence[float] | np.ndarray) -> PerChannel:
     """Return plain floats: one where the channels agree, else one each."""
