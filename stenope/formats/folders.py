@@ -19,7 +19,7 @@ from stenope.formats.images import (
     read_header,
 )
 from stenope.formats.noise_profiles import MAPS_SUFFIX
-from stenope.formats.outputs import is_output, is_unfinished
+from stenope.formats.outputs import is_output, is_unfinished, settle_results
 from stenope.formats.video import VIDEO_SUFFIXES, Video, VideoFrame, open_video
 from stenope.formats.view_names import common_pattern, name_pattern
 from stenope.model.errors import InputError
@@ -109,6 +109,7 @@ def list_contents(path: Path, hints: Hints, exclude: Collection[Path] = ()) -> C
     Args:
         exclude: folders inside ``path`` that are known to be no cameras.
     """
+    settle_results(path)
     if not path.exists():
         raise InputError(f"{path}: there is no such file or folder. Check the path.")
     if path.is_file():

@@ -139,11 +139,14 @@ def read_image(path: Path, window: Window | None = None) -> np.ndarray:
         return np.array(image[window], native, order="C")
 
 
-def write_tiff(path: Path, image: np.ndarray) -> None:
-    """Write (row, column) or (row, column, channel) samples as they are, uncompressed."""
+def write_tiff(path: Path, image: np.ndarray, sync: bool = True) -> None:
+    """Write (row, column) or (row, column, channel) samples as they are, uncompressed.
+
+    Without ``sync``, forcing the file to the disk is left to the caller.
+    """
     if image.ndim == 3 and image.shape[2] == 1:
         image = image[..., 0]
-    with atomic_path(path) as partial:
+    with atomic_path(path, sync) as partial:
         photometric = "rgb" if image.ndim == 3 else "minisblack"
         tifffile.imwrite(partial, image, photometric=photometric, metadata=None)
 
