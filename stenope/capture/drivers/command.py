@@ -110,7 +110,7 @@ class CommandCamera(CameraDevice):
     def open(self) -> None:
         name = self._config.command[0]
         has_folder = Path(name).name != name
-        found = shutil.which(self._config.command_folder / name if has_folder else name)
+        found = shutil.which(str(self._config.command_folder / name) if has_folder else name)
         if found is None:
             raise DeviceError(
                 f"{self}: there is no program '{name}' that can be run. Install it, or give its "
