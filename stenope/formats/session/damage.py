@@ -78,6 +78,7 @@ def read_record(path: Path, remedy: str) -> YamlFile:
     except InputError as error:
         if isinstance(error.__cause__, OSError):
             raise
-        raise DamageError(path, "is damaged: it is not the YAML that was stored", remedy) from error
+        fault = str(error).removeprefix(str(path)).lstrip(", ").partition(". ")[0]
+        raise DamageError(path, f"is damaged ({fault})", remedy) from error
     document.check_version(FORMAT_VERSION)
     return document
