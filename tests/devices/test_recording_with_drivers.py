@@ -20,7 +20,7 @@ def capture(stenope, bench):
         session = bench.folder / "session"
         outcome = stenope("capture", bench.file(values), "-o", session, "--frames", frames)
         assert (session / "takes").exists(), outcome.err
-        return Session(session).take(None)
+        return Session(session).take("scene-1")
 
     return capture
 
