@@ -33,7 +33,7 @@ class LensEvidence:
     pixels: np.ndarray
     residuals: np.ndarray
     picture_count: int
-    focal_deviation_px: float | None
+    focal_doubt_px: float | None
 
     @property
     def coverage(self) -> float:
@@ -78,7 +78,8 @@ def _thin(points: np.ndarray) -> np.ndarray:
 
 def _lens_row(lens: LensEvidence) -> list[object]:
     (fx, _, cx), (_, fy, cy) = lens.camera.intrinsics[:2].tolist()
-    doubt = f" ± {number(lens.focal_deviation_px, 2)}" if lens.focal_deviation_px else ""
+    doubt = f" ± {number(lens.focal_doubt_px, 2)} (95%)" if lens.focal_doubt_px else ""
+    doubt = " (a guess)" if lens.focal_doubt_px == np.inf else doubt
     rms_px = float(np.sqrt(2 * np.mean(lens.residuals**2)))
     return [
         *(lens.name, lens.picture_count, len(lens.pixels), f"{lens.coverage:.0%}", rms_px),

@@ -11,6 +11,7 @@ from stenope.simulation.scene import Scene, Surface, as_texture, card, placement
 _BLACK, _WHITE, _BACKDROP = 0.04, 0.95, 0.3
 _LONGEST_SIDE_PX = 1200
 _MARKER_SHARE = 0.75
+_CIRCLE_RADIUS = 0.3
 _DICTIONARY = "DICT_4X4_1000"
 _TILT_DEG = (15.0, 35.0)
 _GOLDEN_ANGLE = np.pi * (3 - 5**0.5)
@@ -33,7 +34,7 @@ def board_scene(board: Board, world_from_board: np.ndarray) -> Scene:
 
 def board_distance_m(board: Board) -> float:
     """Return the distance at which a board fills half of a default camera's picture."""
-    across, down = (np.array(board.corners) + 1) * board.square_m
+    across, down, _ = np.ptp(board.points_m, axis=0) + 2 * board.square_m
     return 2.5 * max(across, down * 4 / 3)
 
 
@@ -50,13 +51,18 @@ def board_pose(index: int, distance_m: float, seed: int = 0) -> np.ndarray:
 @lru_cache(maxsize=4)
 def _printed(board: Board) -> Surface:
     """Return the board with a white margin, facing -z."""
-    across, down = (side + 1 for side in board.corners)
-    square_px = 16 * max(_LONGEST_SIDE_PX // (16 * max(across, down)), 1)
-    if board.charuco:
-        white = _charuco(board, (across, down), square_px) / 255
-    else:
-        squares = np.indices((down, across)).sum(axis=0) % 2
+    extent = np.ptp(board.points_m[:, :2], axis=0) / board.square_m + 2
+    square_px = 16 * max(_LONGEST_SIDE_PX // (16 * round(extent.max())), 1)
+    if board.pattern == "charuco":
+        white = _charuco(board, board.size, square_px) / 255
+    elif board.pattern == "chessboard":
+        squares = np.indices([side + 1 for side in board.corners[::-1]]).sum(axis=0) % 2
         white = np.kron(squares, np.ones((square_px, square_px)))
+    else:
+        square_px = 20 * -(-square_px // 20)  # A tag's bits and usual gaps are then whole pixels.
+        x, y = (np.arange(n) - (n - 1) / 2 for n in np.rint(extent * square_px))
+        places = np.stack(np.meshgrid(x, y), axis=-1) / square_px
+        white = (_aprilgrid if board.pattern == "aprilgrid" else _circles)(board, places)
     sheet = np.pad(white, square_px * 3 // 4, constant_values=1)
     texture = as_texture((_BLACK + (_WHITE - _BLACK) * sheet)[..., None])
     return card(texture, np.array(sheet.shape[::-1]) * board.square_m / square_px, np.eye(4))
@@ -68,3 +74,25 @@ def _charuco(board: Board, squares: tuple[int, int], square_px: int) -> np.ndarr
     layout = cv2.aruco.CharucoBoard(squares, board.square_m, marker_m, markers)
     layout.setLegacyPattern(board.legacy)
     return layout.generateImage((squares[0] * square_px, squares[1] * square_px))
+
+
+def _circles(board: Board, places: np.ndarray) -> np.ndarray:
+    """Whether the print is white at (..., 2) places, which are in squares from its middle."""
+    from scipy.spatial import KDTree
+
+    distances, _ = KDTree(board.points_m[:, :2] / board.square_m).query(places)
+    return distances > _CIRCLE_RADIUS
+
+
+def _aprilgrid(board: Board, places: np.ndarray) -> np.ndarray:
+    """The same for Kalibr's layout: tags from the bottom left, with black squares between them."""
+    family = cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_APRILTAG_36h11)
+    across, down = board.size
+    tags = np.array([family.generateImageMarker(i, 10, borderBits=2) for i in range(across * down)])
+    from_corner = places * (1, -1) + board.points_m[:, :2].max(axis=0) / board.square_m
+    cell, within = np.divmod(from_corner, 1 + board.gap_share)
+    in_tag = np.all((within < 1) & (cell >= 0) & (cell < board.size), axis=-1)
+    in_square = np.all((within >= 1) & (cell >= -1) & (cell < board.size), axis=-1)
+    tag = np.clip(cell @ (1, across), 0, len(tags) - 1).astype(int)
+    right, up = np.moveaxis(np.minimum(10 * within, 9).astype(int), -1, 0)
+    return np.where(in_tag, tags[tag, up, 9 - right] > 0, ~in_square)

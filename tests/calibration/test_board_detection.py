@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -44,6 +45,9 @@ def test_boards_as_people_type_them():
         ("chessboard:2x6:25mm", "from 3"),
         ("charuco:5x4:25mm:30mm", "smaller"),
         ("charuco:5x4:25mm:DICT_9X9", "no dictionary"),
+        ("aprilgrid:6x6:88mm", "gap between"),
+        ("aprilgrid:6x6:88mm:26", "gap between"),
+        ("circles:7x5:20mm:10mm", "has no"),
     ],
 )
 def test_a_bad_description_names_its_fault(text, cause):
@@ -93,3 +97,39 @@ def test_a_glance_finds_the_board_and_nothing_in_noise():
     assert pixels == pytest.approx(corners_of(CAMERA, CHESSBOARD, pose), abs=1)
     for blank in (np.random.default_rng(0).random((120, 160, 1)), np.zeros((120, 160, 3))):
         assert glance(blank, CHESSBOARD) is None and detect(blank, CHESSBOARD) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "inverted"),
+    [
+        ("chessboard:9x6:25mm", True),
+        ("charuco:4x5:54mm:40.5mm", True),
+        ("circles:7x5:20mm", False),
+        ("circles:5x5:20mm", True),
+        ("acircles:4x11:20mm", False),
+        ("acircles:5x6:20mm", True),
+        ("aprilgrid:6x6:88mm:0.3", False),
+        ("aprilgrid:5x3:40mm:10mm", True),
+    ],
+)
+def test_every_pattern_is_found_either_way_round(text, inverted):
+    board, camera = Board.parse(text), pinhole((560, 420), distortion=(-0.2, 0.05, 0, 0, 0))
+    assert Board.parse(str(board)) == board
+    pose = poses_of(board, 1, nearer=1.3)[0] @ placement((0, 0, 0), (0, 0, 150))
+    picture = np.random.default_rng(0).normal(picture_of(camera, board, pose), 0.01)
+    picture = 1 - picture if inverted else picture
+    settled = settle_layout([picture], replace(board, corners=board.corners[::-1]))
+    found = detect(picture, settled if board.pattern in ("acircles", "aprilgrid") else board)
+    assert len(found.ids) > 0.8 * len(board.points_m)
+    turned = (replace(found, ids=numbers[found.ids]) for numbers in board.symmetries)
+    assert min(error_px(one, board, pose, camera) for one in turned) < 0.06
+
+
+def test_opencvs_own_grid_of_apriltags_is_found():
+    """It has thin borders and no squares between the tags, and is numbered from the top."""
+    family = cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_APRILTAG_36h11)
+    printed = cv2.aruco.GridBoard((4, 3), 80, 24, family).generateImage((472, 368), marginSize=40)
+    board = Board.parse("aprilgrid:4x3:80mm:24mm")
+    found = detect(cv2.GaussianBlur(printed, (0, 0), 1), board)
+    expected = 1000 * board.points_m[found.ids, :2] * (1, -1) + (235.5, 183.5)
+    assert len(found.ids) == 48 and found.pixels == pytest.approx(expected, abs=0.4)

@@ -1,8 +1,10 @@
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from benchmarks.coverage import LensTrial
 from stenope.calibration.poses.from_board import as_moving_camera, solve_board
 from stenope.calibration.poses.solution import Station
 from stenope.model.board import Board
@@ -98,6 +100,31 @@ def test_a_camera_out_of_step_is_named():
     late = {("c", str(index)): sightings["c", str(index + 1)] for index in range(6)}
     with pytest.raises(InputError, match=r"^c.*together"):
         solve(sightings | late)
+
+
+def test_untriggered_cameras_keep_their_lenses_and_say_so():
+    solution = LensTrial("", camera_count=3, moved_mm=3).solve(seed=0)
+    assert "share no trigger" in solution.warnings[0]
+    for name, camera in solution.cameras.items():
+        assert abs(camera.intrinsics[0, 0] - 700) < 1.5 * solution.focal_doubt_px[name] < 5
+    stated_mm = float(re.search(r"±([0-9.]+) mm", solution.warnings[0])[1])
+    assert abs(1000 * solution.baselines()[0][2] - 80) < stated_mm < 40
+
+
+@pytest.mark.parametrize(("shared_px", "widest"), [(0, 0.01), (0.2, 0.03)])
+def test_the_focal_lengths_interval_holds_the_truth(shared_px, widest):
+    held, width, _ = LensTrial("", shared_px=shared_px).score(8)
+    assert held >= 7 / 8 and width < widest
+
+
+@pytest.mark.parametrize("text", ["circles:5x5:30mm", "acircles:4x8:20mm", "aprilgrid:4x4:4cm:0.3"])
+def test_other_patterns_give_the_same_cameras(text):
+    board, rng = Board.parse(text), np.random.default_rng(0)
+    flipped = {
+        key: replace(one, ids=board.symmetries[rng.integers(len(board.symmetries))])
+        for key, one in sightings_of(CAMERAS, board, poses_of(board, 10)).items()
+    }
+    assert worst_baseline_error(solve(flipped, board).cameras, CAMERAS) < 0.008
 
 
 def test_a_board_that_never_tilts_is_refused_unless_the_lenses_are_known():

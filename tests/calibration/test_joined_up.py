@@ -1,5 +1,6 @@
 """Takes become a session's calibrations, and the denoiser is handed the right ones."""
 
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +20,7 @@ from stenope.simulation.sensor import Sensor
 from stenope.simulation.still_life import still_life
 from stenope.workflows.calibrations import choose_calibrations
 from tests.calibration.stills import ramp, record, saved
+from tests.calibration.test_scene_solving import needs_colmap
 
 FLAWS = {"offset_pattern_e": 3, "response_pattern": 0.02, "hot_pixel_share": 0.005}
 
@@ -171,3 +173,51 @@ def test_a_plain_folder_is_denoised_by_both_files_and_a_bumped_camera_is_named(r
             for folder in ("in", "out/views")
         )
         assert after < 0.7 * before
+
+
+def test_one_saturated_gain_does_not_cost_the_others_their_profiles(run, tmp_path):
+    rig, session = rig_file(tmp_path / "rig.yaml"), tmp_path / "day"
+    run("capture", rig, "-o", session, "--take", "still", "--frames", 10)
+    bright = {"electrons_per_ms": 1e7}
+    glaring = rig_file(tmp_path / "glaring.yaml", simulation=bright)
+    run("capture", glaring, "-o", session, "--take", "still-high", "--gain-db", 24, "--frames", 10)
+    outcome = run("calibrate", "noise", session, "-o", tmp_path / "noise.yaml", "--json")
+    assert [one["gain_db"] for one in outcome.json["profiles"]] == [12, 12]
+    assert "a at 24 dB" in outcome.err and outcome.json["session_copy"]
+
+
+def test_a_noise_fit_that_leaves_tau2_open_does_not_replace_one_with_darks(
+    run, calibrated, tmp_path
+):
+    _, session = calibrated
+    before = Session(session).calibration("noise")
+    shutil.rmtree(session / "takes" / "dark")
+    run("forget", session, "dark")
+    outcome = run("calibrate", "noise", session, "-o", tmp_path / "loose.yaml")
+    assert "the better one stays in use" in outcome.err and "--use" in outcome.err
+    assert Session(session).calibration("noise") == before and (tmp_path / "loose.yaml").exists()
+    run("calibrate", "noise", session, "-o", tmp_path / "chosen.yaml", "--use")
+    assert Session(session).calibration("noise") != before
+
+
+@needs_colmap
+def test_a_scene_with_lost_frames_is_solved_but_does_not_replace_a_board(run, tmp_path):
+    simulation = {"electrons_per_ms": 40, "faults": {"cameras": ["b"], "ignore_every": 2}}
+    trigger = {"mode": "wired", "timeout_s": 0.3}
+    session = tmp_path / "day"
+    rig = rig_file(tmp_path / "rig.yaml", (192, 144))
+    run("capture", rig, "-o", session, "--board", "chessboard:9x6:25mm", "--frames", 6)
+    run("calibrate", "poses", session, "-o", tmp_path / "board.yaml")
+    before = Session(session).calibration("cameras")
+    lossy = rig_file(tmp_path / "lossy.yaml", (192, 144), simulation=simulation, trigger=trigger)
+    run("capture", lossy, "-o", session, "--take", "scene-1", "--frames", 6)
+
+    command = "calibrate", "poses", session, "--take", "scene-1", "--json", "-o"
+    outcome = run(*command, tmp_path / "scene.yaml")
+    assert len(outcome.json["cameras"]) == 2 and not outcome.json["session_copy"]
+    assert "focal lengths are undetermined" in outcome.err and "--cameras" in outcome.err
+    assert Session(session).calibration("cameras") == before
+    assert run(*command, tmp_path / "chosen.yaml", "--use").json["session_copy"]
+    assert run("calibrate", "poses", session, "-o", tmp_path / "again.yaml", "--json").json[
+        "session_copy"
+    ]

@@ -6,9 +6,10 @@ import pytest
 
 from stenope.formats.emva import find_descriptor
 from stenope.formats.images import write_png
-from stenope.formats.noise_profiles import read_noise_file
+from stenope.formats.noise_profiles import read_noise_file, writing_noise_file
 from stenope.model.errors import CalibrationMismatchError, InputError
 from stenope.model.noise import NoiseModel
+from stenope.model.profile import ChannelNoise, FixedPattern, NoiseProfile, Readout
 from stenope.simulation.sensor import Sensor
 from stenope.workflows.calibrations import choose_calibrations
 from tests.calibration.stills import SHAPE, ramp, record, saved
@@ -103,17 +104,41 @@ def test_a_folder_per_camera_gives_each_its_profile(calibrate, tmp_path):
         choose_calibrations(shapes | {"third": (*SHAPE, 1)}, noise_path=tmp_path / "noise.yaml")
 
 
-def test_every_failed_camera_is_named_and_an_earlier_file_stays(calibrate, with_maps, tmp_path):
+def test_every_failed_camera_is_named_and_the_others_are_written(calibrate, with_maps, tmp_path):
     saved(tmp_path / "in" / "flat", record(SENSOR, ramp(900, 900), 5))
-    saved(tmp_path / "in" / "good", record(SENSOR, ramp(5000), 5))
     saved(tmp_path / "in" / "stuck", record(SENSOR, ramp(5000), 1) * 5)
     before = with_maps.read_bytes()
     assert "already exists" in calibrate(tmp_path / "in").err
     outcome = calibrate(tmp_path / "in", "--overwrite")
     assert outcome.status == 2 and "flat: too little range" in outcome.err
-    assert "stuck: " in outcome.err and "duplicate" in outcome.err and "good" not in outcome.err
+    assert "stuck: " in outcome.err and "duplicate" in outcome.err
     assert with_maps.read_bytes() == before
     assert all(one.read().size for one in read_noise_file(with_maps)[0].maps)
+
+    saved(tmp_path / "in" / "good", record(SENSOR, ramp(5000), 5))
+    outcome = calibrate(tmp_path / "in", "--overwrite", "--json")
+    assert list(outcome.json["failed"]) == ["flat", "stuck"]
+    assert "flat has no new profile: too little range" in outcome.err
+    assert [one.profile.readout.camera for one in read_noise_file(with_maps)] == ["good"]
+
+
+def test_the_terminal_says_how_well_tau2_is_known(calibrate, tmp_path):
+    still = saved(tmp_path / "still", record(SENSOR, ramp(7000, 3000), 20))
+    outcome = calibrate(still, "--black-level", 128)
+    assert "±" in outcome.out and "tau2 is unknown" in outcome.err and "dark take" in outcome.err
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 0])
+def test_a_response_that_cannot_be_divided_by_is_never_written(tmp_path, value):
+    ones = np.ones((*SHAPE, 1), np.float32)
+    pattern = FixedPattern({None: ones}, value * ones, np.zeros(SHAPE, bool))
+    profile = NoiseProfile(Readout(), (ChannelNoise("mono", 9, 0.5),))
+    with (
+        pytest.raises(InputError, match="not finite"),
+        writing_noise_file(tmp_path / "n.yaml") as out,
+    ):
+        out.add(profile, pattern)
+    assert not list(tmp_path.iterdir())
 
 
 def test_overwriting_removes_our_old_maps_and_nothing_else(calibrate, with_maps, tmp_path):

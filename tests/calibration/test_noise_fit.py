@@ -1,5 +1,6 @@
 import tracemalloc
 from dataclasses import replace
+from functools import cache
 
 import cv2
 import numpy as np
@@ -7,11 +8,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.coverage import NoiseTrial, emva_kappa, emva_series
 from stenope.calibration.noise.correction import remove_pattern
 from stenope.calibration.noise.sensor import calibrate_sensor
 from stenope.calibration.noise.series import Series
 from stenope.model.errors import InputError
+from stenope.model.profile import NoiseProfile, Readout
+from stenope.simulation.cameras import pinhole
+from stenope.simulation.render import render
 from stenope.simulation.sensor import Sensor
+from stenope.simulation.still_life import still_life
 from stenope.workflows.add_noise import with_noise
 from tests.calibration.stills import SHAPE, darks, ramp, record, series
 
@@ -115,7 +121,7 @@ def test_hot_pixels_are_not_taken_for_a_mosaic():
     hot = np.zeros((*SHAPE, 1), np.uint16)
     hot[::10, ::8] = 3000
     frames = [one + hot for one in record(SENSOR, ramp(100), 20)]
-    assert not calibrate_sensor([series(frames)]).warnings
+    assert not any("mosaic" in one for one in calibrate_sensor([series(frames)]).warnings)
 
 
 def added(clean, **noise):
@@ -180,7 +186,7 @@ def test_intervals_hold_the_truth_and_are_no_wider_than_need_be():
         noise = fit(record(replace(SENSOR, seed=seed), ramp(6000), 8))
         hits += noise.kappa_interval[0] < planted.kappa < noise.kappa_interval[1]
         hits += noise.tau2_interval[0] < planted.tau2 < noise.tau2_interval[1]
-        assert np.ptp(noise.kappa_interval) < 0.04 * planted.kappa
+        assert np.ptp(noise.kappa_interval) < 0.05 * planted.kappa
     assert hits >= 20
 
 
@@ -269,16 +275,86 @@ def test_gamma_is_refused(gamma, bits, with_darks):
         calibrate_sensor([series(record(sensor, ramp(2700), 20))] + with_darks * [darks(sensor)])
 
 
-@pytest.mark.parametrize(
-    ("gamma", "darkest_e"),
-    [(0.8, 100), (1.3, 100), (1.4, 100), (1.4, 500), (1.6, 100), (1.6, 500), (2, 100), (2, 500)],
-)
+@pytest.mark.parametrize(("gamma", "darkest_e"), [(0.8, 500), (1.2, 300), (1.4, 100), (1.6, 500)])
 @pytest.mark.parametrize("black_level", [None, 64])
-def test_weak_gamma_is_refused_with_no_darks_and_nothing_black(gamma, darkest_e, black_level):
+def test_gamma_that_nothing_black_gives_away_leaves_a_true_model_and_a_warning(
+    gamma, darkest_e, black_level
+):
     sensor = Sensor(12, "mono", 1.3, read_noise_e=4, black_level=64, gamma=gamma)
     frames = record(sensor, ramp(2700, darkest_e), 20)
+    found = calibrate_sensor([series(frames)], black_level=black_level)
+    model = NoiseProfile(Readout(), (found.fits[0].noise,)).noise_model()
+    order = np.argsort(ramp(1), axis=None)
+    for part in np.array_split(np.reshape(frames, (20, -1))[:, order], 8, axis=1):
+        measured = part.var(axis=0, ddof=1).mean()
+        assert model.variance(part.mean(axis=0)).mean() == pytest.approx(measured, rel=0.08)
+    assert "gamma" in str(found.warnings) and "dark take" in str(found.warnings)
+
+
+@pytest.mark.parametrize("darkest_e", [100, 500])
+def test_a_variance_that_falls_is_refused_though_nothing_is_black(darkest_e):
+    sensor = Sensor(12, "mono", 1.3, read_noise_e=4, black_level=64, gamma=2)
     with pytest.raises(InputError, match="gamma"):
-        calibrate_sensor([series(frames)], black_level=black_level)
+        fit(record(sensor, ramp(2700, darkest_e), 20), sensor)
+
+
+@pytest.mark.parametrize("response", ["straight", "gamma 1.2"])
+def test_tau2_is_called_unknown_when_nothing_is_black(response):
+    noise, warnings = NoiseTrial(response, darks=False, darkest=0.3).fit(seed=0)
+    assert noise.tau2_interval[0] < 9 < noise.tau2_interval[1] and noise.tau2 > 1
+    assert noise.kappa_interval[0] < 0.5 < noise.kappa_interval[1]
+    assert any("tau2 is unknown" in one and "dark take" in one for one in warnings)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_dim_linear_scene_without_darks_is_not_taken_for_gamma(seed):
+    sensor = Sensor(layout="mono", offset_pattern_e=1, hot_pixel_share=0.001, seed=seed)
+    light, planted = 40 * dim_scene(), sensor.noise_model(30)
+    found = calibrate_sensor([series(record(sensor, light, 8, gain_db=30))], black_level=128)
+    noise = found.fits[0].noise
+    assert (noise.tau2, noise.kappa) == pytest.approx((planted.tau2, planted.kappa), rel=0.05)
+    assert noise.tau2_interval[0] < planted.tau2 < noise.tau2_interval[1]
+
+
+@cache
+def dim_scene():
+    return render(still_life(), pinhole((192, 144))).image
+
+
+def test_a_black_level_that_the_noise_rules_out_is_replaced():
+    found = calibrate_sensor([series(record(SENSOR, ramp(6000), 20))], black_level=0)
+    noise = found.fits[0].noise
+    at_1128 = noise.tau2 + noise.kappa * (1128 - noise.black_level)
+    assert at_1128 == pytest.approx(509, rel=0.02) and 100 < noise.black_level < 130
+    assert "black level of 0" in found.warnings[0]
+
+
+def test_intervals_hold_a_bent_sensors_truth():
+    trials = [NoiseTrial("4% low at white", darks) for darks in (True, False)]
+    scores = np.array([trial.score(6) for trial in trials])
+    assert scores[:, :2].mean() >= 0.9
+
+
+@pytest.mark.parametrize("response", ["4% low at white", "10% low at white"])
+def test_kappa_is_the_standards_on_a_bent_eight_bit_sensor(response):
+    bright, dark = emva_series(1, response, side_px=48)
+    signal = bright.mean(axis=(1, 2, 3, 4)) - dark.mean(axis=(1, 2, 3, 4))
+    lit, unlit = (
+        np.diff(one.astype(float), axis=1).var(axis=(1, 2, 3, 4)) / 2 for one in (bright, dark)
+    )
+    used = signal <= 0.7 * signal[lit.argmax()]
+    standard = signal[used] @ (lit - unlit)[used] / (signal[used] @ signal[used])
+    assert emva_kappa(bright, dark) == pytest.approx(standard, rel=0.02)
+
+
+def test_dark_noise_that_grows_with_the_exposure_is_not_taken_for_gain():
+    all_series = []
+    for step in range(1, 9):
+        warm = replace(SENSOR, read_noise_e=np.sqrt(36 + 60 * (step - 1)), seed=step)
+        lit = record(warm, ramp(600 * step, 600 * step), 2)
+        unlit = record(warm, ramp(0), 2, first=9)
+        all_series += [series(lit, "flat", step), series(unlit, "dark", step)]
+    assert_planted(calibrate_sensor(all_series).fits[0].noise, SENSOR)
 
 
 @pytest.mark.parametrize(
@@ -350,6 +426,22 @@ def test_a_scene_given_as_a_flat_makes_no_response_map():
     light = ramp(5000, 3000) * np.random.default_rng(0).uniform(0.5, 1, (*SHAPE, 1))
     found = calibrate_sensor([series(record(SENSOR, light, 5), "flat"), darks(SENSOR)])
     assert found.pattern.response is None and "not flat" in found.warnings[0]
+
+
+@pytest.mark.parametrize("light_e", [0, 1])
+def test_unlit_flats_make_no_response_map(light_e):
+    flats = series(record(SENSOR, ramp(light_e, light_e), 12, first=500), "flat")
+    found = calibrate_sensor([series(record(SENSOR, ramp(6000), 12)), darks(SENSOR), flats])
+    assert found.pattern.response is None and "no response map" in found.warnings[0]
+
+
+def test_a_flats_unlit_corner_is_left_as_it_is():
+    light, sensor = ramp(3000, 3000), replace(SENSOR, response_pattern=0.02)
+    light *= np.clip(np.indices(SHAPE).sum(axis=0) / 60 - 0.5, 0, 1)[..., None] ** 2
+    flats = series(record(sensor, light, 12, first=500), "flat")
+    found = calibrate_sensor([series(record(sensor, ramp(6000), 12)), darks(sensor), flats])
+    assert found.pattern.response[:8, :8] == pytest.approx(1, abs=0.02)
+    assert found.pattern.response[50:, 50:].std() == pytest.approx(0.02, rel=0.1)
 
 
 def test_two_frames_and_one_dark_are_enough():

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from stenope.calibration.poses import colmap
 from stenope.calibration.poses.from_rail import solve_rail
 from stenope.calibration.poses.from_scene import solve_scene
-from stenope.calibration.poses.pictures import grey_of
+from stenope.calibration.poses.pictures import averaged_grey, grey_of
 from stenope.calibration.poses.solution import Station
 from stenope.formats.cameras import read_cameras
 from stenope.formats.images import write_tiff
@@ -17,6 +18,7 @@ from stenope.simulation.cameras import pinhole
 from stenope.simulation.render import render
 from stenope.simulation.sensor import Sensor
 from stenope.simulation.still_life import still_life
+from tests.calibration.boards import pixels_of
 
 SIZE_PX = (280, 210)
 needs_colmap = pytest.mark.skipif(not importlib.util.find_spec("pycolmap"), reason="no pycolmap")
@@ -103,3 +105,27 @@ def test_without_pycolmap_the_install_command_is_given(stenope, tmp_path, monkey
         write_tiff(tmp_path / "in" / f"v{index}.tiff", np.zeros((64, 64), np.uint8))
     outcome = stenope("calibrate", "poses", tmp_path / "in", "-o", tmp_path / "c.yaml")
     assert outcome.status == 2 and 'pip install ".[colmap]"' in outcome.err
+
+
+def test_a_reconstruction_of_too_few_points_is_refused(monkeypatch):
+    stations = [Station(name, name, SIZE_PX) for name in "ab"]
+    cameras = [pinhole(SIZE_PX, (x, 0, 0)) for x in (0, 0.1)]
+    points = np.random.default_rng(0).normal((0, 0, 1.5), 0.2, (9, 3))
+    found = colmap.Reconstruction(
+        stations,
+        np.array([camera.cam_from_world for camera in cameras]),
+        np.full(2, cameras[0].intrinsics[0, 0]),
+        points,
+        *np.indices((2, 9)).reshape(2, -1),
+        np.concatenate([pixels_of(camera, points) for camera in cameras]),
+    )
+    monkeypatch.setattr(colmap, "reconstruct", lambda *_: found)
+    with pytest.raises(InputError, match="No two of a, b"):
+        solve_scene(stations, lambda name: np.zeros(SIZE_PX[::-1], np.float32))
+
+
+def test_frames_are_averaged_only_until_the_scene_changes():
+    frames = [shot(pinhole(SIZE_PX), 40, frame) for frame in range(4)]
+    moved = shot(pinhole(SIZE_PX, (0.02, 0, 0)), 40, 4)
+    expected = grey_of(np.sum(frames, axis=0, dtype=np.float32))
+    assert averaged_grey([*frames, moved, frames[0]], still=False) == pytest.approx(expected)

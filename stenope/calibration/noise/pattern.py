@@ -13,6 +13,7 @@ _HOT_SPREADS = 10.0
 _RESPONSE_LIMITS = (0.7, 1.3)
 _MOST_RESPONSE_SPREAD = 0.06
 _MOST_DEFECT_SHARE = 0.02
+_LEAST_FLAT_DEVIATIONS, _LEAST_LIT_SHARE = 10.0, 0.5
 _SMOOTH_WINDOW_PX = 33
 
 
@@ -112,12 +113,20 @@ def response_map(
     # One channel may be a mosaic that nobody named, whose colours must not be levelled.
     for plane in planes_of(light.shape[2], "RGGB"):
         samples = np.ascontiguousarray(light[plane.index])
-        smooth = np.maximum(_smooth(samples), 1e-30)
-        variances = np.array([np.nanmean(flat.variance[plane.index]), flat.row_variance])
-        noises = variances / flat.frame_count / np.mean(np.square(smooth, dtype=np.float64))
-        response[plane.index] = _without_own_noise(samples / smooth, *noises)[0]
-    dead = (response < _RESPONSE_LIMITS[0]) | (response > _RESPONSE_LIMITS[1])
-    if robust_spread(response) > _MOST_RESPONSE_SPREAD or dead.mean() > _MOST_DEFECT_SHARE:
+        smooth = _smooth(samples)
+        variance = flat.variance[plane.index]
+        variance = variance[np.isfinite(variance)]
+        noises = np.array([variance.mean() if variance.size else np.inf, flat.row_variance])
+        noises /= flat.frame_count
+        # Where next to no light fell, as outside a lens's circle, a ratio is only noise.
+        lit = smooth > _LEAST_FLAT_DEVIATIONS * np.sqrt(noises[0])
+        if lit.mean() < _LEAST_LIT_SHARE:
+            return None
+        ratio = np.divide(samples, smooth, out=np.ones_like(samples), where=lit)
+        noises /= np.mean(np.square(smooth[lit], dtype=np.float64))
+        response[plane.index] = _without_own_noise(ratio, *noises)[0]
+    dead = ~((response >= _RESPONSE_LIMITS[0]) & (response <= _RESPONSE_LIMITS[1]))
+    if dead.mean() > _MOST_DEFECT_SHARE or robust_spread(response) > _MOST_RESPONSE_SPREAD:
         return None
     return np.where(dead, np.float32(1), response), np.max(dead, axis=2)
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from stenope.calibration.noise import pattern
 from stenope.calibration.noise.curve import Curve, gather
-from stenope.calibration.noise.line import NOTABLE_BEND, LineFit, fit_line
+from stenope.calibration.noise.doubts import doubts_of
+from stenope.calibration.noise.line import LineFit, fit_line
 from stenope.calibration.noise.series import (
     Levels,
     PixelStatistics,
@@ -62,11 +63,14 @@ class _Measured:
 class _Gathered:
     """All that is kept of the series: their points, and the pixels of at most four."""
 
-    lit_curves: dict[str, list[Curve]] = field(default_factory=lambda: defaultdict(list))
+    lit_curves: dict[str, list[tuple[float | None, Curve]]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
     dark_curves: dict[str, list[Curve]] = field(default_factory=lambda: defaultdict(list))
     black_levels: dict[str, list[tuple[float, int]]] = field(
         default_factory=lambda: defaultdict(list)
     )
+    dark_points: dict[tuple[str, float | None], Curve] = field(default_factory=dict)
     darks: list[_Measured] = field(default_factory=list)
     flat: _Measured | None = None
     shown: _Measured | None = None
@@ -130,12 +134,13 @@ def _gather_all(
     exposures = [one.exposure_us or 0.0 for one in darks] or [0.0]
     brief_us = min(exposures) + 0.1 * float(np.ptp(exposures))
     mapped = _darks_to_map(darks)
+    lit_exposures = {one.exposure_us for one in all_series if one.subject != "dark"}
     gathered, hot = _Gathered(), None
     # Darks go first: they show the hot pixels that a scene's detail hides.
     for index, series in enumerate(sorted(all_series, key=lambda one: one not in mapped)):
         progress("Measuring noise", index / len(all_series))
         brief = (series.exposure_us or 0.0) <= brief_us
-        if series.subject == "dark" and not brief and series not in mapped:
+        if not (brief or series in mapped or series.exposure_us in lit_exposures):
             continue
         measured = _measure(series, shape, bayer, levels, hot)
         if series in mapped:
@@ -143,13 +148,15 @@ def _gather_all(
             gathered.darks.append(measured)
         if series.subject != "dark":
             _keep_lit(gathered, measured)
-        elif brief:
-            for channel, curves in measured.curves.items():
+            continue
+        for channel, curves in measured.curves.items():
+            if measured.statistics.floored.mean() < _NEGLIGIBLE_SHARE:
+                gathered.dark_points[channel, series.exposure_us] = _one_point(curves)
+                gathered.dark_curves[channel] += curves if brief else []
+            if brief:
                 own = [plane for plane in planes if plane.channel == channel]
                 black = pattern.black_level(measured.statistics, own, levels)
                 gathered.black_levels[channel].append((black, len(series.frames)))
-                if measured.statistics.floored.mean() < _NEGLIGIBLE_SHARE:
-                    gathered.dark_curves[channel] += curves
     return gathered
 
 
@@ -204,7 +211,7 @@ def _keep_lit(gathered: _Gathered, measured: _Measured) -> None:
         return len(one.series.frames) > 1, one.series.subject == "still", *merit(one)
 
     for channel, curves in measured.curves.items():
-        gathered.lit_curves[channel] += curves
+        gathered.lit_curves[channel].append((measured.series.exposure_us, Curve.joined(curves)))
     gathered.shown = max(filter(None, [gathered.shown, measured]), key=interest)
     if measured.series.subject == "flat" and len(measured.series.frames) > 1:
         gathered.flat = max(filter(None, [gathered.flat, measured]), key=merit)
@@ -229,13 +236,33 @@ def _check_still(measured: _Measured) -> None:
         )
 
 
+def _one_point(curves: Sequence[Curve]) -> Curve:
+    joined = Curve.joined(curves)
+    return joined.pooled(np.zeros(len(joined), np.intp))
+
+
+def _less_dark_growth(lit: Curve, own_dark: Curve | None, dark: Curve) -> Curve:
+    """Take off what a longer exposure adds with no light, as EMVA 1288 does.
+
+    A camera that holds its black level steady hides its dark current's mean but not its noise,
+    which would pass for a steeper line.
+    """
+    if not (own_dark and dark):
+        return lit
+    mean, variance = own_dark.mean - dark.mean, own_dark.variance - dark.variance
+    return Curve(lit.mean - mean, lit.variance - variance, lit.freedom)
+
+
 def _fit_channel(
     channel: str, gathered: _Gathered, black_level: float | None, levels: Levels
 ) -> LineFit:
-    lit, dark = (
-        Curve.joined(curves[channel]) for curves in (gathered.lit_curves, gathered.dark_curves)
+    dark = _one_point(gathered.dark_curves[channel])
+    lit = Curve.joined(
+        [
+            _less_dark_growth(curve, gathered.dark_points.get((channel, exposure_us)), dark)
+            for exposure_us, curve in gathered.lit_curves[channel]
+        ]
     )
-    dark = dark.pooled(np.zeros(len(dark), np.intp))
     if gathered.black_levels[channel]:
         values, frame_counts = zip(*gathered.black_levels[channel], strict=True)
         black_level = float(np.average(values, weights=frame_counts))
@@ -247,7 +274,7 @@ def _fit_channel(
                 "the dark frames with the lens capped, and with the scene's gain and pixel format."
             )
     try:
-        return fit_line(channel, lit, dark, black_level, levels)
+        return fit_line(channel, lit, dark, black_level, levels, has_darks=bool(gathered.darks))
     except InputError as error:
         if channel == MONO_CHANNEL:
             raise
@@ -278,17 +305,7 @@ def _fixed_pattern(gathered: _Gathered, fits: Sequence[LineFit], bayer: str | No
 def _warnings(
     gathered: _Gathered, fits: Sequence[LineFit], maps: FixedPattern | None, bayer: str | None
 ) -> list[str]:
-    found = [
-        f"the {fit.noise.channel} curve bends by {fit.noise.bend:+.0%} at the top, so it was "
-        f"fitted up to {fit.curve.mean[fit.fitted].max():.4g}."
-        for fit in fits
-        if abs(fit.noise.bend or 0) > NOTABLE_BEND
-    ]
-    if not all(fit.noise.kappa for fit in fits):
-        found.append(
-            "the noise does not grow with the signal, so kappa is 0. That is right for added "
-            "Gaussian noise. If these are a camera's own frames, check that its gamma is off."
-        )
+    found = doubts_of(fits)
     if gathered.flat and not maps:
         found.append("a response map needs dark frames as well as flat ones. Record both.")
     elif gathered.flat and maps and maps.response is None:
@@ -299,7 +316,7 @@ def _warnings(
     if gathered.darks and gathered.darks[0].statistics.floored.mean() > 0.01:
         found.append("the dark frames are cut off at 0. Raise the camera's black level.")
     if gathered.shown and not bayer and _looks_like_mosaic(gathered.shown.statistics.mean):
-        found.append("the frames look like a mosaic. Give --bayer for a fit to each colour.")
+        found.append("the frames look like a mosaic. State its Bayer pattern to fit each colour.")
     return found
 
 

@@ -180,6 +180,26 @@ def lens_deviations(bundle: Bundle, seen: Observations, free: Free) -> np.ndarra
     return np.sqrt(deviations).reshape(bundle.lenses.shape)
 
 
+def steps_without(
+    bundle: Bundle, seen: Observations, free: Free, groups: np.ndarray
+) -> list[Bundle]:
+    """Return the fitted bundle as it would be without each group of observations in turn.
+
+    One linear step stands for each new fit. ``groups`` is (observation,) labels.
+    """
+    mask = _mask(bundle, free)
+    jacobian = _jacobian(bundle, seen, mask, np.ones((len(seen), 1)))
+    errors, moved = residuals(bundle, seen).ravel(), []
+    for group in np.unique(groups):
+        kept = np.repeat(groups != group, 2)
+        rows, step = jacobian[kept], np.zeros(len(mask))
+        step[mask] = _solve(
+            rows.T @ rows, -rows.T @ errors[kept], 1e-10, free.points * len(bundle.points)
+        )
+        moved.append(_stepped(bundle, step))
+    return moved
+
+
 def _loss(errors: np.ndarray, outlier_px: float | None) -> tuple[float, np.ndarray]:
     squares = np.sum(np.clip(errors, -1e12, 1e12) ** 2, axis=1)
     if outlier_px is None:

@@ -7,8 +7,8 @@ from itertools import product
 import cv2
 import numpy as np
 
-from stenope.calibration.poses import pictures
-from stenope.calibration.poses.subpixel import centred
+from stenope.calibration.poses import grids, pictures
+from stenope.calibration.poses.subpixel import centred, tag_corners
 from stenope.model.board import Board
 
 LEAST_CORNERS = 6
@@ -32,13 +32,16 @@ class Corners:
 
 
 def detect(image: np.ndarray, board: Board) -> Corners | None:
-    """Return the corners of a board, or None. A chessboard must be seen whole."""
+    """Return the corners of a board that is black on white or white on black, or None.
+
+    A chessboard and a grid of circles must be seen whole.
+    """
     grey = pictures.grey_of(image)
     for small, factor in _search_copies(grey):
-        found = _find_charuco(small, board) if board.charuco else _find_chessboard(small, board)
-        if found:
-            pixels = pictures.enlarged_pixels(found.pixels, factor)
-            pixels, good = centred(pictures.without_specks(grey), found.ids, pixels, board)
+        if found := _find(small, board):
+            rough = pictures.enlarged_pixels(found.pixels, factor)
+            place = tag_corners if board.pattern == "aprilgrid" else centred
+            pixels, good = place(pictures.without_specks(grey), found.ids, rough, board)
             corners = Corners(found.ids[good], pixels[good])
             if good.mean() > 0.5 and _spans_plane(corners, board):
                 return corners
@@ -49,19 +52,13 @@ def glance(image: np.ndarray, board: Board) -> np.ndarray | None:
     """Return (corner, 2) rough pixels, or None, quickly enough for a live display."""
     small, factor = pictures.reduced(pictures.grey_of(image), _GLANCE_SIDE_PX)
     picture = pictures.to_bytes(small)
-    if board.charuco:
-        found = _find_charuco(picture, _best_layout([picture], board))
-    else:
-        found = _find_chessboard(picture, board, thorough=False)
+    found = _find(picture, _settled([picture], board), thorough=False)
     return pictures.enlarged_pixels(found.pixels, factor) if found else None
 
 
 def settle_layout(images: Iterable[np.ndarray], board: Board) -> Board:
-    """Return the ChArUco board that some pictures show: its markers, layout and orientation."""
-    if not board.charuco:
-        return board
-    copies = [next(_search_copies(pictures.grey_of(image)))[0] for image in images]
-    return _best_layout(copies, board)
+    """Return the board that some pictures show: its markers, layout and which side is across."""
+    return _settled([next(_search_copies(pictures.grey_of(image)))[0] for image in images], board)
 
 
 def chessboard_size(image: np.ndarray) -> tuple[int, int] | None:
@@ -86,32 +83,49 @@ def _search_copies(grey: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
     yield pictures.to_bytes(lifted), factor * further
 
 
-def _find_chessboard(picture: np.ndarray, board: Board, thorough: bool = True) -> Corners | None:
+def _find(picture: np.ndarray, board: Board, thorough: bool = True) -> Corners | None:
     if min(picture.shape) < 16:
         return None
-    flags = cv2.CALIB_CB_ADAPTIVE_THRESH | cv2.CALIB_CB_FAST_CHECK
-    found, pixels = cv2.findChessboardCorners(picture, board.corners, flags=flags)
-    if thorough and not (found and _is_regular(pixels, board)):
-        flags = cv2.CALIB_CB_NORMALIZE_IMAGE
-        found, pixels = cv2.findChessboardCornersSB(picture, board.corners, flags=flags)
-    if not (found and _is_regular(pixels, board)):
-        return None
-    grid = pixels.reshape(*board.corners[::-1], 2).astype(np.float64)
-    (x1, y1), (x2, y2) = grid[0, -1] - grid[0, 0], grid[-1, 0] - grid[0, 0]
-    if x1 * y2 < x2 * y1:
-        grid = grid[::-1]
-    return Corners(np.arange(grid.size // 2), _dark_square_first(picture, grid).reshape(-1, 2))
+    if board.pattern == "chessboard":
+        return _find_chessboard(picture, board, thorough)
+    for copy in (picture, ~picture):
+        if board.pattern == "charuco":
+            found = _find_charuco(copy, board)
+        elif board.pattern == "aprilgrid":
+            found = Corners(*tags) if (tags := grids.find_tags(copy, board)) else None
+        else:
+            centres = grids.find_circles(copy, board)
+            found = None if centres is None else Corners(np.arange(len(centres)), centres)
+        if found and _spans_plane(found, board):
+            return found
+    return None
 
 
-def _is_regular(pixels: np.ndarray, board: Board) -> bool:
-    """Whether each corner lies about midway between its neighbours."""
-    grid = pixels.reshape(*board.corners[::-1], 2)
-    for lines in (grid, grid.swapaxes(0, 1)):
-        steps = np.diff(lines, axis=0)
-        kinks = np.linalg.norm(np.diff(steps, axis=0), axis=-1)
-        if np.any(kinks > 0.5 * np.linalg.norm(steps[1:], axis=-1)):
-            return False
-    return True
+def _settled(copies: list[np.ndarray], board: Board) -> Board:
+    if board.pattern == "charuco":
+        return _best_layout(copies, board)
+    # These two are other boards when their sides are swapped, and people count either side first.
+    if board.pattern in ("acircles", "aprilgrid") and board.corners[0] != board.corners[1]:
+        for layout in (board, replace(board, corners=board.corners[::-1])):
+            if any(_find(one, layout) for one in copies):
+                return layout
+    return board
+
+
+def _find_chessboard(picture: np.ndarray, board: Board, thorough: bool) -> Corners | None:
+    quick = cv2.CALIB_CB_ADAPTIVE_THRESH | cv2.CALIB_CB_FAST_CHECK
+    searches = [(cv2.findChessboardCorners, copy, quick) for copy in (picture, ~picture)]
+    if thorough:
+        searches.insert(1, (cv2.findChessboardCornersSB, picture, cv2.CALIB_CB_NORMALIZE_IMAGE))
+    for search, copy, flags in searches:
+        found, pixels = search(copy, board.corners, flags=flags)
+        if found and grids.is_regular(pixels, board):
+            grid = pixels.reshape(*board.corners[::-1], 2).astype(np.float64)
+            (x1, y1), (x2, y2) = grid[0, -1] - grid[0, 0], grid[-1, 0] - grid[0, 0]
+            grid = grid[::-1] if x1 * y2 < x2 * y1 else grid
+            pixels = _dark_square_first(picture, grid).reshape(-1, 2)
+            return Corners(np.arange(len(pixels)), pixels)
+    return None
 
 
 def _dark_square_first(picture: np.ndarray, grid: np.ndarray) -> np.ndarray:
@@ -127,8 +141,7 @@ def _aruco_board(board: Board) -> "cv2.aruco.CharucoBoard":
     markers = cv2.aruco.getPredefinedDictionary(
         getattr(cv2.aruco, board.dictionary or _DICTIONARIES[0])
     )
-    squares = board.corners[0] + 1, board.corners[1] + 1
-    aruco_board = cv2.aruco.CharucoBoard(squares, 1.0, board.marker_share, markers)
+    aruco_board = cv2.aruco.CharucoBoard(board.size, 1.0, board.marker_share, markers)
     aruco_board.setLegacyPattern(board.legacy)
     return aruco_board
 
@@ -137,8 +150,7 @@ def _find_charuco(picture: np.ndarray, board: Board) -> Corners | None:
     pixels, ids, *_ = cv2.aruco.CharucoDetector(_aruco_board(board)).detectBoard(picture)
     if ids is None or len(ids) < LEAST_CORNERS:
         return None
-    corners = Corners(ids.ravel().astype(np.intp), pixels.reshape(-1, 2).astype(np.float64))
-    return corners if _spans_plane(corners, board) else None
+    return Corners(ids.ravel().astype(np.intp), pixels.reshape(-1, 2).astype(np.float64))
 
 
 def _spans_plane(corners: Corners, board: Board) -> bool:
@@ -153,12 +165,13 @@ def _best_layout(copies: list[np.ndarray], board: Board) -> Board:
     """Of the boards that the description may mean, the one on which most markers lie in place."""
     best: Board = board
     best_sides: list[float] = []
-    for name in dict.fromkeys(filter(None, [board.dictionary, *_DICTIONARIES])):
+    names = dict.fromkeys(filter(None, [board.dictionary, *_DICTIONARIES]))
+    for name, shown in product(names, (copies, [~one for one in copies])):
         dictionary = cv2.aruco.getPredefinedDictionary(getattr(cv2.aruco, name))
-        markers = [cv2.aruco.ArucoDetector(dictionary).detectMarkers(one)[:2] for one in copies]
+        markers = [cv2.aruco.ArucoDetector(dictionary).detectMarkers(one) for one in shown]
         for corners, legacy in product((board.corners, board.corners[::-1]), (False, True)):
             layout = replace(board, corners=corners, dictionary=name, legacy=legacy)
-            sides = [side for one in markers for side in _marker_sides(*one, layout)]
+            sides = [side for one in markers for side in _marker_sides(one[0], one[1], layout)]
             if len(sides) > len(best_sides):
                 best, best_sides = layout, sides
         if len(best_sides) >= 5 * len(copies):

@@ -65,9 +65,11 @@ def solve_rail(
     guessed = (
         f"{device}: a straight rail cannot show the focal length, so it is taken as "
         f"{lens.intrinsics[0, 0]:.0f} px. Denoising does not suffer, but depth is off by the same "
-        "factor as that guess. For true depth, give --intrinsics or calibrate from a board."
+        "factor as that guess. For true depth, give the intrinsics or calibrate from a board."
     )
-    return solution if ordered[0].lens else replace(solution, warnings=[guessed])
+    if ordered[0].lens:
+        return solution
+    return replace(solution, focal_doubt_px={device: np.inf}, warnings=[guessed])
 
 
 def _untraceable(device: str) -> InputError:

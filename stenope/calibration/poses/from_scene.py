@@ -16,8 +16,16 @@ from stenope.calibration.poses.bundle import (
     lens_terms,
     residuals,
 )
+from stenope.calibration.poses.doubt import doubt_of, sectors_of_scene
 from stenope.calibration.poses.placing import pinhole
-from stenope.calibration.poses.solution import Solution, Station, ViewFit, fit_rail, rides_rail
+from stenope.calibration.poses.solution import (
+    USELESS_FOCAL_DOUBT,
+    Solution,
+    Station,
+    ViewFit,
+    fit_rail,
+    rides_rail,
+)
 from stenope.calibration.poses.tracks import sharpened
 from stenope.model.errors import InputError
 from stenope.model.poses import Rail
@@ -25,8 +33,7 @@ from stenope.model.progress import Progress, silent, span
 from stenope.model.wording import listed
 
 _LEAST_POINTS = 12
-_WORRYING_FOCAL_DOUBT = 0.02
-_USELESS_FOCAL_DOUBT = 0.2
+_WORRYING_FOCAL_DOUBT = 0.04
 _CERTAIN = 4.0
 
 
@@ -45,22 +52,20 @@ def solve_scene(
     if len(stations) < 2:
         raise InputError(
             f"{stations[0].name} is the only view, and poses take two or more. "
-            "Add views, or give --board to calibrate one camera's lens."
+            "Add views, or describe the board that the pictures show, to calibrate one lens."
         )
     found = colmap.reconstruct(stations, read_grey, span(progress, 0, 0.85))
     if found is None:
-        raise InputError(
-            f"No two of {listed([one.name for one in stations])} could be placed: they share too "
-            "little detail, or were taken from one spot. Take overlapping views of a textured "
-            "scene from different places, with more light, or calibrate from a board (--board)."
-        )
+        raise _unplaced(stations)
     progress("Adjusting the bundle", 0.85)
     devices = list(dict.fromkeys(one.device for one in found.stations))
     bundle, seen, free = _start(found, devices)
     bundle, seen = adjusted_without_outliers(bundle, seen, free)
+    _check_placed(seen, stations)
     seen = sharpened(bundle, seen, lambda view: read_grey(found.stations[view].name))
     bundle, seen = adjusted_without_outliers(bundle, seen, free)
-    bundle, deviations, warnings = _with_supported_lenses(bundle, seen, free, devices)
+    _check_placed(seen, stations)
+    bundle, doubts_px, warnings = _with_supported_lenses(bundle, seen, free, devices)
     bundle = _in_first_view(bundle, seen, found.stations)
 
     errors, cameras, fits = residuals(bundle, seen), {}, {}
@@ -84,7 +89,20 @@ def solve_scene(
         rail = Rail(direction, at_zero)
     points = bundle.points[np.unique(seen.point)]
     return Solution(
-        cameras, fits, bool(rail), points, rail, focal_deviation_px=deviations, warnings=warnings
+        cameras, fits, bool(rail), points, rail, focal_doubt_px=doubts_px, warnings=warnings
+    )
+
+
+def _check_placed(seen: Observations, stations: Sequence[Station]) -> None:
+    if np.sum(np.bincount(seen.camera) >= _LEAST_POINTS) < 2:
+        raise _unplaced(stations)
+
+
+def _unplaced(stations: Sequence[Station]) -> InputError:
+    return InputError(
+        f"No two of {listed([one.name for one in stations])} could be placed: they share too "
+        "little detail, or were taken from one spot. Take overlapping views of a textured scene "
+        "from different places, with more light or more frames, or calibrate from a board."
     )
 
 
@@ -93,6 +111,8 @@ def adjusted_without_outliers(
 ) -> tuple[Bundle, Observations]:
     """Fit robustly, drop the observations left far off and the points left alone, and fit again."""
     for _ in range(2):
+        if not len(seen):
+            break
         typical_px = max(float(np.median(np.linalg.norm(residuals(bundle, seen), axis=1))), 0.02)
         bundle = adjust(bundle, seen, free, outlier_px=2 * typical_px, rounds=25, tolerance=1e-4)
         errors = np.linalg.norm(residuals(bundle, seen), axis=1)
@@ -132,22 +152,22 @@ def _with_supported_lenses(
     """Drop distortion that may be chance, and say how well each focal length is known."""
     if not np.any(free.lenses):
         return bundle, {}, []
+    doubts_px = doubt_of(bundle, seen, free, sectors_of_scene(bundle, seen)).focal_px
     unsure = np.abs(bundle.lenses) < _CERTAIN * lens_deviations(bundle, seen, free)
     unsure &= lens_terms("k1")
     free = replace(free, lenses=free.lenses & ~unsure)
     bundle = replace(bundle, lenses=np.where(unsure, 0, bundle.lenses))
     typical_px = float(np.median(np.linalg.norm(residuals(bundle, seen), axis=1)))
     bundle = adjust(bundle, seen, free, outlier_px=3 * typical_px + 1e-3, rounds=25)
-    deviations = lens_deviations(bundle, seen, free)[:, 0]
-    doubts = deviations / np.abs(bundle.lenses[:, 0])
+    doubts = doubts_px / np.abs(bundle.lenses[:, 0])
     doubtful = [devices[index] for index in np.flatnonzero(doubts > _WORRYING_FOCAL_DOUBT)]
-    useless = doubts.max() > _USELESS_FOCAL_DOUBT
-    how = "is undetermined" if useless else f"is known only to {doubts.max():.0%}"
+    useless = doubts.max() > USELESS_FOCAL_DOUBT
+    how = "is undetermined" if useless else f"is known only to ±{doubts.max():.0%}"
     warning = (
         f"{listed(doubtful)}: the focal length {how}, so depth may be stretched. The poses still "
-        "serve for denoising. Turn the camera between views, or give --intrinsics."
+        "serve for denoising. Turn the camera between views, or give the intrinsics."
     )
-    known = {name: float(one) for name, one in zip(devices, deviations, strict=True) if one}
+    known = {name: float(one) for name, one in zip(devices, doubts_px, strict=True) if one}
     return bundle, known, [warning] if doubtful else []
 
 

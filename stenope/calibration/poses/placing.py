@@ -131,7 +131,7 @@ def _apart(one: np.ndarray, other: np.ndarray, board: Board) -> float:
 
     Distance along the line of sight counts for less: a first focal length leaves it in doubt.
     """
-    half_x, half_y = (np.array(board.corners) - 1) * board.square_m / 2
+    half_x, half_y, _ = board.points_m.max(axis=0)
     outline = np.array([[x, y, 0, 1] for x in (-half_x, half_x) for y in (-half_y, half_y)])
     gaps = outline @ (one - other)[:3].T
     sight = other[:3, 3] / np.linalg.norm(other[:3, 3])
@@ -155,7 +155,7 @@ def _agreed_pose(
     costs = np.minimum(gaps, 4 * _AGREEING_SHARE).mean(axis=1)
     # Where the instants cannot tell, trust the squares' colours, then that cameras stand upright.
     tied = np.flatnonzero(costs <= 2 * costs.min() + 0.005)
-    if sum(board.corners) % 2 and np.any(tied % len(board.symmetries) == 0):
+    if board.shows_way_up and np.any(tied % len(board.symmetries) == 0):
         tied = tied[tied % len(board.symmetries) == 0]
     upright = np.array([guesses[index][1, 1] for index in tied])
     tied = tied[upright > upright.max() - 0.5]

@@ -9,6 +9,9 @@ from stenope.calibration.poses.bundle import rms_px
 from stenope.model.camera import Camera
 from stenope.model.poses import Rail
 
+USELESS_FOCAL_DOUBT = 0.4
+"""The share of a focal length, either way, from which it counts as undetermined."""
+
 
 @dataclass(frozen=True, eq=False)
 class Station:
@@ -50,7 +53,8 @@ class Solution:
         metric: whether lengths are metres.
         points_world: (point, 3) board corners or scene points.
         held_out_rms_px: the error on pictures that the fit had not seen.
-        focal_deviation_px: each device's standard error, where its lens was fitted.
+        focal_doubt_px: half the width of each device's 95% interval, where its lens was not given.
+            Infinite where the pictures cannot show the focal length.
         world_from_board: the board's pose at each instant that was used.
         set_aside: (view, instant) of the pictures that were found bad.
         warnings: sentences for the user.
@@ -62,7 +66,7 @@ class Solution:
     points_world: np.ndarray
     rail: Rail | None = None
     held_out_rms_px: float | None = None
-    focal_deviation_px: Mapping[str, float] = field(default_factory=dict)
+    focal_doubt_px: Mapping[str, float] = field(default_factory=dict)
     world_from_board: Mapping[str, np.ndarray] = field(default_factory=dict)
     set_aside: Sequence[tuple[str, str]] = ()
     warnings: Sequence[str] = ()
@@ -86,7 +90,7 @@ class Solution:
 def rides_rail(stations: Sequence[Station]) -> bool:
     """Return whether every view has a rail's reading, and those differ."""
     readings = [station.reading_m for station in stations if station.reading_m is not None]
-    return len(readings) == len(stations) and float(np.ptp(readings)) > 1e-6
+    return len(readings) == len(stations) > 0 and float(np.ptp(readings)) > 1e-6
 
 
 def fit_rail(

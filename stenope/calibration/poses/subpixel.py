@@ -1,7 +1,8 @@
 """Place a board's corners to a few hundredths of a pixel, as the centres of a point symmetry.
 
 A half turn about a corner leaves the pattern as it is, whatever the blur or the tone curve, so
-every edge pixel around it has a say and none is biased by them.
+every edge pixel around it has a say and none is biased by them. The same holds about a circle's
+centre, and there the turn is made in the board's plane, so perspective does not shift it either.
 """
 
 import cv2
@@ -9,9 +10,11 @@ import numpy as np
 
 from stenope.model.board import Board
 
-_REACH = 0.4
+# In squares. A tag's corner is symmetric only as far as its black border reaches.
+_REACH = {"chessboard": 0.4, "charuco": 0.4, "circles": 0.5, "acircles": 0.5, "aprilgrid": 0.12}
 _SAMPLES_ACROSS = 17
 _NEIGHBOURHOOD = 1.5
+_OUTLINE_INSET_PX = 1.5
 _ROUNDS = 5
 _MOST_ASYMMETRY = 0.5
 _MOST_MOVE = 0.25
@@ -21,8 +24,11 @@ def centred(
     grey: np.ndarray, ids: np.ndarray, pixels: np.ndarray, board: Board
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return (corner, 2) pixels near the given ones, and whether each is a corner indeed."""
-    places = board.points_m[ids, :2] / board.square_m
-    steps = _steps(board)
+    # Circles in shifted rows lie nearest along the diagonal.
+    places = (
+        board.points_m[ids, :2] / board.square_m / (2**0.5 if board.pattern == "acircles" else 1)
+    )
+    reach, steps = _REACH[board.pattern], _steps(board)
     moved = pixels
     for attempt in range(_ROUNDS):
         if attempt < 2:
@@ -30,7 +36,7 @@ def centred(
             spacing_px = np.sqrt(np.abs(np.linalg.det(slopes)))
             straight, bent = steps @ slopes, _squares(steps) @ curves
         if attempt == 0:
-            layers = _with_gradients(grey, float(np.median(spacing_px)) * _REACH / _SAMPLES_ACROSS)
+            layers = _with_gradients(grey, float(np.median(spacing_px)) * reach / _SAMPLES_ACROSS)
         ahead, behind = (moved[:, None] + bent + sign * straight for sign in (1, -1))
         limits = np.array(grey.shape[::-1]) - 1
         inside = np.all([(one >= 0) & (one <= limits) for one in (ahead, behind)], axis=(0, 3))
@@ -49,12 +55,36 @@ def centred(
     return moved, good & (inside.mean(axis=1) > 0.3)
 
 
+def tag_corners(
+    grey: np.ndarray, ids: np.ndarray, pixels: np.ndarray, board: Board
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same for an AprilGrid, given the four corners of each tag's outline in turn."""
+    outlines = pixels.reshape(-1, 4, 2)
+    side_px = np.median(np.linalg.norm(np.diff(outlines, axis=1), axis=-1))
+    # A thresholded outline lies inside its tag.
+    outwards = (outlines - outlines.mean(axis=1, keepdims=True)).reshape(-1, 2)
+    start = pixels + _OUTLINE_INSET_PX * outwards / np.linalg.norm(outwards, axis=1, keepdims=True)
+    start = np.clip(start, 0, np.array(grey.shape[::-1]) - 1)
+    window = (max(round(_REACH["aprilgrid"] * side_px), 2),) * 2
+    stop = (cv2.TERM_CRITERIA_EPS | cv2.TERM_CRITERIA_COUNT, 30, 1e-3)
+    edges_meet = cv2.cornerSubPix(grey, start.astype(np.float32), window, (-1, -1), stop)
+    edges_meet = edges_meet.reshape(-1, 2).astype(np.float64)
+    # OpenCV leaves a corner where it was if it finds none.
+    found = np.linalg.norm(edges_meet - start, axis=1) > 1e-3
+    symmetric, good = centred(grey, ids, edges_meet, board)
+    # Only with black squares between the tags have their corners a symmetry.
+    return (symmetric, good) if good.mean() > 0.5 else (edges_meet, found)
+
+
 def _steps(board: Board) -> np.ndarray:
     """(sample, 2) offsets in squares, over half of the window: the other half is their mirror."""
-    line = np.linspace(-_REACH, _REACH, _SAMPLES_ACROSS)
+    reach = _REACH[board.pattern]
+    line = np.linspace(-reach, reach, _SAMPLES_ACROSS)
     steps = np.stack(np.meshgrid(line, line), axis=-1).reshape(-1, 2)[: _SAMPLES_ACROSS**2 // 2]
+    if board.pattern in ("circles", "acircles"):
+        return steps[np.linalg.norm(steps, axis=1) <= reach]
     # Keep to the edges, and on a ChArUco board clear of the markers' bits.
-    margin = (1 - board.marker_share) / 2 if board.charuco else _REACH / 2
+    margin = (1 - board.marker_share) / 2 if board.pattern == "charuco" else reach / 2
     return steps[np.abs(steps).min(axis=1) <= max(margin, 0.05) + 1e-6]
 
 

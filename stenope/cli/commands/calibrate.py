@@ -1,17 +1,31 @@
 """``stenope calibrate noise`` and ``calibrate poses``."""
 
+import math
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from stenope.cli.terminal import AsJson, Overwrite, Take, print_json, print_table, progress_bar
+from stenope.cli.inputs import Raw
+from stenope.cli.terminal import (
+    AsJson,
+    Overwrite,
+    Take,
+    note,
+    print_json,
+    print_table,
+    progress_bar,
+)
 
 OutputFile = Annotated[
     Path,
     typer.Option(
         "--output", "-o", metavar="FILE", help="A new YAML file. The report goes beside it."
     ),
+]
+AlwaysUse = Annotated[
+    bool,
+    typer.Option("--use", help="Put the result to use in the session, even if its own is better."),
 ]
 
 
@@ -48,6 +62,8 @@ def noise(
         float | None,
         typer.Option(metavar="B", help="The value of no light, if there are no darks."),
     ] = None,
+    raw: Raw = None,
+    always_use: AlwaysUse = False,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
@@ -63,17 +79,30 @@ def noise(
             take=take,
             bayer=bayer,
             black_level=black_level,
+            raw=raw,
+            always_use=always_use,
             overwrite=overwrite,
             progress=progress,
         )
+    if result.kept_in_use:
+        _say_how_to_use("noise", output)
     if as_json:
         return print_json(result.summary())
-    keys = ("gain_db", "tau2", "kappa", "black_level")
+    entries = result.summary()["profiles"]
     rows = (
-        [one["camera"], one["channel"], *(_figure(one[key]) for key in keys)]
-        for one in result.summary()["profiles"]
+        [
+            *(one["camera"], one["channel"], _figure(one["gain_db"])),
+            *(_with_interval(one[key], one[f"{key}_interval"]) for key in ("tau2", "kappa")),
+            _figure(one["black_level"]),
+        ]
+        for one in entries
     )
     print_table(["Camera", "Channel", "Gain, dB", "tau2", "kappa", "Black level"], rows)
+    if any(one["black_level"] is None for one in entries):
+        print(
+            "The black level is unknown, so tau2 is only the line's value at 0. "
+            "Dark frames (--dark) would settle both."
+        )
     return print(f"Wrote {result.file} and {result.report}.")
 
 
@@ -92,8 +121,9 @@ def poses(
         typer.Option(
             "--board",
             metavar="BOARD",
-            help="chessboard:9x6:25mm (inner corners) or charuco:8x6:40mm:30mm (squares, square, "
-            "marker). With none, the scene's own features are used.",
+            help="chessboard:9x6:25mm (inner corners), charuco:8x6:40mm:30mm (squares, square, "
+            "marker), circles:7x5:20mm, acircles:4x11:20mm or aprilgrid:6x6:88mm:0.3 (tags, tag, "
+            "gap). With none, the scene's own features are used.",
         ),
     ] = None,
     intrinsics: Annotated[
@@ -104,6 +134,8 @@ def poses(
     fisheye: Annotated[
         bool, typer.Option("--fisheye", help="Fit the equidistant model, for very wide lenses.")
     ] = False,
+    raw: Raw = None,
+    always_use: AlwaysUse = False,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
@@ -118,9 +150,13 @@ def poses(
             intrinsics=intrinsics,
             take=take,
             fisheye=fisheye,
+            raw=raw,
+            always_use=always_use,
             overwrite=overwrite,
             progress=progress,
         )
+    if result.files["kept_in_use"]:
+        _say_how_to_use("cameras", output)
     if as_json:
         return print_json(result.summary())
     solution = result.solution
@@ -130,12 +166,15 @@ def poses(
         [
             name,
             _figure(camera.intrinsics[0, 0]),
+            _share(result.focal_doubts.get(name)),
             _figure(solution.fits[name].rms_px if name in solution.fits else None, 2),
             *nearest.get(name, ["", ""]),
         ]
         for name, camera in solution.cameras.items()
     )
-    print_table(["View", "Focal, px", "RMS, px", "Nearest view", f"Baseline, {unit}"], rows)
+    print_table(
+        ["View", "Focal, px", "Within", "RMS, px", "Nearest view", f"Baseline, {unit}"], rows
+    )
     held_out = f", {solution.held_out_rms_px:.3f} px held out" if solution.held_out_rms_px else ""
     print(f"RMS error {solution.rms_px:.3f} px{held_out}.")
     return print(f"Wrote {result.files['file']} and {result.files['report']}.")
@@ -143,3 +182,18 @@ def poses(
 
 def _figure(value: float | None, digits: int = 5) -> str:
     return "-" if value is None else f"{value:.{digits}g}"
+
+
+def _with_interval(value: float, interval: tuple[float, float]) -> str:
+    return f"{_figure(value)} ±{_figure(max(abs(end - value) for end in interval), 2)}"
+
+
+def _share(doubt: float | None) -> str:
+    return "given" if doubt is None else "unknown" if math.isinf(doubt) else f"±{doubt:.2%}"
+
+
+def _say_how_to_use(kind: str, output: Path) -> None:
+    note(
+        f"To choose otherwise, give 'stenope denoise' --{kind} {output}, "
+        "or calibrate again with --use."
+    )

@@ -1,6 +1,7 @@
 """``calibrate poses``: solve the cameras, and write ``cameras.yaml``, exports and a report."""
 
 import logging
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,16 +12,19 @@ from stenope.calibration.poses import pictures
 from stenope.calibration.poses.from_board import as_moving_camera, solve_board
 from stenope.calibration.poses.from_rail import solve_rail
 from stenope.calibration.poses.from_scene import solve_scene
-from stenope.calibration.poses.solution import Solution, rides_rail
+from stenope.calibration.poses.solution import USELESS_FOCAL_DOUBT, Solution, rides_rail
 from stenope.formats.cameras import export_colmap_text, export_opencv_yaml
 from stenope.formats.outputs import check_output_file
+from stenope.formats.portable import link_to, portable, short_path
 from stenope.formats.pose_files import write_poses
+from stenope.imaging.threads import library_limits
 from stenope.model.board import Board
 from stenope.model.errors import InputError
 from stenope.model.poses import RigPoses
 from stenope.model.progress import Progress, silent, span
 from stenope.model.wording import listed
 from stenope.report import pose_calibration as report
+from stenope.workflows.calibrating.in_use import better_poses_in_use
 from stenope.workflows.calibrating.pose_inputs import PoseInputs, gather_views, with_lenses
 from stenope.workflows.calibrating.results import adopt, report_beside
 from stenope.workflows.calibrating.sightings import Sighted, find_board, read_record
@@ -37,14 +41,25 @@ class PoseResult:
     Attributes:
         method: ``board``, ``scene`` or ``rail``.
         unplaced: the views, or a hand-held camera's pictures, that have no camera.
+        focal_doubts: by view, half the width of the focal length's 95% interval as a share of it.
+            Infinite where it is undetermined, and absent where the lens was given.
         files: the calibration (``file``), ``report``, ``colmap``, ``opencv`` and ``session_copy``.
+            ``kept_in_use`` is the session's earlier calibration, if that is the better one.
     """
 
     solution: Solution
     method: str
     unplaced: list[str]
+    focal_doubts: dict[str, float]
     files: dict[str, Path | None]
     warnings: list[str]
+
+    def focal_interval_px(self, view: str) -> tuple[float, float] | None:
+        """The 95% interval of a view's focal length; None if it was given or is undetermined."""
+        if math.isinf(doubt := self.focal_doubts.get(view, math.inf)):
+            return None
+        focal_px = float(self.solution.cameras[view].intrinsics[0, 0])
+        return focal_px * (1 - doubt), focal_px * (1 + doubt)
 
     def summary(self) -> dict[str, Any]:
         """Plain data."""
@@ -57,6 +72,7 @@ class PoseResult:
                 "cam_from_world": camera.cam_from_world,
                 "fisheye": camera.fisheye,
                 "size_px": camera.size_px,
+                "focal_interval_px": self.focal_interval_px(name),
                 "rms_px": solution.fits[name].rms_px if name in solution.fits else None,
             }
             for name, camera in solution.cameras.items()
@@ -77,14 +93,17 @@ class PoseResult:
         }
 
 
+@library_limits()
 def calibrate_poses(
-    source: Path,
-    output: Path,
+    source: str | Path,
+    output: str | Path,
     *,
     board: str | None = None,
-    intrinsics: Path | None = None,
+    intrinsics: str | Path | None = None,
     take: str | None = None,
     fisheye: bool = False,
+    raw: str | None = None,
+    always_use: bool = False,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> PoseResult:
@@ -95,7 +114,11 @@ def calibrate_poses(
         board: as ``Board.parse`` reads it. Without one, the scene's own features are used.
         intrinsics: any camera file, whose lenses are kept and whose poses are ignored.
         fisheye: fit OpenCV's equidistant model to a board.
+        raw: the size and pixel format of headerless frames, such as ``640x480:Mono12p``.
+        always_use: put the result to use in its session even if the one in use is better.
     """
+    source, output = Path(source), Path(output)
+    intrinsics = Path(intrinsics) if intrinsics else None
     files = _result_files(output, [source, *filter(None, [intrinsics])], overwrite)
     stated, sighted = Board.parse(board) if board else None, None
     if source.suffix.lower() in (".yaml", ".yml") and source.is_file():
@@ -107,7 +130,7 @@ def calibrate_poses(
         elif stated:
             sighted = _resized(sighted, stated, source)
     if sighted is None:
-        inputs = gather_views(source, take, with_board=stated is not None)
+        inputs = gather_views(source, take, with_board=stated is not None, raw=raw)
         stated = stated or _board_of_take(inputs, source)
     if intrinsics:
         inputs = replace(inputs, stations=with_lenses(inputs.stations, intrinsics))
@@ -123,22 +146,40 @@ def calibrate_poses(
         expected = [instant for _, instant in inputs.frames or sighted.corners]
     unplaced = [name for name in expected if name not in solution.cameras]
     warnings = [*solution.warnings, *_remarks(inputs, solution, sighted)]
-    result = PoseResult(solution, method, unplaced, dict(files), warnings)
+    doubts = _focal_doubts(inputs, solution)
+    poses = RigPoses(solution.cameras, solution.metric, solution.rail, inputs.devices)
+    focal_doubt = max(doubts.values(), default=0.0)
+    kept = None if always_use else better_poses_in_use(inputs.session, poses, focal_doubt, unplaced)
+    warnings += [kept.sentence] if kept else []
+    result = PoseResult(solution, method, unplaced, doubts, dict(files), warnings)
     record = {
         "method": method,
-        "input": source.resolve(),
+        "input": link_to(source, output),
         "takes": inputs.takes,
         "lenses_given": any(one.lens for one in inputs.stations),
         "fisheye": fisheye,
         "rms_px": solution.rms_px,
         "held_out_rms_px": solution.held_out_rms_px,
+        "focal_doubt": min(focal_doubt, 1.0),
     }
     _write_report(files["report"], source, result, sighted, lenses)
-    _write_cameras(files, inputs, solution, record | (sighted.record(inputs) if sighted else {}))
+    _write_cameras(files, inputs, poses, record | (sighted.record(inputs) if sighted else {}))
     for warning in warnings:
         logger.warning("%s", warning)
-    result.files["session_copy"] = adopt(inputs.session, "cameras", output)
+    result.files["session_copy"] = None if kept else adopt(inputs.session, "cameras", output)
+    result.files["kept_in_use"] = kept.file if kept else None
     return result
+
+
+def _focal_doubts(inputs: PoseInputs, solution: Solution) -> dict[str, float]:
+    device_of, doubts = {one.name: one.device for one in inputs.stations}, {}
+    for view, camera in solution.cameras.items():
+        # A hand-held camera's views are its pictures.
+        device = device_of.get(view, inputs.stations[0].device)
+        if doubt_px := solution.focal_doubt_px.get(device):
+            share = doubt_px / abs(float(camera.intrinsics[0, 0]))
+            doubts[view] = share if share <= USELESS_FOCAL_DOUBT else math.inf
+    return doubts
 
 
 def _result_files(output: Path, inputs: list[Path], overwrite: bool) -> dict[str, Path]:
@@ -157,21 +198,20 @@ def _result_files(output: Path, inputs: list[Path], overwrite: bool) -> dict[str
 def _resized(sighted: Sighted, stated: Board, source: Path) -> Sighted:
     """Stored corners serve a board of another square size, but no other board."""
     found = sighted.board
-    if (sorted(stated.corners), stated.charuco) != (sorted(found.corners), found.charuco):
+    if (sorted(stated.corners), stated.pattern) != (sorted(found.corners), found.pattern):
         raise InputError(
             f"{source} holds the corners of {found}, not of {stated}. "
             "Change only the square's size, or calibrate from the pictures."
         )
-    return replace(
-        sighted, board=replace(found, square_m=stated.square_m, marker_m=stated.marker_m)
-    )
+    sizes = {key: getattr(stated, key) for key in ("square_m", "marker_m", "gap_share")}
+    return replace(sighted, board=replace(found, **sizes))
 
 
 def _board_of_take(inputs: PoseInputs, source: Path) -> Board | None:
     if inputs.board == "":
         raise InputError(
             f"{source}: the take {inputs.takes[0]} shows a board, but does not say which. "
-            "Describe it, as in --board chessboard:9x6:25mm, or choose a scene with --take."
+            "Describe the board, as in chessboard:9x6:25mm, or choose a take of a scene."
         )
     return Board.parse(inputs.board) if inputs.board else None
 
@@ -184,7 +224,9 @@ def _solve(
         options: dict[str, Any] = {"fisheye": fisheye, "progress": progress}
         return "board", solve_board(stations, sighted.corners, sighted.board, **options)
     if fisheye:
-        raise InputError("A fisheye lens is fitted from a board. Give --board, or --intrinsics.")
+        raise InputError(
+            "A fisheye lens is fitted from a board. Describe the board, or give the intrinsics."
+        )
     if rides_rail(stations) and len({one.device for one in stations}) == 1:
         return "rail", solve_rail(stations, inputs.read_grey, progress)
     return "scene", solve_scene(stations, inputs.read_grey, progress)
@@ -228,14 +270,14 @@ def _lens_evidence(
                 np.concatenate([fit.pixels for fit in fits]),
                 np.concatenate([fit.residuals for fit in fits]),
                 sum(fit.picture_count for fit in fits),
-                solution.focal_deviation_px.get(device),
+                solution.focal_doubt_px.get(device),
             )
         )
     return evidence
 
 
 def _write_cameras(
-    files: dict[str, Path], inputs: PoseInputs, solution: Solution, record: dict[str, Any]
+    files: dict[str, Path], inputs: PoseInputs, poses: RigPoses, record: dict[str, Any]
 ) -> None:
     # COLMAP knows a view by its picture's file, where it has just one.
     names = {
@@ -243,10 +285,9 @@ def _write_cameras(
         for (view, instant), frame in inputs.frames.items()
         if frame.path.stem == (instant if inputs.hand_held else view)
     }
-    cameras = solution.cameras
+    cameras = poses.cameras
     export_colmap_text(files["colmap"], {names.get(key, key): one for key, one in cameras.items()})
     export_opencv_yaml(files["opencv"], cameras)
-    poses = RigPoses(cameras, solution.metric, solution.rail, inputs.devices)
     write_poses(files["file"], poses, record)
 
 
@@ -272,9 +313,9 @@ def _write_report(
     ]
     report.write_report(
         path,
-        str(source),
+        short_path(source),
         facts=[fact for fact in facts if fact[1] is not None],
-        warnings=result.warnings,
+        warnings=portable(result.warnings, [source]),
         cameras=solution.cameras,
         points_world=solution.points_world,
         metric=solution.metric,

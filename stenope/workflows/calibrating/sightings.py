@@ -13,6 +13,7 @@ from stenope.calibration.poses import detection
 from stenope.calibration.poses.detection import Corners
 from stenope.calibration.poses.solution import Station
 from stenope.formats.cameras import read_camera_extra
+from stenope.formats.portable import linked_path
 from stenope.formats.pose_files import MALFORMED, describe_corners, parse_corners, read_poses
 from stenope.imaging.compiled import thread_map
 from stenope.model.board import Board
@@ -22,6 +23,13 @@ from stenope.model.wording import listed
 from stenope.workflows.calibrating.pose_inputs import PoseInputs
 
 _SAMPLE_COUNT = 5
+_COUNTED = {
+    "chessboard": "inner corners, one fewer than its squares",
+    "charuco": "squares, and its markers must be readable",
+    "circles": "circles; a grid with every other row shifted is an acircles",
+    "acircles": "the circles in one row, and then all rows, shifted or not",
+    "aprilgrid": "tags, which must be readable and of the family 36h11",
+}
 
 logger = logging.getLogger(__name__)
 
@@ -56,10 +64,10 @@ def find_board(inputs: PoseInputs, board: Board, source: Path, progress: Progres
     """Return the board as the pictures show it, and every sighting."""
     keys = list(inputs.frames)
     sample = [keys[int(i)] for i in np.unique(np.linspace(0, len(keys) - 1, _SAMPLE_COUNT) // 1)]
-    if board.charuco:
-        board = _settled(board, inputs, sample)
-    else:
+    if board.pattern == "chessboard":
         _check_size(board, inputs, sample, source)
+    else:
+        board = _settled(board, inputs, sample)
     done = count()
 
     def look(key: tuple[str, str]) -> Corners | None:
@@ -69,11 +77,7 @@ def find_board(inputs: PoseInputs, board: Board, source: Path, progress: Progres
     found = zip(keys, thread_map(look, keys), strict=True)
     corners = {key: seen for key, seen in found if seen}
     if not corners:
-        counted = (
-            "squares, and its markers must be readable"
-            if board.charuco
-            else "inner corners, one fewer than its squares"
-        )
+        counted = _COUNTED[board.pattern]
         names = listed(one.device for one in inputs.stations)
         raise InputError(
             f"{source}: no picture of {names} shows the board {board}. Its size counts {counted}. "
@@ -88,11 +92,11 @@ def read_record(path: Path) -> tuple[dict[str, Any], PoseInputs, Sighted | None]
     if document is None or not isinstance(solve := document.data.get("solve"), dict):
         raise InputError(
             f"{path} was not written by 'stenope calibrate poses', so it cannot be solved again. "
-            "Give the pictures' folder, and this file with --intrinsics."
+            "Give the pictures' folder as the input, and this file as the intrinsics."
         )
     poses = read_poses(path)
     try:
-        solve["input"] = Path(solve["input"])
+        solve["input"] = linked_path(solve["input"], path)
         if "board" not in solve:
             return solve, PoseInputs([], {}), None
         board, stations, corners = Board.parse(solve["board"]), [], {}
