@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 
 from stenope.imaging.compiled import kernel
-from stenope.imaging.simd import load16, splat16, store
+from stenope.imaging.simd import load8, splat8, store
 from stenope.tof.noise import Measurement
-from stenope.tof.planes import LANES, bell, blurred, in_tiles, window, wrapped_lanes
+from stenope.tof.planes import bell, blurred, in_tiles, window, wrapped_lanes
 from stenope.tof.wrap import wrapped
 
 _LEVELS = 2
@@ -17,6 +17,7 @@ _NOISE_MARGIN = 2.0
 
 _PLANE_RADIUS_PX = 8
 _PLANE_WINDOW = window(_PLANE_RADIUS_PX, sigma_px=7)
+_PLANE_ROWS = np.searchsorted(_PLANE_WINDOW[:, 1], range(-_PLANE_RADIUS_PX, _PLANE_RADIUS_PX + 2))
 _PLANE_SIGMAS = 0.9
 _LIKE_SIGNAL = 0.22
 _SLOPE_PRIOR_PX2 = 0.5
@@ -74,7 +75,7 @@ def _shrunk(band: np.ndarray, sigma_px: float) -> np.ndarray:
     u, v = band
     uu, vv, uv = (blurred(product, sigma_px) for product in (u * u, v * v, u * v))
     middle, tilt = (uu + vv) / 2, (uu - vv) / 2
-    spread = np.hypot(tilt, uv) + np.float32(1e-9)
+    spread = cv2.magnitude(tilt, uv) + np.float32(1e-9)
     major, minor = (
         1 - _NOISE_MARGIN / np.maximum(energy, _NOISE_MARGIN)
         for energy in (middle + spread, middle - spread)
@@ -91,7 +92,7 @@ def fit_planes(measured: Measurement, first_m: np.ndarray, signal: np.ndarray) -
     """
     variance = measured.noise_m**2
     planes = (
-        measured.range_m,
+        wrapped(measured.range_m - first_m, measured.wrap_m),
         measured.valid / variance,
         first_m,
         *(_slope(first_m, measured, axis) for axis in (1, 0)),
@@ -101,7 +102,7 @@ def fit_planes(measured: Measurement, first_m: np.ndarray, signal: np.ndarray) -
 
     def fitted(tile: np.ndarray) -> np.ndarray:
         result = np.zeros_like(tile[:1])
-        _fit_planes(tile, _PLANE_WINDOW, np.float32(measured.wrap_m), result)
+        _fit_planes(tile, _PLANE_WINDOW, _PLANE_ROWS, np.float32(measured.wrap_m), result)
         return result
 
     return in_tiles(fitted, planes, _PLANE_RADIUS_PX, cv2.BORDER_CONSTANT)[0]
@@ -117,33 +118,43 @@ def _slope(range_m: np.ndarray, measured: Measurement, axis: int) -> np.ndarray:
 
 
 @kernel
-def _fit_planes(planes: np.ndarray, taps: np.ndarray, wrap_m: float, fitted: np.ndarray) -> None:
-    """``planes`` holds range, precision, first estimate, its slopes, tolerance and signal."""
+def _fit_planes(
+    planes: np.ndarray, taps: np.ndarray, starts: np.ndarray, wrap_m: float, fitted: np.ndarray
+) -> None:
+    """``planes`` holds residual, precision, first estimate, its slopes, tolerance and signal.
+
+    ``starts`` are the first of the ``taps`` in each of their rows.
+    """
     _, rows, columns = planes.shape
     size = rows * columns
     per_wrap = np.float32(1 / wrap_m if wrap_m else 0)
     for y in range(_PLANE_RADIUS_PX, rows - _PLANE_RADIUS_PX):
-        for x in range(_PLANE_RADIUS_PX, columns - _PLANE_RADIUS_PX, LANES):
+        for x in range(_PLANE_RADIUS_PX, columns - _PLANE_RADIUS_PX, 8):
             here = y * columns + x
-            first, tolerance = load16(planes, 2 * size + here), load16(planes, 5 * size + here)
-            slope_x, slope_y = load16(planes, 3 * size + here), load16(planes, 4 * size + here)
-            signal = load16(planes, 6 * size + here)
-            total = splat16(1e-12)
-            sx = sy = sxx = sxy = syy = sr = srx = sry = splat16(0.0)
-            for tap in range(len(taps)):
-                dx, dy = taps[tap, 0], taps[tap, 1]
-                there = here + int(dy) * columns + int(dx)
-                tangent = first + slope_x * dx + slope_y * dy
-                apart = wrapped_lanes(load16(planes, 2 * size + there) - tangent, wrap_m, per_wrap)
-                brighter = load16(planes, 6 * size + there) - signal
-                unlike = apart * apart / (tolerance + load16(planes, 5 * size + there))
-                weight = bell(unlike + brighter * brighter) * load16(planes, size + there)
-                weight *= taps[tap, 2]
-                residual = weight * wrapped_lanes(load16(planes, there) - tangent, wrap_m, per_wrap)
-                total, sx, sy = total + weight, sx + weight * dx, sy + weight * dy
-                sxx, syy = sxx + weight * (dx * dx), syy + weight * (dy * dy)
-                sxy += weight * (dx * dy)
-                sr, srx, sry = sr + residual, srx + residual * dx, sry + residual * dy
+            first, tolerance = load8(planes, 2 * size + here), load8(planes, 5 * size + here)
+            slope_x, slope_y = load8(planes, 3 * size + here), load8(planes, 4 * size + here)
+            signal = load8(planes, 6 * size + here)
+            total = splat8(1e-12)
+            sx = sy = sxx = sxy = syy = sr = srx = sry = splat8(0.0)
+            for row in range(len(starts) - 1):
+                dy, leftmost = taps[starts[row], 1], int(taps[starts[row], 0])
+                level, there = first + slope_y * dy, here + int(dy) * columns + leftmost
+                w = wx = wxx = wr = wrx = splat8(0.0)
+                for tap in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+                    dx = taps[tap, 0]
+                    apart = load8(planes, 2 * size + there) - (level + slope_x * dx)
+                    apart = wrapped_lanes(apart, wrap_m, per_wrap)
+                    brighter = load8(planes, 6 * size + there) - signal
+                    unlike = apart * apart / (tolerance + load8(planes, 5 * size + there))
+                    weight = bell(unlike + brighter * brighter)
+                    weight *= load8(planes, size + there) * taps[tap, 2]
+                    residual, moment = apart + load8(planes, there), weight * dx
+                    w, wx, wxx = w + weight, wx + moment, wxx + moment * dx
+                    wr, wrx = wr + weight * residual, wrx + moment * residual
+                    there += 1
+                total, sx, sy = total + w, sx + wx, sy + w * dy
+                sxx, sxy, syy = sxx + wxx, sxy + wx * dy, syy + w * (dy * dy)
+                sr, srx, sry = sr + wr, srx + wrx, sry + wr * dy
 
             mean_x, mean_y, mean = sx / total, sy / total, sr / total
             xx = sxx / total - mean_x * mean_x + _SLOPE_PRIOR_PX2
