@@ -12,8 +12,9 @@ from stenope.tof.flags import fill_holes, flying_pixels, pulled_into_gaps
 from stenope.tof.groups import filter_groups
 from stenope.tof.noise import Measurement, measure
 from stenope.tof.options import TofOptions
+from stenope.tof.pairs import filter_pairs
 from stenope.tof.patterns import rounding_m
-from stenope.tof.pilot import filter_pairs, fit_planes
+from stenope.tof.pilot import fit_planes
 from stenope.tof.temporal import merge_still
 from stenope.tof.wrap import settled, wrap_distance, wrapped
 

@@ -9,10 +9,11 @@ be noise.
 import cv2
 import numpy as np
 
+from stenope.tof.planes import blurred, box_mean, typical
 from stenope.tof.wrap import wrapped
 
 _CELL_PX = 4
-_TREND_PX = (9, 11)
+_TREND_SIGMA_PX = 4
 # A window's side in cells; the V over the whole variance that noise hardly ever gives there; and
 # the share of the supposed noise's variance that may be left. Small windows must show more.
 _WINDOWS = ((3, 0.74, 0.42), (5, 0.58, 0.42), (7, 0.5, 0.58), (9, 0.45, 0.7))
@@ -38,14 +39,18 @@ def noise_among_surfaces(
     Arrays are (row, column), and the result is infinite elsewhere.
     """
     usable = valid & (noise_m < _MOST_SHARE_OF_WRAP * wrap_m) if wrap_m else valid
-    relief = _without_trend(range_m, wrap_m) * usable
+    # In units of the usual noise, so that fourth powers fit single precision.
+    unit_m = np.float32(typical(noise_m))
+    relief = _without_trend(range_m, wrap_m) * (usable / unit_m)
     squared = relief * relief
-    supposed = noise_m * usable
+    supposed = noise_m * (usable / unit_m)
     planes = (usable, supposed, supposed**2, relief, squared, squared * relief, squared * squared)
-    cells = np.dstack([_cell_sums(plane) for plane in planes]).astype(np.float64)
-    variance = np.full(cells.shape[:2], np.inf, np.float32)
+    cells = [_cell_means(plane) for plane in planes]
+    variance = np.full(cells[0].shape, np.inf, np.float32)
     for side, *limits in _WINDOWS:
         found = _noise_variance(cells, side, *limits)
+        if found is None:
+            continue
         reach = np.ones((side + 2 * _RIM_CELLS,) * 2)
         inside = np.isfinite(found).astype(np.float32)
         total, count = (cv2.blur(one, reach.shape) for one in (np.nan_to_num(found), inside))
@@ -55,53 +60,54 @@ def noise_among_surfaces(
         variance = np.where(covered, np.minimum(variance, total / count.clip(1e-6)), variance)
     rows, columns = range_m.shape
     return (
-        (_CHANCE_SHORTFALL * np.sqrt(variance))
+        (_CHANCE_SHORTFALL * unit_m * np.sqrt(variance))
         .repeat(_CELL_PX, 0)
         .repeat(_CELL_PX, 1)[:rows, :columns]
     )
 
 
 def _without_trend(range_m: np.ndarray, wrap_m: float) -> np.ndarray:
-    def smooth(plane: np.ndarray) -> np.ndarray:
-        for side in _TREND_PX:
-            plane = cv2.blur(plane, (side, side))
-        return plane
-
     if not wrap_m:
-        return range_m - smooth(range_m)
+        return range_m - blurred(range_m, _TREND_SIGMA_PX)
     per_radian = np.float32(wrap_m / (2 * np.pi))
-    phase = range_m / per_radian
-    trend = np.arctan2(smooth(np.sin(phase)), smooth(np.cos(phase)))
-    return wrapped(range_m - trend * per_radian, wrap_m)
+    x, y = np.cos(range_m / per_radian), np.sin(range_m / per_radian)
+    mean_x, mean_y = blurred(x, _TREND_SIGMA_PX), blurred(y, _TREND_SIGMA_PX)
+    return wrapped(cv2.phase(x * mean_x + y * mean_y, y * mean_x - x * mean_y) * per_radian, wrap_m)
 
 
-def _cell_sums(plane: np.ndarray) -> np.ndarray:
+def _cell_means(plane: np.ndarray) -> np.ndarray:
     below, beside = (-size % _CELL_PX for size in plane.shape)
     padded = cv2.copyMakeBorder(plane.astype(np.float32), 0, below, 0, beside, cv2.BORDER_CONSTANT)
     return cv2.resize(padded, None, fx=1 / _CELL_PX, fy=1 / _CELL_PX, interpolation=cv2.INTER_AREA)
 
 
 def _noise_variance(
-    cells: np.ndarray, side: int, least_share: float, most_noise: float
-) -> np.ndarray:
-    """Return the noise's variance in the window around each cell that shows surfaces, or NaN."""
-    ones = np.ones(side) / side
-    sums = cv2.sepFilter2D(cells, -1, ones, ones, borderType=cv2.BORDER_CONSTANT)
-    fill = sums[..., 0]
-    deviation, supposed, mean, second, third, fourth = np.moveaxis(sums[..., 1:], 2, 0) / fill.clip(
-        1e-6
-    )
-    variance = np.maximum(second - mean**2, 1e-30)
-    fourth = fourth - mean * (4 * third - mean * (6 * second - 3 * mean**2))
-    third = third - mean * (3 * second - 2 * mean**2)
-    skew2, excess = third**2 / variance**3, fourth / variance**2 - 3
-    # From above, Newton's method reaches the largest root.
-    share = np.ones_like(variance)
+    cells: list[np.ndarray], side: int, least_share: float, most_noise: float
+) -> np.ndarray | None:
+    """Return the noise's variance in the window around each cell that shows surfaces, or NaN.
+
+    None if no window does.
+    """
+    fill, *sums = (box_mean(plane, side, cv2.BORDER_CONSTANT) for plane in cells)
+    deviation, supposed, mean, second, third, fourth = np.array(sums) / fill.clip(1e-6)
+    variance = np.maximum(second - mean * mean, 1e-12)
+    fourth = fourth - mean * (4 * third - mean * (6 * second - 3 * mean * mean))
+    third = third - mean * (3 * second - 2 * mean * mean)
+    with np.errstate(over="ignore", invalid="ignore"):
+        skew2, excess = (third / variance) ** 2 / variance, fourth / variance / variance - 3
+        # The cubic is negative only below its largest root, which is V over the whole variance.
+        least = least_share / np.sqrt(np.sqrt(fill.clip(_LEAST_FILL)))
+        least = np.maximum(least, 1 - most_noise * supposed / variance)
+        found = (fill > _LEAST_FILL) & (least < 1) & ((2 * least**2 + excess) * least < skew2)
+    found &= np.isfinite(skew2 + excess)
+    skew2, excess, supposed = (one[found].astype(np.float64) for one in (skew2, excess, supposed))
+    share = np.ones_like(skew2)
     for _ in range(_NEWTON_STEPS):
         slope = np.maximum(6 * share**2 + excess, 1e-6)
         share = np.clip(share - (2 * share**3 + excess * share - skew2) / slope, 0, 1)
-    noise = variance * (1 - share)
-    found = (fill > _LEAST_FILL) & (share * fill.clip(0) ** 0.25 > least_share)
+    noise = variance[found] * (1 - share)
     plain = (noise < _PLAIN_NOISE_SHARE * supposed) & (skew2 < side**2 / 2)
-    found &= plain | (supposed < _MOST_UNEVENNESS * deviation**2)
-    return np.where(found & (noise < most_noise * supposed), noise, np.nan).astype(np.float32)
+    trusted = plain | (supposed < _MOST_UNEVENNESS * deviation[found] ** 2)
+    result = np.full_like(variance, np.nan)
+    result[found] = np.where(trusted, noise, np.nan)
+    return result if trusted.any() else None

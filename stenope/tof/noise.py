@@ -23,7 +23,16 @@ from stenope.tof.detail import (
 )
 from stenope.tof.mixtures import noise_among_surfaces
 from stenope.tof.patterns import most_noise
-from stenope.tof.planes import LANES, bell, blurred, filled_from_nearest, in_tiles, typical, window
+from stenope.tof.planes import (
+    LANES,
+    bell,
+    blurred,
+    box_mean,
+    filled_from_nearest,
+    in_tiles,
+    typical,
+    window,
+)
 
 # How far apart, in natural logarithms, two pixels may be and still share a noise level.
 _LIKE_SIGNAL = 0.25
@@ -48,7 +57,7 @@ _LEAST_COARSE_SAMPLES = 200
 # The quietest blocks' deviation over the noise: below the first it replaces the noise, and above
 # the second it has no say.
 _QUIET_SHARES = (0.6, 0.75)
-_QUIET_WINDOW = (15, 15)
+_QUIET_WINDOW_PX = 15
 # The same for ``most_noise``, which as the least of many measures lies lower by chance.
 _PATTERN_LIMITS = (0.35, 0.5)
 # Rounding makes neighbours equal, so a noise of up to this many units looks like a pattern.
@@ -124,7 +133,7 @@ def measure(
     if sparing:
         most_m = noise_among_surfaces(range_m, valid, noise_m, wrap_m)
         mixed = np.isfinite(most_m)
-        noise_m *= _share_that_is_noise(range_m, valid, noise_m, wrap_m, unit_m)
+        noise_m *= _share_that_is_noise(range_m, valid, mixed, noise_m, wrap_m, unit_m)
         noise_m = np.minimum(noise_m, np.maximum(most_m, _ROUNDED_UNITS * unit_m))
     # Amplitude and phase are one noisy vector's length and angle, so they share a relative error.
     # Whatever is rougher than that is texture.
@@ -148,7 +157,12 @@ def _coarseness(
 
 
 def _share_that_is_noise(
-    range_m: np.ndarray, valid: np.ndarray, noise_m: np.ndarray, wrap_m: float, unit_m: float
+    range_m: np.ndarray,
+    valid: np.ndarray,
+    mixed: np.ndarray,
+    noise_m: np.ndarray,
+    wrap_m: float,
+    unit_m: float,
 ) -> np.ndarray:
     """Return the factor on the noise where steps lie so close together that they passed for it.
 
@@ -156,12 +170,13 @@ def _share_that_is_noise(
     """
     quietest = quietest_blocks(range_m, wrap_m) / noise_m
     whole = cv2.erode(valid.view(np.uint8), np.ones((3, 3))).astype(np.float32)
-    total, weight = (cv2.blur(plane, _QUIET_WINDOW) for plane in (quietest * whole, whole))
+    total, weight = (box_mean(plane, _QUIET_WINDOW_PX) for plane in (quietest * whole, whole))
+    share = _trusted((total + 0.01) / (weight + 0.01), _QUIET_SHARES)
+    if not mixed.any():
+        return share
     patterned = _trusted(most_noise(range_m, valid, noise_m, wrap_m), _PATTERN_LIMITS)
-    return np.minimum(
-        _trusted((total + 0.01) / (weight + 0.01), _QUIET_SHARES),
-        np.maximum(patterned, _ROUNDED_UNITS * unit_m / noise_m),
-    )
+    patterned = np.maximum(patterned, _ROUNDED_UNITS * unit_m / noise_m)
+    return np.where(mixed, np.minimum(share, patterned), share)
 
 
 def _trusted(share: np.ndarray, limits: tuple[float, float]) -> np.ndarray:
@@ -217,7 +232,7 @@ def _excess(
     roughness: np.ndarray, smooth: np.ndarray, likeness: _Likeness
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the table's deviation, and each pixel's weight and weighted excess over it."""
-    expected = _tabulated(roughness, smooth, likeness)
+    expected = _tabulated(np.log(roughness), smooth, likeness)
     ratio, weight = roughness / expected, smooth.astype(np.float32)
     around = np.exp(blurred(np.log(ratio) * weight, 2) / (blurred(weight, 2) + 0.1))
     weight *= ratio < _OUTLIER_SIGMAS * np.maximum(around / GEOMETRIC_MEAN, 1)
@@ -225,23 +240,38 @@ def _excess(
     return expected, weight, weight * (np.sqrt(ratio) / MEAN_ROOT - 1)
 
 
-def _tabulated(roughness: np.ndarray, smooth: np.ndarray, likeness: _Likeness) -> np.ndarray:
+def _tabulated(logarithms: np.ndarray, smooth: np.ndarray, likeness: _Likeness) -> np.ndarray:
     """Return each pixel's deviation by a table that is only as fine as its samples allow."""
     rows, columns = (
         np.minimum((values - values.min()) * _CELLS_PER_LIKENESS, _MOST_CELLS)
         for values in likeness
     )
     height, width = int(rows.max()) + 2, int(columns.max()) + 2
-    cells = (np.rint(rows[smooth]) * width + np.rint(columns[smooth])).astype(np.intp)
-    counts, sums = (
-        np.bincount(cells, weights, height * width).reshape(height, width).astype(np.float64)
-        for weights in (None, np.log(roughness[smooth]))
-    )
+    counts, sums = np.zeros((2, height, width))
+    _tally(rows, columns, smooth, logarithms, counts, sums)
     table = np.full((height, width), sums.sum() / counts.sum())
     for reach in (16, 8, 4, 2, 1):
         table += _pooled(sums - counts * table, reach) / (_pooled(counts, reach) + _TABLE_PRIOR)
     levels = (np.exp(table) / GEOMETRIC_MEAN).astype(np.float32)
     return cv2.remap(levels, columns, rows, cv2.INTER_LINEAR)
+
+
+@kernel
+def _tally(
+    rows: np.ndarray,
+    columns: np.ndarray,
+    counted: np.ndarray,
+    values: np.ndarray,
+    counts: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Add each counted pixel's value to the table's nearest cell."""
+    for y in range(len(values)):
+        for x in range(values.shape[1]):
+            if counted[y, x]:
+                cell = int(rows[y, x] + 0.5), int(columns[y, x] + 0.5)
+                counts[cell] += 1
+                sums[cell] += values[y, x]
 
 
 def _pooled(cells: np.ndarray, reach: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A first estimate of the surface, from which the default method learns its covariances."""
+"""The estimate of the surface from which the default method learns its covariances."""
 
 import cv2
 import numpy as np
@@ -9,79 +9,12 @@ from stenope.tof.noise import Measurement
 from stenope.tof.planes import bell, blurred, in_tiles, window, wrapped_lanes
 from stenope.tof.wrap import wrapped
 
-_LEVELS = 2
-_COVARIANCE_SIGMA_PX = 1.2
-_WIENER_MARGIN_PX = 12
-# A covariance from so few samples overstates the signal, so twice the noise is taken off it.
-_NOISE_MARGIN = 2.0
-
 _PLANE_RADIUS_PX = 8
 _PLANE_WINDOW = window(_PLANE_RADIUS_PX, sigma_px=7)
 _PLANE_ROWS = np.searchsorted(_PLANE_WINDOW[:, 1], range(-_PLANE_RADIUS_PX, _PLANE_RADIUS_PX + 2))
 _PLANE_SIGMAS = 0.9
 _LIKE_SIGNAL = 0.22
 _SLOPE_PRIOR_PX2 = 0.5
-
-
-def filter_pairs(measured: Measurement) -> np.ndarray:
-    """Return (2, row, column) range and signal after a local Wiener filter on both at once.
-
-    It works on undecimated Haar bands, which need only differences and so pass through the wrap.
-    """
-    planes = (measured.range_m, measured.signal, measured.noise_m**2, measured.signal_noise**2)
-    return in_tiles(
-        lambda tile: _filter_level(tile[:2], tile[2:], measured.wrap_m, 0),
-        planes,
-        _WIENER_MARGIN_PX,
-    )
-
-
-def _difference(second: np.ndarray, first: np.ndarray, wrap_m: float) -> np.ndarray:
-    difference = second - first
-    difference[0] = wrapped(difference[0], wrap_m)
-    return difference
-
-
-def _split(pair: np.ndarray, step: int, axis: int, wrap_m: float) -> tuple[np.ndarray, np.ndarray]:
-    detail = _difference(np.roll(pair, -step, axis), pair, wrap_m) / 2
-    return pair + detail, detail
-
-
-def _join(mean: np.ndarray, detail: np.ndarray, step: int, axis: int, wrap_m: float) -> np.ndarray:
-    own = mean - detail
-    return own + _difference(np.roll(mean + detail, step, axis), own, wrap_m) / 2
-
-
-def _filter_level(pair: np.ndarray, variance: np.ndarray, wrap_m: float, level: int) -> np.ndarray:
-    if level == _LEVELS:
-        return pair
-    step = 2**level
-    low, high = _split(pair, step, 1, wrap_m)
-    mean, across = _split(low, step, 2, wrap_m)
-    for axis in (1, 2):
-        variance = (variance + np.roll(variance, -step, axis)) / 4
-    deviation = np.sqrt(variance)
-    across, down, diagonal = (
-        _shrunk(band / deviation, _COVARIANCE_SIGMA_PX * 1.4**level) * deviation
-        for band in (across, *_split(high, step, 2, 0.0))
-    )
-    mean = _filter_level(mean, variance, wrap_m, level + 1)
-    low, high = _join(mean, across, step, 2, wrap_m), _join(down, diagonal, step, 2, 0.0)
-    return _join(low, high, step, 1, wrap_m)
-
-
-def _shrunk(band: np.ndarray, sigma_px: float) -> np.ndarray:
-    """Wiener-filter pairs with unit noise along the two axes of their local covariance."""
-    u, v = band
-    uu, vv, uv = (blurred(product, sigma_px) for product in (u * u, v * v, u * v))
-    middle, tilt = (uu + vv) / 2, (uu - vv) / 2
-    spread = cv2.magnitude(tilt, uv) + np.float32(1e-9)
-    major, minor = (
-        1 - _NOISE_MARGIN / np.maximum(energy, _NOISE_MARGIN)
-        for energy in (middle + spread, middle - spread)
-    )
-    gain, turn = (major + minor) / 2, (major - minor) / (2 * spread)
-    return np.stack([gain * u + turn * (tilt * u + uv * v), gain * v + turn * (uv * u - tilt * v)])
 
 
 def fit_planes(measured: Measurement, first_m: np.ndarray, signal: np.ndarray) -> np.ndarray:

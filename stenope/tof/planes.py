@@ -19,6 +19,12 @@ def blurred(plane: np.ndarray, sigma_px: float) -> np.ndarray:
     return cv2.GaussianBlur(plane, (size, size), sigma_px)
 
 
+def box_mean(plane: np.ndarray, side_px: int, outside: int = cv2.BORDER_DEFAULT) -> np.ndarray:
+    """Return the mean over a square; for floats, quicker than OpenCV's own."""
+    taps = np.full(side_px, 1 / side_px, np.float32)
+    return cv2.sepFilter2D(plane, -1, taps, taps, borderType=outside)
+
+
 def typical(values: np.ndarray) -> float:
     """Return the median of an even sample of the values, or zero if there are none."""
     return float(np.median(values.ravel()[:: values.size // _SAMPLES | 1])) if values.size else 0.0
@@ -49,12 +55,14 @@ def in_tiles(
     rows, columns = planes[0].shape
     width = -(-columns // LANES) * LANES
     border = (margin_px, margin_px, margin_px, margin_px + width - columns, outside)
-    padded = [cv2.copyMakeBorder(np.asarray(p, np.float32), *border) for p in planes]
+    padded = np.empty((len(planes), rows + 2 * margin_px, width + 2 * margin_px), np.float32)
+    for plane, target in zip(planes, padded, strict=True):
+        cv2.copyMakeBorder(np.asarray(plane, np.float32), *border, dst=target)
     span = _TILE_PX + 2 * margin_px
 
     def filtered(corner: tuple[int, int]) -> np.ndarray:
         top, left = corner
-        tile = np.stack([plane[top : top + span, left : left + span] for plane in padded])
+        tile = np.ascontiguousarray(padded[:, top : top + span, left : left + span])
         return function(tile)[:, margin_px:-margin_px, margin_px:-margin_px]
 
     corners = [(y, x) for y in range(0, rows, _TILE_PX) for x in range(0, columns, _TILE_PX)]
