@@ -65,8 +65,10 @@ def past_the_wrap(
 
 def _larger(pixels: np.ndarray, area_px: int) -> np.ndarray:
     """Return the connected sets of pixels that are larger than this."""
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(pixels.view(np.uint8))
-    return pixels & np.take(stats[:, cv2.CC_STAT_AREA] > area_px, np.asarray(labels, np.intp))
+    labels = np.asarray(cv2.connectedComponents(pixels.view(np.uint8))[1])[pixels].astype(np.intp)
+    larger = pixels.copy()
+    larger[pixels] = (np.bincount(labels) > area_px)[labels]
+    return larger
 
 
 @kernel

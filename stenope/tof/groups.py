@@ -12,7 +12,7 @@ from stenope.imaging.simd import Floats, Lanes, load16, pointer, scratch, splat1
 from stenope.tof.matches import GROUP, REACH_PX, SIDE, find_group
 from stenope.tof.noise import Measurement
 from stenope.tof.planes import wrapped_lanes
-from stenope.tof.wrap import wrapped
+from stenope.tof.wrap import local_wrap, wrapped
 
 _AREA = SIDE * SIDE
 _VALUES, _MATRIX, _TWO_PATCHES = GROUP * _AREA, _AREA * _AREA, 2 * _AREA
@@ -42,6 +42,7 @@ def filter_groups(
     tops, lefts = (
         np.unique([*range(0, size - SIDE, _STEP_PX), size - SIDE]) for size in (rows, columns)
     )
+    wraps_m = local_wrap(pilot_m, measured.wrap_m, REACH_PX + SIDE - 1)[tops][:, lefts].copy()
     ranks = np.empty((len(tops), len(lefts)), np.float32)
 
     def filter_band(start: int) -> tuple[int, np.ndarray]:
@@ -49,9 +50,9 @@ def filter_groups(
         first = max(tops[start] - REACH_PX + 1, 0)
         own = [plane[first : tops[band][-1] + REACH_PX + SIDE - 1] for plane in planes]
         sums = np.zeros((2, *own[0].shape), np.float32)
-        corners, wrap_m = (tops[band] - first, lefts + REACH_PX), np.float32(measured.wrap_m)
+        corners = tops[band] - first, lefts + REACH_PX
         strips = [_strips(plane) for plane in own[:3]]
-        _filter_band(own[0], own[3], *strips, *corners, wrap_m, _IDENTITY, sums, ranks[band])
+        _filter_band(own[0], own[3], *strips, *corners, wraps_m[band], _IDENTITY, sums, ranks[band])
         return first, sums
 
     totals = np.zeros((2, rows, columns), np.float32)
@@ -75,7 +76,7 @@ def _filter_band(
     variances: np.ndarray,
     tops: np.ndarray,
     lefts: np.ndarray,
-    wrap_m: float,
+    wraps_m: np.ndarray,
     identity: np.ndarray,
     sums: np.ndarray,
     ranks: np.ndarray,
@@ -92,6 +93,7 @@ def _filter_band(
     guides, cost = (pointer(pilot, 0), pointer(signal, 0)), np.float32(10)
     for j in range(len(tops)):
         for i in range(len(lefts)):
+            wrap_m = wraps_m[j, i]
             variance = total(load16(strips[2], SIDE * (tops[j] * columns + lefts[i])))
             cost = find_group(
                 guides, rows, columns, tops[j], lefts[i], variance, wrap_m, cost, members

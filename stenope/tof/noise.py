@@ -25,6 +25,7 @@ from stenope.tof.mixtures import noise_among_surfaces
 from stenope.tof.patterns import most_noise
 from stenope.tof.planes import (
     LANES,
+    at_once,
     bell,
     blurred,
     box_mean,
@@ -124,17 +125,16 @@ def measure(
     detail = Detail.of(range_m, valid, wrap_m, wild_m)
     signal, power, dark = _signal(range_m, amplitude, valid, detail.smooth)
     likeness = (signal / _LIKE_SIGNAL, np.log(cv2.medianBlur(range_m, 3)) / _LIKE_RANGE)
-    smooth, signal_detail = detail.without_clutter(likeness[0]), Detail.of(signal, valid)
+    smooth, signal_detail = at_once(
+        lambda: detail.without_clutter(likeness[0]), lambda: Detail.of(signal, valid)
+    )
     samples = [(detail.fine, smooth), (signal_detail.fine, signal_detail.smooth)]
     noise_m, signal_noise = _deviations(samples, likeness)
     noise_m *= _coarseness(range_m, noise_m, smooth, wrap_m)
     noise_m = np.maximum(noise_m, _LEAST_NOISE * range_m)
     mixed = np.zeros_like(valid)
     if sparing:
-        most_m = noise_among_surfaces(range_m, valid, noise_m, wrap_m)
-        mixed = np.isfinite(most_m)
-        noise_m *= _share_that_is_noise(range_m, valid, mixed, noise_m, wrap_m, unit_m)
-        noise_m = np.minimum(noise_m, np.maximum(most_m, _ROUNDED_UNITS * unit_m))
+        noise_m, mixed = _without_structure(range_m, valid, noise_m, wrap_m, unit_m)
     # Amplitude and phase are one noisy vector's length and angle, so they share a relative error.
     # Whatever is rougher than that is texture.
     phase_noise = noise_m * np.float32(2 * np.pi / (wrap_m or range_m.max()))
@@ -156,27 +156,32 @@ def _coarseness(
     return float(np.interp(ratio, *_COARSENESS))
 
 
-def _share_that_is_noise(
-    range_m: np.ndarray,
-    valid: np.ndarray,
-    mixed: np.ndarray,
-    noise_m: np.ndarray,
-    wrap_m: float,
-    unit_m: float,
-) -> np.ndarray:
-    """Return the factor on the noise where steps lie so close together that they passed for it.
+def _without_structure(
+    range_m: np.ndarray, valid: np.ndarray, noise_m: np.ndarray, wrap_m: float, unit_m: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the noise less the steps that passed for it, and where surfaces are finely mixed.
 
-    Even there, each pixel is part of some 2×2 block without a step, or the steps form a pattern.
+    However close the steps lie, each pixel is part of some 2×2 block without one, or the ranges
+    are not Gaussian. Among those, a pattern bounds the noise more tightly still.
     """
+    most_m, quiet_share = at_once(
+        lambda: noise_among_surfaces(range_m, valid, noise_m, wrap_m),
+        lambda: _quiet_share(range_m, valid, noise_m, wrap_m),
+    )
+    if not (mixed := np.isfinite(most_m)).any():
+        return noise_m * quiet_share, mixed
+    patterned = _trusted(most_noise(range_m, valid, noise_m, wrap_m), _PATTERN_LIMITS)
+    most_m = np.where(mixed, np.minimum(most_m, patterned * noise_m), most_m)
+    return np.minimum(noise_m * quiet_share, np.maximum(most_m, _ROUNDED_UNITS * unit_m)), mixed
+
+
+def _quiet_share(
+    range_m: np.ndarray, valid: np.ndarray, noise_m: np.ndarray, wrap_m: float
+) -> np.ndarray:
     quietest = quietest_blocks(range_m, wrap_m) / noise_m
     whole = cv2.erode(valid.view(np.uint8), np.ones((3, 3))).astype(np.float32)
     total, weight = (box_mean(plane, _QUIET_WINDOW_PX) for plane in (quietest * whole, whole))
-    share = _trusted((total + 0.01) / (weight + 0.01), _QUIET_SHARES)
-    if not mixed.any():
-        return share
-    patterned = _trusted(most_noise(range_m, valid, noise_m, wrap_m), _PATTERN_LIMITS)
-    patterned = np.maximum(patterned, _ROUNDED_UNITS * unit_m / noise_m)
-    return np.where(mixed, np.minimum(share, patterned), share)
+    return _trusted((total + 0.01) / (weight + 0.01), _QUIET_SHARES)
 
 
 def _trusted(share: np.ndarray, limits: tuple[float, float]) -> np.ndarray:

@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 
-from stenope.imaging.compiled import kernel
-from stenope.imaging.simd import load8, splat8, store
+from stenope.imaging.compiled import kernel, thread_map
+from stenope.imaging.simd import least, load8, splat8, store
 from stenope.tof.noise import Measurement
 from stenope.tof.planes import bell, blurred, in_tiles, window, wrapped_lanes
-from stenope.tof.wrap import wrapped
+from stenope.tof.wrap import local_wrap, wrapped
 
 _PLANE_RADIUS_PX = 8
 _PLANE_WINDOW = window(_PLANE_RADIUS_PX, sigma_px=7)
@@ -28,14 +28,15 @@ def fit_planes(measured: Measurement, first_m: np.ndarray, signal: np.ndarray) -
         wrapped(measured.range_m - first_m, measured.wrap_m),
         measured.valid / variance,
         first_m,
-        *(_slope(first_m, measured, axis) for axis in (1, 0)),
+        *thread_map(lambda axis: _slope(first_m, measured, axis), (1, 0)),
         variance * np.float32(_PLANE_SIGMAS**2 / 2),
         signal / np.float32(_LIKE_SIGNAL),
+        local_wrap(first_m, measured.wrap_m, _PLANE_RADIUS_PX),
     )
 
     def fitted(tile: np.ndarray) -> np.ndarray:
         result = np.zeros_like(tile[:1])
-        _fit_planes(tile, _PLANE_WINDOW, _PLANE_ROWS, np.float32(measured.wrap_m), result)
+        _fit_planes(tile, _PLANE_WINDOW, _PLANE_ROWS, result)
         return result
 
     return in_tiles(fitted, planes, _PLANE_RADIUS_PX, cv2.BORDER_CONSTANT)[0]
@@ -52,21 +53,22 @@ def _slope(range_m: np.ndarray, measured: Measurement, axis: int) -> np.ndarray:
 
 @kernel
 def _fit_planes(
-    planes: np.ndarray, taps: np.ndarray, starts: np.ndarray, wrap_m: float, fitted: np.ndarray
+    planes: np.ndarray, taps: np.ndarray, starts: np.ndarray, fitted: np.ndarray
 ) -> None:
-    """``planes`` holds residual, precision, first estimate, its slopes, tolerance and signal.
+    """``planes`` holds residual, precision, first estimate, its slopes, tolerance, signal and wrap.
 
     ``starts`` are the first of the ``taps`` in each of their rows.
     """
     _, rows, columns = planes.shape
     size = rows * columns
-    per_wrap = np.float32(1 / wrap_m if wrap_m else 0)
     for y in range(_PLANE_RADIUS_PX, rows - _PLANE_RADIUS_PX):
         for x in range(_PLANE_RADIUS_PX, columns - _PLANE_RADIUS_PX, 8):
             here = y * columns + x
             first, tolerance = load8(planes, 2 * size + here), load8(planes, 5 * size + here)
             slope_x, slope_y = load8(planes, 3 * size + here), load8(planes, 4 * size + here)
             signal = load8(planes, 6 * size + here)
+            wrap_m = -least(0 - load8(planes, 7 * size + here))
+            per_wrap = np.float32(1 / wrap_m if wrap_m else 0)
             total = splat8(1e-12)
             sx = sy = sxx = sxy = syy = sr = srx = sry = splat8(0.0)
             for row in range(len(starts) - 1):

@@ -1,16 +1,22 @@
 """Small tools for (row, column) float32 pictures."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import cv2
 import numpy as np
 
 from stenope.imaging.compiled import inlined, thread_map
-from stenope.imaging.simd import floor, maximum
+from stenope.imaging.simd import Lanes, floor, maximum
 
 LANES = 16
 _TILE_PX = 256
 _SAMPLES = 30_000
+
+
+def at_once(*jobs: Callable[[], Any]) -> list[Any]:
+    """Return the results of jobs that start no threads themselves, run side by side."""
+    return thread_map(lambda job: job(), jobs)
 
 
 def blurred(plane: np.ndarray, sigma_px: float) -> np.ndarray:
@@ -86,7 +92,7 @@ def window(radius_px: int, sigma_px: float, step_px: int = 1) -> np.ndarray:
 
 
 @inlined
-def bell(squared):  # type: ignore[no-untyped-def]  # a vector of the kernels
+def bell(squared: Lanes) -> Lanes:
     """About exp(-squared / 2) in each lane, and zero past four deviations."""
     root = maximum(1.0 - squared * 0.0625, 0.0)
     root = root * root
@@ -95,6 +101,6 @@ def bell(squared):  # type: ignore[no-untyped-def]  # a vector of the kernels
 
 
 @inlined
-def wrapped_lanes(difference, wrap_m, per_wrap):  # type: ignore[no-untyped-def]
+def wrapped_lanes(difference: Lanes, wrap_m: float, per_wrap: float) -> Lanes:
     """``wrap.wrapped`` in each lane. ``per_wrap`` is one over the wrap distance, or zero."""
-    return difference - floor(difference * per_wrap + 0.5) * wrap_m
+    return difference - floor(difference * per_wrap + 0.5) * wrap_m if wrap_m else difference

@@ -32,6 +32,21 @@ def on_circle(range_m: np.ndarray, wrap_m: float) -> np.ndarray:
     return np.where(past_m > 0, past_m, past_m + np.float32(wrap_m))
 
 
+def local_wrap(range_m: np.ndarray, wrap_m: float, reach_px: int) -> np.ndarray:
+    """Return (row, column) float32: the wrap distance where both its ends are in reach, else zero.
+
+    Elsewhere no difference needs to be wrapped, which spares a hot loop a third of its work.
+    """
+    if not wrap_m:
+        return np.zeros(range_m.shape, np.float32)
+    square = np.ones((2 * reach_px + 1,) * 2, np.uint8)
+    low, high = (
+        cv2.dilate(end.view(np.uint8), square)
+        for end in (range_m < wrap_m / 4, range_m > 3 * wrap_m / 4)
+    )
+    return (low & high) * np.float32(wrap_m)
+
+
 def wrap_distance(ranges_m: np.ndarray, stated_m: float | None) -> float:
     """Return the stated wrap distance, else the one that a frame or a stack shows, else zero.
 

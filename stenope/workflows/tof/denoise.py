@@ -36,7 +36,7 @@ _COMPUTING_BYTES = 260
 _FRAME_BYTES = 24
 _RESULT_BYTES = 9
 _CLOUD_BYTES = 20
-_CPU_S = 2e-6
+_CPU_S = 1e-6
 
 
 def denoise_depth_files(
