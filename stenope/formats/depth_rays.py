@@ -70,8 +70,8 @@ def _undistorted(seen: np.ndarray, distortion: np.ndarray) -> np.ndarray:
     # OpenCV 5 folded undistortPointsIter into undistortPoints.
     undistort = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)
     until = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-7)
-    points, terms = seen.reshape(-1, 1, 2).copy(), np.pad(distortion, (0, 8 - len(distortion)))
-    ideal = undistort(points, np.eye(3), terms, R=np.eye(3), P=np.eye(3), criteria=until)
+    points = seen.reshape(-1, 1, 2).copy()
+    ideal = undistort(points, np.eye(3), distortion, R=np.eye(3), P=np.eye(3), criteria=until)
     return ideal.reshape(seen.shape)
 
 

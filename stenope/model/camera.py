@@ -30,11 +30,12 @@ class Camera:
             if (found := np.shape(getattr(self, name))) != shape:
                 raise InputError(f"A camera's {name} must have the shape {shape}, not {found}.")
             object.__setattr__(self, name, np.asarray(getattr(self, name), np.float64))
-        # OpenCV returns the terms as a row or a column, and pads them with zeros.
+        # OpenCV returns the terms as a row or a column, and takes only some lengths.
         terms, most = np.asarray(self.distortion, np.float64).ravel(), 4 if self.fisheye else 8
         if terms[most:].any():
             raise InputError(f"This lens has at most {most} distortion terms, not {len(terms)}.")
-        object.__setattr__(self, "distortion", terms[:most])
+        length = 4 if self.fisheye else 5 if len(terms) <= 5 else 8
+        object.__setattr__(self, "distortion", np.pad(terms, (0, 8))[:length])
         if self.size_px is not None and np.shape(self.size_px) != (2,):
             raise InputError(f"A camera's size_px is (width, height), not {self.size_px}.")
 

@@ -39,9 +39,9 @@ def find_group(
     left: int,
     variance: float,
     wrap_m: float,
-    likely_cost: float,
+    likely_cost: np.float32,
     members: np.ndarray,
-) -> float:
+) -> np.float32:
     """Begin ``members`` with the flat indices of the patches most like the one at (top, left).
 
     ``guides`` are the pilot and the signal, with a margin of ``REACH_PX`` at either side, and
@@ -90,7 +90,7 @@ def find_group(
 
 
 @inlined
-def _limit(costs: Floats, rows: int, guess: float) -> float:
+def _limit(costs: Floats, rows: int, guess: np.float32) -> np.float32:
     """Return a cost that exactly a group stays under, by bisection of its logarithm."""
     low, high, widening = np.float32(0.5), np.float32(_NEVER / 2), np.float32(1.2)
     for _ in range(_MOST_TRIES):

@@ -44,7 +44,7 @@ def local_wrap(range_m: np.ndarray, wrap_m: float, reach_px: int) -> np.ndarray:
         cv2.dilate(end.view(np.uint8), square)
         for end in (range_m < wrap_m / 4, range_m > 3 * wrap_m / 4)
     )
-    return (low & high) * np.float32(wrap_m)
+    return np.minimum(low, high) * np.float32(wrap_m)
 
 
 def wrap_distance(ranges_m: np.ndarray, stated_m: float | None) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 
 from stenope.formats.depth_values import decode_depth_file
 from stenope.formats.footage import FLAT_INSTANT, Footage, Frame, Hints, open_footage
-from stenope.formats.outputs import is_output, record_above
+from stenope.formats.outputs import is_output, record_above, settle_results
 from stenope.imaging.metrics import psnr, rmse, ssim
 from stenope.model.errors import InputError
 from stenope.model.names import spelt_as_in
@@ -64,6 +64,8 @@ def evaluate_files(
     for option, value in {"--peak": peak, "--reference-scale": reference_scale}.items():
         if value is not None and not 0 < value < math.inf:
             raise InputError(f"{option} is {value}. Give a number above 0.")
+    for path in (result, reference):
+        settle_results(Path(path))
     depth = depth or _is_depth(Path(result))
     pairs = list(_pairs(*(_open(Path(path), depth, pages) for path in (result, reference))))
     if not depth and peak is None:

@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 from stenope.formats.cameras import camera_files, has_arbitrary_scale, read_cameras
 from stenope.model.camera import Camera
-from stenope.model.errors import InputError
+from stenope.model.errors import CalibrationMismatchError, InputError
+from stenope.workflows.calibrations import choose_calibrations
 from tests.files.test_cameras import (
     PAIR,
     POSE,
@@ -372,3 +373,11 @@ def test_a_resized_camera_keeps_the_corners_of_its_picture(scale):
         np.testing.assert_allclose(found[:2], np.subtract(size_px, 0.5))
     with pytest.raises(ValueError, match="another shape"):
         Camera(np.eye(3), size_px=(640, 480)).resized(size_px[::-1])
+
+
+def test_views_of_half_the_size_get_a_scaled_lens(tmp_path):
+    path = typed(tmp_path, ours("size_px: [640, 480]"))
+    chosen = choose_calibrations({"v0": (240, 320, 1)}, cameras_path=path)
+    assert chosen.cameras["v0"].intrinsics[:2].tolist() == [[250, 0, 159.75], [0, 250, 119.75]]
+    with pytest.raises(CalibrationMismatchError, match="another shape"):
+        choose_calibrations({"v0": (240, 400, 1)}, cameras_path=path)

@@ -118,17 +118,15 @@ def make_camera(
             "it may be transposed"
         )
     given = numbers([] if distortion is None else distortion, "the distortion")
-    least, most = (4, 4) if fisheye else (5, 8)
+    most = 4 if fisheye else 8
     if given[most:].any():
         raise ValueError(f"the lens has more than the {most} distortion terms that Stenope models")
-    terms = np.zeros(most if len(given) > least else least)
-    terms[: len(given[:most])] = given[:most]
     if size_px is not None:
         width, height = numbers(size_px, "the image size", (2,))
         if min(width, height) < 1:
             raise ValueError(f"the image size is {width:g}×{height:g} pixels")
         size_px = (round(width), round(height))
-    return Camera(matrix, cam_from_world, terms, fisheye, size_px)
+    return Camera(matrix, cam_from_world, given, fisheye, size_px)
 
 
 def check_all_placed(has_pose: Mapping[str, bool], first_at_origin: bool = True) -> None:

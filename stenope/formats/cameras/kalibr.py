@@ -76,7 +76,7 @@ def read_sensors(documents: Sequence[Document]) -> dict[str, Camera]:
     """
     cameras = {}
     for document in documents:
-        if document.data.get("sensor_type", "camera") == "camera":
+        if str(document.data.get("sensor_type") or "camera").lower() == "camera":
             path = document.path
             name = path.resolve().parent.name if path.name == SENSOR_FILE else path.stem
             with located(str(path)):

@@ -17,7 +17,9 @@ def holds_cameras(document: Document) -> bool:
     entries = _entries(document)
     lens = entries[0].get("intrinsic", entries[0]) if entries else None
     matrix = lens.get("intrinsic_matrix") if isinstance(lens, dict) else None
-    return isinstance(matrix, list) and len(matrix) == 9 and matrix[2] == matrix[5] == 0
+    if not isinstance(matrix, list) or len(matrix) != 9:
+        return False
+    return not any(str(matrix[place]).strip("-0.") for place in (2, 5))
 
 
 def read_cameras(document: Document) -> dict[str, Camera]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from stenope.formats.depth_series import DepthInput, DepthSeries, Stored, open_depth
-from stenope.formats.outputs import RECORD_NAME, fingerprint, output_folder
+from stenope.formats.outputs import RECORD_NAME, fingerprint, output_folder, settle_results
 from stenope.model.depth import DepthFrame
 from stenope.model.errors import InputError
 from stenope.model.progress import Progress, silent, span
@@ -136,6 +136,7 @@ def _with_neighbours(
 
 def _open_truth(path: Path, series: DepthSeries) -> tuple[Stored, list[str]]:
     """Return where the true depth is, and the warnings that go with it."""
+    settle_results(path)
     depth = path / "depth.tiff" if path.is_dir() else path
     if not depth.is_file():
         raise InputError(f"{depth} is missing. Give --truth an output of 'stenope tof truth'.")
