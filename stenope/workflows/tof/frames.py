@@ -82,7 +82,7 @@ class FrameTask(Task):
         ):
             if image is not None:
                 files.append(f"{folder}/{self.name}.tiff")
-                write_tiff(store / files[-1], image)
+                write_tiff(store / files[-1], image, sync=False)
         if frame.rays is not None:
             files.append(f"cloud/{self.name}.ply")
             filled = mask == Pixel.FILLED
