@@ -256,7 +256,7 @@ class _Fill(BaseTask):
         return f"views/{self.number}.tiff"
 
     def run(self, store: Path, turn: AbstractContextManager, progress: Progress) -> Receipt:
-        write_tiff(store / self.name, np.full((24, 24), self.value, np.float32))
+        write_tiff(store / self.name, np.full((24, 24), self.value, np.float32), sync=False)
         return Receipt([self.name])
 
 

@@ -139,7 +139,8 @@ class OutputFolder:
 
     def write_tiff(self, name: str, image: np.ndarray) -> None:
         """Write one result image."""
-        write_tiff(self.path(name), image)
+        write_tiff(self.path(name), image, sync=False)
+        self.sync_soon([name])
 
     def sync_soon(self, names: Iterable[str]) -> None:
         """Begin to force whole results to the disk, while the job goes on. ``finish`` waits."""

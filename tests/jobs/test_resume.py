@@ -40,10 +40,10 @@ def interrupt(take, out, settings, monkeypatch, error):
     """Fail as the last instant's first piece is written."""
     write = parts.write_tiff
 
-    def failing(path, image):
+    def failing(path, image, sync):
         if path.parent.name == "t3-0":
             raise error
-        write(path, image)
+        write(path, image, sync)
 
     with monkeypatch.context() as patch, pytest.raises(type(error)):
         patch.setattr(parts, "write_tiff", failing)

@@ -123,7 +123,7 @@ class TileTask(Task):
             key: self.plan.file_name(*key, self.instant) if whole else self.piece_name(*key)
             for key in layers
         }
-        thread_map(lambda key: write_tiff(store / names[key], layers[key]), layers)
+        thread_map(lambda key: write_tiff(store / names[key], layers[key], sync=False), layers)
         files = [name for (kind, _), name in names.items() if whole and kind != HELP]
         return Receipt(files, [name for name in names.values() if name not in files], figures)
 
@@ -182,7 +182,7 @@ class JoinTask(BaseTask):
                 whole[core.slices] = piece
         assert whole is not None, "the cores cover every view"
         name = self.plan.file_name(kind, view, self.instant)
-        write_tiff(store / name, whole)
+        write_tiff(store / name, whole, sync=False)
         return name
 
 
