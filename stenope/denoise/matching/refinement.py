@@ -21,10 +21,10 @@ from stenope.denoise.matching.cost_volume import (
     smooth,
 )
 from stenope.denoise.matching.neighbours import Neighbours
-from stenope.denoise.stabilised import OPPONENT
 from stenope.imaging.compiled import lean_kernel, thread_map
 from stenope.imaging.transfer import transfer
 from stenope.model.geometry import Geometry
+from stenope.model.noise import OPPONENT
 
 _BLOCK_CELLS, _MARGIN_CELLS = 80, 8
 _CHANNEL_WEIGHTS = np.array([[1], [1.4], [1.4]], np.float32)
