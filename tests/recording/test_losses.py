@@ -234,6 +234,17 @@ def test_a_released_session_opens_whole_and_takes_a_new_take(stenope, released, 
     assert before.items() <= all_files(released).items()
 
 
+@pytest.mark.parametrize("loss", ["noise", "map", "calibrations"])
+def test_a_lost_calibration_is_replaced_by_calibrating_again(stenope, session, tmp_path, loss):
+    LOSSES[loss][0](session)
+    assert "calibrate again" in stenope("denoise", session, "-o", tmp_path / "o").err.replace(
+        "noise again", "again"
+    )
+    outcome = stenope("calibrate", "noise", session, "-o", tmp_path / "noise.yaml")
+    assert outcome.status == 0, outcome.err
+    assert not [one for one in inspect_session(session).damage if "noise" in one.file]
+
+
 @pytest.mark.parametrize("take", ["dark", "still"])
 def test_calibrating_names_its_takes_and_stops_at_a_spoiled_one(stenope, session, tmp_path, take):
     command = ["calibrate", "noise", session, "-o", tmp_path / "noise.yaml", "--overwrite"]

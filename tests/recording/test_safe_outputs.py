@@ -156,11 +156,20 @@ def test_no_file_that_travels_names_its_users_folders(stenope, released, tmp_pat
     for line in (
         ["average", session, "-o", out / "mean"],
         ["add-noise", out / "mean", "-o", out / "noisy"],
+        ["calibrate", "noise", session, "-o", out / "noise.yaml"],
         ["tof", "truth", out / "tof", "-o", out / "truth"],
         ["tof", "denoise", out / "tof", "-o", out / "depth", "--truth", out / "truth"],
     ):
         assert stenope(*line).status == 0, line
     assert not [name for name, content in all_files(out).items() if b"alice" in content]
+
+
+def test_nor_does_a_camera_file(stenope, tmp_path):
+    home, region = tmp_path / "alice", {"width": 192, "height": 144}
+    rig = rig_file(tmp_path, settings={"region": region})
+    capture(rig, home / "day", take="board", frames=8)
+    assert stenope("calibrate", "poses", home / "day", "-o", home / "cameras.yaml").status == 0
+    assert not [name for name, content in all_files(home).items() if b"alice" in content]
 
 
 def test_a_link_finds_its_target_without_naming_a_home(tmp_path, monkeypatch, released):
