@@ -102,13 +102,14 @@ def test_a_camera_out_of_step_is_named():
         solve(sightings | late)
 
 
-def test_untriggered_cameras_keep_their_lenses_and_say_so():
-    solution = LensTrial("", camera_count=3, moved_mm=3).solve(seed=0)
+@pytest.mark.parametrize("moved_mm", [0.5, 8])
+def test_untriggered_cameras_keep_their_lenses_and_say_so(moved_mm):
+    solution = LensTrial("", camera_count=3, moved_mm=moved_mm).solve(seed=0)
     assert "share no trigger" in solution.warnings[0]
     for name, camera in solution.cameras.items():
         assert abs(camera.intrinsics[0, 0] - 700) < 1.5 * solution.focal_doubt_px[name] < 5
     stated_mm = float(re.search(r"±([0-9.]+) mm", solution.warnings[0])[1])
-    assert abs(1000 * solution.baselines()[0][2] - 80) < stated_mm < 40
+    assert abs(1000 * solution.baselines()[0][2] - 80) < stated_mm < 2 + 4 * moved_mm
 
 
 @pytest.mark.parametrize(("shared_px", "widest"), [(0, 0.01), (0.2, 0.03)])

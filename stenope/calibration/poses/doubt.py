@@ -1,6 +1,6 @@
 """How far a calibration can be trusted, judged from its own pictures."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
@@ -17,19 +17,6 @@ from stenope.calibration.poses.bundle import (
 )
 
 _GROUPS, _LEAST_GROUPS = 8, 6
-
-
-@dataclass(frozen=True, eq=False)
-class Doubt:
-    """Half the widths of 95% intervals.
-
-    Attributes:
-        focal_px: (lens,); 0 for a lens that was given.
-        place_m: for the camera whose place is least sure; 0 if the groups are too few to say.
-    """
-
-    focal_px: np.ndarray
-    place_m: float
 
 
 def timing_ratio(bundle: Bundle, problem: Problem) -> float:
@@ -63,29 +50,32 @@ def timing_ratio(bundle: Bundle, problem: Problem) -> float:
     return (together - apart) / freed / max(apart / max(freedom, 1), 1e-6)
 
 
-def doubt_of(
+def focal_doubts_px(
     bundle: Bundle, seen: Observations, free: Free, groups: np.ndarray, excess: float = 1.0
-) -> Doubt:
-    """Return the larger of two estimates.
+) -> np.ndarray:
+    """Return half the width of each focal length's 95% interval; 0 for a lens that was given.
 
-    The residuals give one, which takes every point's error for independent. Real errors are shared
-    within a picture and between a video's frames, so the other comes from how the fit moves when
-    each group of observations is left out in turn: a block jackknife.
+    It is the larger of two estimates. The residuals give one, which takes every point's error for
+    independent. Real errors are shared within a picture and between a video's frames, so the other
+    comes from how the fit moves when each group of observations is left out in turn.
 
     Args:
         groups: (observation,) labels, such that errors are shared mostly within a group.
         excess: how much larger the shared errors are known to be than the residuals, in variance.
     """
+    if not np.any(free.lenses):
+        return np.zeros(len(bundle.lenses))
     deviations = lens_deviations(bundle, seen, free)[:, 0]
-    focal_px = special.ndtri(0.975) * deviations * np.sqrt(max(excess, 1))
-    if (count := len(np.unique(groups))) < _LEAST_GROUPS:
-        return Doubt(focal_px, 0.0)
-    moved = steps_without(bundle, seen, free, groups)
-    factor = special.stdtrit(count - 1, 0.975) * np.sqrt(count - 1)
-    focals = np.array([one.lenses[:, 0] - bundle.lenses[:, 0] for one in moved])
-    centres = np.array([np.linalg.inv(one.cam_from_world)[:, :3, 3] for one in moved])
-    place = factor * np.linalg.norm(centres.std(axis=0), axis=1).max()
-    return Doubt(np.maximum(focal_px, factor * focals.std(axis=0)), float(place))
+    moved = [one.lenses[:, 0] for one in steps_without(bundle, seen, free, groups)]
+    by_groups = jackknife_doubt(np.array(moved) - bundle.lenses[:, 0])
+    return np.maximum(special.ndtri(0.975) * deviations * np.sqrt(max(excess, 1)), by_groups)
+
+
+def jackknife_doubt(fits: np.ndarray) -> np.ndarray:
+    """Return 95% half-widths from (group, ...) fits that each left one group out; 0 for too few."""
+    if len(fits) < _LEAST_GROUPS:
+        return np.zeros(fits.shape[1:])
+    return special.stdtrit(len(fits) - 1, 0.975) * np.sqrt(len(fits) - 1) * fits.std(axis=0)
 
 
 def runs_of_instants(problem: Problem) -> np.ndarray:

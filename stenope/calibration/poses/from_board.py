@@ -21,9 +21,10 @@ from stenope.calibration.poses.bundle import (
     residuals,
     rms_px,
 )
-from stenope.calibration.poses.doubt import Doubt, doubt_of, runs_of_instants, timing_ratio
-from stenope.calibration.poses.placing import Sightings, first_lens, place
+from stenope.calibration.poses.doubt import focal_doubts_px, runs_of_instants, timing_ratio
+from stenope.calibration.poses.placing import Sightings, cam_from_board, first_lens, place
 from stenope.calibration.poses.solution import Solution, Station, ViewFit, rides_rail
+from stenope.calibration.poses.untriggered import averaged_poses
 from stenope.model.board import Board
 from stenope.model.camera import Camera
 from stenope.model.errors import InputError
@@ -70,12 +71,18 @@ def solve_board(
         bundle, problem = without_outliers(bundle, whole)
         timing = 1.0 if on_rail else timing_ratio(bundle, problem)
         if timing < _UNTRIGGERED_RATIO or placement.out_of_step:
-            bundle, problem, doubt = _with_lenses_settled(bundle, problem, timing)
+            bundle, problem, doubts_px = _with_lenses_settled(bundle, problem, timing)
             _check_fit(bundle, problem)
-            warnings = []
+            progress("Trying pictures held out", 0.7)
+            held_out_rms_px, warnings = _held_out_rms_px(bundle, problem), []
         else:
-            bundle, problem, doubt = _untriggered_fit(sighted, sightings, lenses, board, fisheye)
-            warnings = [_untriggered(doubt)]
+            alone = {
+                name: _alone(name, sighted, sightings, lenses, board, fisheye) for name in lenses
+            }
+            doubts_px = np.array([doubt_px for _, doubt_px in alone.values()])
+            sighted = [replace(one, lens=alone[one.device][0]) for one in sighted]
+            bundle, problem, place_doubt_m = _posed_untriggered(sighted, sightings, board)
+            held_out_rms_px, warnings = None, [_untriggered(bundle, place_doubt_m, doubts_px)]
     except InputError as error:
         if not placement.out_of_step:
             raise
@@ -85,17 +92,16 @@ def solve_board(
             "the same instants. Trigger the cameras together or hold the board still, keep the "
             "cameras fixed, and give the pictures of one instant the same name."
         ) from error
-    progress("Trying pictures held out", 0.7)
-    doubts_px = dict(zip(problem.devices, doubt.focal_px.tolist(), strict=True))
     warnings += [
         f"{device}: the focal length is known only to ±{share:.1%}. {_MORE_TILT}."
-        for device, share in zip(doubts_px, doubt.focal_px / bundle.lenses[:, 0], strict=True)
+        for device, share in zip(problem.devices, doubts_px / bundle.lenses[:, 0], strict=True)
         if share > _WORRYING_FOCAL_DOUBT
     ]
+    by_device = zip(problem.devices, doubts_px.tolist(), strict=True)
     return replace(
         _solution(bundle, problem, stations, on_rail),
-        held_out_rms_px=_held_out_rms_px(bundle, problem),
-        focal_doubt_px={device: one for device, one in doubts_px.items() if one},
+        held_out_rms_px=held_out_rms_px,
+        focal_doubt_px={device: one for device, one in by_device if one},
         set_aside=sorted(whole.pictures() - problem.pictures()),
         warnings=warnings + (_rail_warnings(bundle, problem) if on_rail else []),
     )
@@ -103,30 +109,39 @@ def solve_board(
 
 def _with_lenses_settled(
     bundle: Bundle, problem: Problem, timing: float
-) -> tuple[Bundle, Problem, Doubt]:
-    """Drop the distortion terms that are not called for, and say how well the rest is known."""
-    doubt = doubt_of(bundle, problem.seen, problem.free, runs_of_instants(problem), timing)
+) -> tuple[Bundle, Problem, np.ndarray]:
+    """Drop the distortion terms that are not called for, and add the focal lengths' doubts."""
+    groups = runs_of_instants(problem)
+    doubts_px = focal_doubts_px(bundle, problem.seen, problem.free, groups, timing)
     plain, problem = with_plain_lenses(bundle, problem)
     # A dropped term is not known to be zero, so the doubt stays that of the full lens.
-    focal_px = np.hypot(doubt.focal_px, 2 * (plain.lenses - bundle.lenses)[:, 0])
-    return plain, problem, replace(doubt, focal_px=focal_px)
+    return plain, problem, np.hypot(doubts_px, 2 * (plain.lenses - bundle.lenses)[:, 0])
 
 
-def _untriggered_fit(
-    stations: Sequence[Station],
-    sightings: Sightings,
-    lenses: dict[str, Camera],
-    board: Board,
-    fisheye: bool,
-) -> tuple[Bundle, Problem, Doubt]:
-    """Fit each lens alone, and then only the poses."""
-    alone = {name: _alone(name, stations, sightings, lenses, board, fisheye) for name in lenses}
-    lenses = {name: lens for name, (lens, _) in alone.items()}
-    stations = [replace(one, lens=lenses[one.device]) for one in stations]
-    placement = place(sightings, {one.name: lenses[one.device] for one in stations}, board)
-    start = start_problem(stations, placement, lenses, board, False, fisheye)
-    bundle, problem, doubt = _with_lenses_settled(*without_outliers(*start), 1.0)
-    return bundle, problem, replace(doubt, focal_px=np.array([px for _, px in alone.values()]))
+def _posed_untriggered(
+    stations: Sequence[Station], sightings: Sightings, board: Board
+) -> tuple[Bundle, Problem, float]:
+    """Place cameras whose lenses are known, and add the doubt of their places in metres."""
+    lenses = {one.name: one.lens for one in stations if one.lens}
+    placement = place(sightings, lenses, board)
+    by_device = {one.device: lenses[one.name] for one in stations}
+    bundle, problem = start_problem(stations, placement, by_device, board, False, False)
+    seen = problem.seen
+    first = np.unique(np.column_stack([problem.view, seen.object]), axis=0, return_index=True)[1]
+    camera, instant = problem.view[first], seen.object[first]
+    pictures = zip(
+        (stations[i].name for i in camera), (problem.instants[i] for i in instant), strict=True
+    )
+    boards = np.array(
+        [cam_from_board(placement.sightings[key], lenses[key[0]], board) for key in pictures]
+    )
+    groups = runs_of_instants(problem)[first]
+    poses, doubt_m = averaged_poses(bundle.cam_from_world, boards, camera, instant, groups)
+    bundle, problem = (
+        replace(bundle, cam_from_world=poses),
+        replace(problem, free=Free(objects=True)),
+    )
+    return *without_outliers(bundle, problem), doubt_m
 
 
 def _alone(
@@ -143,13 +158,18 @@ def _alone(
     own = {(device, f"{view}/{at}"): one for (view, at), one in sightings.items() if view in views}
     lens = {device: lenses[device]}
     start = start_problem([station], place(own, lens, board), lens, board, False, fisheye)
-    bundle, problem, doubt = _with_lenses_settled(*without_outliers(*start), 1.0)
+    bundle, problem, doubts_px = _with_lenses_settled(*without_outliers(*start), 1.0)
     _check_fit(bundle, problem)
-    return bundle.camera(0, station.size_px), float(doubt.focal_px[0])
+    return bundle.camera(0, station.size_px), float(doubts_px[0])
 
 
-def _untriggered(doubt: Doubt) -> str:
-    within = f" to about ±{1000 * doubt.place_m:.1f} mm" if doubt.place_m else " roughly"
+def _untriggered(bundle: Bundle, place_doubt_m: float, doubts_px: np.ndarray) -> str:
+    # A focal length that is too long sets its camera back from the board by the same share.
+    boards = bundle.cam_from_world[:, None] @ bundle.world_from_object
+    distances_m = np.median(np.linalg.norm(boards[..., :3, 3], axis=-1), axis=1)
+    by_lenses_m = distances_m * (doubts_px / bundle.lenses[:, 0])[bundle.lens_of_camera]
+    doubt_mm = 1000 * np.hypot(place_doubt_m, by_lenses_m.max())
+    within = f" to about ±{doubt_mm:.1f} mm" if place_doubt_m else " roughly"
     return (
         "The cameras saw the board in slightly different places at the same instants, as they do "
         "when it moves and they share no trigger. Each lens therefore rests on its own camera's "

@@ -16,7 +16,7 @@ from stenope.calibration.poses.bundle import (
     lens_terms,
     residuals,
 )
-from stenope.calibration.poses.doubt import doubt_of, sectors_of_scene
+from stenope.calibration.poses.doubt import focal_doubts_px, sectors_of_scene
 from stenope.calibration.poses.placing import pinhole
 from stenope.calibration.poses.solution import (
     USELESS_FOCAL_DOUBT,
@@ -152,7 +152,7 @@ def _with_supported_lenses(
     """Drop distortion that may be chance, and say how well each focal length is known."""
     if not np.any(free.lenses):
         return bundle, {}, []
-    doubts_px = doubt_of(bundle, seen, free, sectors_of_scene(bundle, seen)).focal_px
+    doubts_px = focal_doubts_px(bundle, seen, free, sectors_of_scene(bundle, seen))
     unsure = np.abs(bundle.lenses) < _CERTAIN * lens_deviations(bundle, seen, free)
     unsure &= lens_terms("k1")
     free = replace(free, lenses=free.lenses & ~unsure)

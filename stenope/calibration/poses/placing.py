@@ -16,7 +16,8 @@ LEAST_BOARDS = 3
 
 _MOST_START_BOARDS = 15
 _MOST_GUESSES = 12
-_AGREEING_SHARE = 0.06
+# As shares of the board's size. The second is how far it may move between untriggered exposures.
+_AGREEING_SHARE, _MOST_MOVE_SHARE = 0.06, 0.15
 
 Sightings = Mapping[tuple[str, str], Corners]
 """A board's corners by (view, instant)."""
@@ -110,14 +111,20 @@ def place(sightings: Sightings, lenses: Mapping[str, Camera], board: Board) -> P
     return placement
 
 
-def _possible_poses(corners: Corners, camera: Camera, board: Board) -> list[np.ndarray]:
-    """``cam_from_board`` under each of the board's symmetries."""
+def cam_from_board(corners: Corners, camera: Camera, board: Board) -> np.ndarray:
+    """Return the (4, 4) pose of a board that one picture shows."""
     points, rays = board.points_m, ideal_rays(camera, corners.pixels)
     _, turn, shift = cv2.solvePnP(
         points[corners.ids], rays, np.eye(3), None, flags=cv2.SOLVEPNP_SQPNP
     )
     pose = np.eye(4)
     pose[:3, :3], pose[:3, 3] = cv2.Rodrigues(turn)[0], shift.ravel()
+    return pose
+
+
+def _possible_poses(corners: Corners, camera: Camera, board: Board) -> list[np.ndarray]:
+    """``cam_from_board`` under each of the board's symmetries."""
+    points, pose = board.points_m, cam_from_board(corners, camera, board)
     poses = []
     for numbers in board.symmetries:
         renumbered = np.eye(4)
@@ -160,6 +167,6 @@ def _agreed_pose(
     upright = np.array([guesses[index][1, 1] for index in tied])
     tied = tied[upright > upright.max() - 0.5]
     best = tied[np.argmin(costs[tied])]
-    if np.mean(gaps[best] < _AGREEING_SHARE) <= 0.5:
+    if np.mean(gaps[best] < _MOST_MOVE_SHARE) <= 0.5:
         placement.out_of_step.append(view)
     return guesses[best]
