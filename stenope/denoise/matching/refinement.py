@@ -28,13 +28,14 @@ from stenope.model.noise import OPPONENT
 
 _BLOCK_CELLS, _MARGIN_CELLS = 80, 8
 _CHANNEL_WEIGHTS = np.array([[1], [1.4], [1.4]], np.float32)
-_BEST_SPAN_PX = 20
+_LEAST_SPAN_PX, _BEST_SPAN_PX = 1e-3, 20
 _LEAST_COVERAGE = 0.98
 _SMOOTHING_BEFORE, _SMOOTHING_AFTER = 0.8, 0.9
 _MOST_PAIRS = 2
 _CONTRAST_CELLS = 49
 _LEAST_CONTRAST = 0.15  # in noise deviations: about what denoising leaves on a plain surface
-_TOLERANCE, _EDGE = 2.0, 0.8  # in units of the local contrast
+_TOLERANCE = 2.0  # times the texture: the difference at which two colours do not match at all
+_EDGE = 0.8  # times the contrast: the difference at which a link is halved
 _COPIES_HELD = 8
 
 Box = tuple[slice, slice]
@@ -46,10 +47,10 @@ class _Guide:
 
     Attributes:
         colours: (row, column, channel).
-        contrast: (row, column) the mean difference between adjacent cells round each. Colours are
-            compared in this unit, so that the result does not depend on the amount of light.
+        contrast: (row, column) the mean difference between adjacent cells, far round each.
         links: (2, row, column) as ``smooth`` takes them.
-        texture: (row, column) the median of those differences, which an outline does not raise.
+        texture: (row, column) the median of the nearest such differences, which an outline does
+            not raise. Colours are judged by these two, so that the amount of light does not matter.
     """
 
     colours: np.ndarray
@@ -124,24 +125,18 @@ def _cell_means(image: np.ndarray) -> np.ndarray:
 def _partners(
     geometry: Geometry, neighbours: Neighbours, view: int, shape: tuple[int, ...]
 ) -> list[list[int]]:
-    """Choose up to two pairs of views, each on opposite sides if the rig allows.
+    """Choose up to two pairs of views: each on opposite sides, and crosswise, if the rig allows.
 
     Their distance is the one at which the labels best cover the range of disparity.
     """
-    ends = np.array([[shape[1] / 2, shape[0] / 2, end] for end in geometry.disparity_range[view]])
-    span = ends[1, 2] - ends[0, 2]
-    others = [
-        one for one in neighbours.members[view] if neighbours.parallax_px[view, one] * span > 1e-3
-    ]
-    others.sort(
-        key=lambda one: abs(np.log(neighbours.parallax_px[view, one] * span / _BEST_SPAN_PX))
-    )
+    span, centre_px = np.ptp(geometry.disparity_range[view]), np.array(shape[::-1]) / 2
+    spans_px = {one: neighbours.parallax_px[view, one] * span for one in neighbours.members[view]}
+    others = [one for one, span_px in spans_px.items() if span_px > _LEAST_SPAN_PX]
+    others.sort(key=lambda one: abs(np.log(spans_px[one] / _BEST_SPAN_PX)))
     directions = {}
     for other in others:
-        matrix = neighbours.matrices[view, other]
-        # The other pinhole, as this view sees it from its centre.
-        pinhole = np.linalg.inv(matrix)[:3, 3]
-        toward = pinhole[:2] - ends[0, :2] * pinhole[2]
+        pinhole = neighbours.matrices[other, view, :3, 3]  # the other's, in this view's pixels
+        toward = pinhole[:2] - centre_px * pinhole[2]
         directions[other] = toward / max(float(np.linalg.norm(toward)), 1e-30)
     pairs: list[list[int]] = []
     while others and len(pairs) < _MOST_PAIRS:
@@ -191,7 +186,8 @@ def _match_block(
     nodes = np.empty((len(ys), len(xs), LABELS, 3))
     nodes[..., 0], nodes[..., 1], nodes[..., 2] = xs[:, None], ys[:, None, None], disparities
 
-    colours, tolerances = guide.colours[block].copy(), guide.contrast[block] * _TOLERANCE
+    colours = guide.colours[block].copy()
+    tolerances = _TOLERANCE * np.maximum(guide.texture[block], _LEAST_CONTRAST)
     links = guide.links[:, block[0], block[1]]
 
     def costs_in(other: int) -> np.ndarray:
@@ -207,6 +203,7 @@ def _match_block(
     smooth(sums, _SMOOTHING_AFTER * links)
     label, cost, rival = best_labels(sums, labels)
     found = np.clip(least + step * label, least, greatest).astype(np.float32)
+    # Within a step of each other they show one surface, which the first has more precisely.
     disparity = np.where(np.abs(first - found) < step, first, found)
     return np.stack([disparity, _confidence(cost, rival, guide.texture[block])])
 
