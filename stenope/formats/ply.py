@@ -1,5 +1,6 @@
 """Point clouds in binary PLY."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +14,30 @@ def write_cloud(path: Path, frame: DepthFrame, kept: np.ndarray, **more: np.ndar
     assert frame.rays is not None
     properties = more if frame.amplitude is None else {"intensity": frame.amplitude, **more}
     points_m = frame.rays[kept] * frame.depth_m[kept, None]
+    columns = dict(zip("xyz", points_m.T, strict=True))
+    columns |= {name: values[kept] for name, values in properties.items()}
+    _write(path, "metres; x right, y down, z ahead", columns, {})
+
+
+def write_coloured_cloud(path: Path, points: np.ndarray, colours: np.ndarray) -> None:
+    """Write (point, 3) positions with their (point, 3) 8-bit RGB."""
+    positions = dict(zip("xyz", points.T, strict=True))
+    channels = dict(zip(("red", "green", "blue"), colours.T, strict=True))
+    _write(path, "in the axes and the unit of the cameras' world", positions, channels)
+
+
+def _write(
+    path: Path, comment: str, floats: Mapping[str, np.ndarray], uchars: Mapping[str, np.ndarray]
+) -> None:
+    fields = [*((name, "<f4") for name in floats), *((name, "u1") for name in uchars)]
+    vertices = np.rec.fromarrays([*floats.values(), *uchars.values()], dtype=fields)
     header = [
         "ply",
         "format binary_little_endian 1.0",
-        "comment metres; x right, y down, z ahead",
-        f"element vertex {len(points_m)}",
-        *(f"property float {name}" for name in ("x", "y", "z", *properties)),
+        f"comment {comment}",
+        f"element vertex {len(vertices)}",
+        *(f"property float {name}" for name in floats),
+        *(f"property uchar {name}" for name in uchars),
         "end_header\n",
     ]
-    vertices = np.column_stack([points_m, *(values[kept] for values in properties.values())])
-    write_bytes(path, "\n".join(header).encode("ascii") + vertices.astype("<f4").tobytes())
+    write_bytes(path, "\n".join(header).encode("ascii") + vertices.tobytes())
