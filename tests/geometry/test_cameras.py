@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from stenope.denoise.geometry import find_geometry
+from stenope.denoise.geometry.places import centres_of
 from stenope.model.errors import InputError
 from stenope.simulation.cameras import mounted, pinhole
 from stenope.simulation.scene import placement
@@ -144,3 +145,62 @@ def test_a_calibration_of_another_shape_is_refused(size_px):
 def test_a_view_without_a_camera_among_others_is_refused():
     with pytest.raises(InputError, match="No camera is given for v4"):
         plain().told([*(view.camera for view in plain().views[:4]), None]).survey()
+
+
+LINE_M = 0.02 * np.arange(-2, 3)
+
+
+@cache
+def line():
+    return shoot([pinhole(SIZE_PX, (x, 0, 0)) for x in LINE_M])
+
+
+def misplaced(count, odd, error_m):
+    """The survey of a line's first views, whose camera file has one entry off along the line."""
+    stated_m = LINE_M + error_m * (np.arange(5) == odd)
+    views = line().told([pinhole(SIZE_PX, (x, 0, 0)) for x in stated_m]).views
+    return find_geometry(views[:count], line().greys()[:count])
+
+
+@pytest.mark.parametrize(
+    ("count", "odd", "error_m"),
+    [
+        (5, 0, 0.04),
+        (5, 1, 0.3),
+        (5, 4, 0.3),
+        (5, 4, -0.04),
+        (4, 3, 0.04),
+        (4, 1, 0.005),
+        (3, 0, 0.3),
+    ],
+)
+def test_a_camera_misplaced_along_the_line_is_found_and_depth_is_right(count, odd, error_m):
+    survey = misplaced(count, odd, error_m)
+    assert survey.named("corrected") == [f"v{odd}"] and len(survey.named("agrees")) == count - 1
+    assert centres_of(survey.geometry)[:, 0] == pytest.approx(LINE_M[:count], abs=0.002)
+    line().assert_range_holds(survey.geometry, 1 / line().depths_m)
+    assert survey.summary()["scale_verified"] == (count > 3)
+
+
+@pytest.mark.parametrize(("odd", "error_m"), [(2, 0.04), (0, -0.04), (1, 0.005), (2, 0.3)])
+def test_three_cameras_that_contradict_each_other_leave_the_scale_unverified(odd, error_m):
+    survey = misplaced(3, odd, error_m)
+    assert len(survey.named("unverified")) == 3
+    assert "scale of the depth could not be verified" in survey.warnings()[0]
+    least, most = survey.scale.depth_factors
+    true_factor = 0.04 / np.ptp(centres_of(survey.geometry)[:, 0])
+    assert 0.95 * least < true_factor < 1.05 * most
+
+
+@pytest.mark.parametrize("count", [2, 3, 5])
+def test_a_true_line_is_verified_from_three_cameras_on(count):
+    survey = misplaced(count, 0, 0)
+    assert len(survey.named("agrees")) == count and not survey.warnings()
+    assert survey.scale.verified == (count > 2) != bool(survey.notes())
+
+
+def test_a_turn_along_the_line_is_not_taken_for_a_shift():
+    cameras = [view.camera for view in line().views]
+    cameras[4] = turned(cameras[4], (0, 1.5, 0))
+    geometry = line().told(cameras).survey().geometry
+    assert centres_of(geometry)[:, 0] == pytest.approx(LINE_M, abs=0.002)

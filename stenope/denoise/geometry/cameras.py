@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,6 +20,7 @@ _FAULTS = (
     Fault(0.03, SIDEWAYS + FORWARD),
     Fault(0.003, ZOOM),
 )
+_SHIFT_FAULT, _DOUBTED_SHIFT = 2, 10.0
 _NEAREST_DEPTH = 0.5
 _WIDEST_ANGLE_DEG = 75
 
@@ -36,6 +38,18 @@ class Cameras:
 
     def __init__(self, views: ViewSet, cameras: list[Camera]) -> None:
         self.rig, self.distances = _calibrated_rig(views, cameras)
+        self._views, self._cameras = views, cameras
+
+    def moved_to(self, centres: np.ndarray, *, doubted: bool) -> "Cameras":
+        """The same cameras at (view, 3) other places, which may be only ``doubted`` guesses."""
+        cameras = []
+        for camera, centre in zip(self._cameras, centres, strict=True):
+            cam_from_world = camera.cam_from_world.copy()
+            cam_from_world[:3, 3] = -cam_from_world[:3, :3] @ centre
+            cameras.append(replace(camera, cam_from_world=cam_from_world))
+        moved = Cameras(self._views, cameras)
+        moved.rig = moved.rig.loosened(_SHIFT_FAULT, _DOUBTED_SHIFT if doubted else 1.0)
+        return moved
 
     def start(self, pyramid: Sequence[Level], neighbourhoods: Sequence[np.ndarray]) -> Rig:
         """The rig to refine."""
@@ -43,7 +57,7 @@ class Cameras:
 
     def finish(self, rig: Rig, trusted: np.ndarray) -> tuple[Geometry, Geometry, None]:
         """The refined geometry, and the one that its corrections are measured against."""
-        return rig.geometry, rig.nominal, None
+        return rig.geometry, self.rig.nominal, None
 
 
 def _calibrated_rig(views: ViewSet, cameras: list[Camera]) -> tuple[Rig, np.ndarray]:
@@ -72,16 +86,10 @@ def _spacings(distances: np.ndarray, extent: float) -> np.ndarray:
 
 def _intrinsics_for(name: str, shape: tuple[int, ...], camera: Camera) -> np.ndarray:
     """K for a picture that may have been enlarged or reduced since the calibration."""
-    height, width = shape[:2]
-    calibrated_width, calibrated_height = camera.size_px or (width, height)
-    scale_x, scale_y = width / calibrated_width, height / calibrated_height
-    # Each side of a resized picture was rounded to whole pixels; a pixel less alone is a crop.
-    uniform = abs(scale_x - scale_y) < 1 / calibrated_width + 1 / calibrated_height
-    if not uniform or (scale_x == 1) != (scale_y == 1):
+    try:
+        return camera.resized((shape[1], shape[0])).intrinsics
+    except ValueError as error:
         raise InputError(
-            f"View {name} is {width}×{height} pixels, but its camera was calibrated at "
-            f"{calibrated_width}×{calibrated_height}, which is another shape. Use pictures that "
-            "are neither cropped nor turned, or calibrate at this size."
-        )
-    resize = np.array([[scale_x, 0, (scale_x - 1) / 2], [0, scale_y, (scale_y - 1) / 2], [0, 0, 1]])
-    return resize @ camera.intrinsics
+            f"View {name} is {error}. Use pictures that are neither cropped nor turned, or "
+            "calibrate at this size."
+        ) from None

@@ -5,18 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from stenope.denoise.geometry import places
 from stenope.denoise.geometry.alignment import LEAST_AGREEMENT, Alignment
 from stenope.denoise.geometry.cameras import Cameras
 from stenope.denoise.geometry.extent import full_ranges
-from stenope.denoise.geometry.findings import GeometrySurvey, Verdict, ViewFinding
+from stenope.denoise.geometry.findings import GeometrySurvey, ScaleFinding, Verdict, ViewFinding
 from stenope.denoise.geometry.grid import Grid
 from stenope.denoise.geometry.patches import LEAST_IMAGE_PX
 from stenope.denoise.geometry.pyramid import Level, build_pyramid
 from stenope.denoise.geometry.refine import refine
 from stenope.denoise.geometry.rig import Rig
 from stenope.denoise.geometry.ties import carry
+from stenope.imaging.threads import library_limits
 from stenope.model.errors import InputError
 from stenope.model.geometry import Geometry
 from stenope.model.views import View, ViewSet
@@ -25,6 +26,10 @@ _LEAST_ANCHORS = 4
 _ABSURD_SIGMAS = 100
 _PAIR_CHANCE = 0.2
 _CONTRADICTION_PX = 2.0
+_NOTABLE_STRAIN = 0.5  # In a fault's prior size.
+_NOTABLE_MOVE, _GROSS_MOVE = 0.05, 0.3  # As shares of the cameras' spacing.
+_CLEAR_AGREEMENT = 0.5
+_AS_GOOD = 0.95
 
 
 def find_geometry(views: ViewSet, greys: Sequence[np.ndarray]) -> GeometrySurvey:
@@ -42,24 +47,85 @@ def find_geometry(views: ViewSet, greys: Sequence[np.ndarray]) -> GeometrySurvey
         InputError: if only some views have a camera, or a camera is for another shape of picture.
     """
     layout = _layout(views)
-    # The matrices are small, and a sum split over threads would depend on their number.
-    with threadpool_limits(1, user_api="blas"):
-        outcome = _measure(layout, build_pyramid(greys))
-    geometry, regular, grid = layout.finish(outcome.rig, outcome.agreements >= LEAST_AGREEMENT)
+    with library_limits():
+        pyramid = build_pyramid(greys)
+        outcome = _measure(layout, pyramid)
+        if isinstance(layout, Cameras):
+            outcome = _with_places_checked(layout, pyramid, outcome)
+    geometry, regular, grid = layout.finish(outcome.rig, outcome.trusted)
     findings = tuple(
         _finding(view, index, outcome, regular, geometry) for index, view in enumerate(views)
     )
-    return GeometrySurvey(geometry, findings, grid, outcome.ties_px)
+    return GeometrySurvey(geometry, findings, grid, outcome.ties_px, outcome.scale)
 
 
 @dataclass(frozen=True, eq=False)
 class _Outcome:
-    """The refined rig, with each view's agreement and whether it belies its calibration."""
+    """The refined rig, with each view's agreement and whether it belies its calibration.
+
+    Attributes:
+        misplaced: (view,) the cameras that stand elsewhere than stated, by the others' word.
+    """
 
     rig: Rig
     agreements: np.ndarray
     contradicted: np.ndarray
     ties_px: np.ndarray
+    misplaced: np.ndarray | None = None
+    scale: ScaleFinding | None = None
+
+    @property
+    def trusted(self) -> np.ndarray:
+        return self.agreements >= LEAST_AGREEMENT
+
+
+def _with_places_checked(layout: Cameras, pyramid: Sequence[Level], outcome: _Outcome) -> _Outcome:
+    """Compare the cameras' spacings with the pictures', which the refinement alone does not.
+
+    It shares a large error out among all cameras and the depth, or hides it in a turn.
+    """
+    stated = places.centres_of(layout.rig.nominal)
+    if outcome.trusted.sum() < 2 or len(stated) < 3 or not places.usual_spacing(stated):
+        return replace(outcome, scale=ScaleFinding(False))
+    outcome, shows_spacing = _from_parallax(layout, pyramid, outcome)
+    shown = places.centres_of(outcome.rig.geometry)
+    found = places.compare(stated, shown, outcome.trusted)
+    if found.odd.any():
+        mended = _measure(layout.moved_to(found.centres, doubted=False), pyramid)
+        outcome = replace(mended, misplaced=found.odd)
+    witnesses = np.unique(stated[outcome.trusted & ~found.odd], axis=0)
+    verified = shows_spacing and len(witnesses) >= 3 and not found.scales
+    return replace(outcome, scale=ScaleFinding(verified, found.scales))
+
+
+def _from_parallax(
+    layout: Cameras, pyramid: Sequence[Level], outcome: _Outcome
+) -> tuple[_Outcome, bool]:
+    """Refine again from the places that the pictures give, if those are not the stated ones.
+
+    Also returns whether the pictures are clear enough to show the cameras' spacing.
+    """
+    stated = places.centres_of(layout.rig.nominal)
+    strain = np.where(outcome.trusted, np.abs(outcome.rig.parameters).max(axis=1), np.inf)
+    near = np.argsort(layout.distances[strain.argmax()], kind="stable")[: layout.neighbour_count]
+    apart = np.linalg.norm(stated[near, None] - stated[near], axis=-1).sum(axis=1)
+    views = near[np.lexsort([apart, ~outcome.trusted[near]])]
+    rough = places.centres_by_parallax(pyramid, layout.rig.nominal, views)
+    if rough is None:
+        # Views that no one shift relates, being far apart or in file, match only from true places.
+        return outcome, bool(np.median(outcome.agreements[outcome.trusted]) > _CLEAR_AGREEMENT)
+    spacing = places.usual_spacing(rough)
+    moved = np.abs(places.centres_of(outcome.rig.geometry) - stated).max()
+    # Rough places are believed more readily where the refinement had to strain as well.
+    strained = strain.max() > _NOTABLE_STRAIN or moved > _NOTABLE_MOVE * spacing
+    if np.abs(rough - stated).max() <= (_NOTABLE_MOVE if strained else _GROSS_MOVE) * spacing:
+        return outcome, True
+    again = _measure(layout.moved_to(rough, doubted=True), pyramid)
+    if np.nansum(again.agreements) < _AS_GOOD * np.nansum(outcome.agreements):
+        return outcome, True
+    found = places.compare(stated, places.centres_of(again.rig.geometry), again.trusted)
+    # If all places hold, the shift was a turn's, and the first refinement has dealt with it.
+    return (again if found.odd.any() or found.scales else outcome), True
 
 
 def _measure(layout: Cameras | Grid, pyramid: Sequence[Level]) -> _Outcome:
@@ -169,7 +235,7 @@ def _finding(
     correction_px = math.sqrt((moves_px**2).sum(axis=1).mean())
     return ViewFinding(
         view.name,
-        _verdict(agreement, outcome.contradicted[index] and correction_px > _CONTRADICTION_PX),
+        _verdict(outcome, index, correction_px),
         None if math.isnan(agreement) else float(agreement),
         correction_px,
         (float(moves_px[0, 0]), float(moves_px[0, 1])),
@@ -178,9 +244,14 @@ def _finding(
     )
 
 
-def _verdict(agreement: float, moved: bool) -> Verdict:
-    if math.isnan(agreement):
+def _verdict(outcome: _Outcome, index: int, correction_px: float) -> Verdict:
+    if math.isnan(outcome.agreements[index]):
         return "unknown"
-    if agreement < LEAST_AGREEMENT:
+    if not outcome.trusted[index]:
         return "disagrees"
+    if outcome.scale and outcome.scale.depth_factors:
+        return "unverified"
+    if outcome.misplaced is not None and outcome.misplaced[index]:
+        return "corrected"
+    moved = outcome.contradicted[index] and correction_px > _CONTRADICTION_PX
     return "corrected" if moved else "agrees"

@@ -7,9 +7,14 @@ from typing import Any, Literal
 import numpy as np
 
 from stenope.model.geometry import Geometry
+from stenope.model.wording import listed
 
-Verdict = Literal["agrees", "corrected", "disagrees", "unknown"]
+Verdict = Literal["agrees", "corrected", "disagrees", "unverified", "unknown"]
 
+_TOO_FEW_FOR_SCALE = (
+    "The scale of the depth could not be verified, since that takes three cameras whose pictures "
+    "match clearly. It is as right as the camera file's baselines."
+)
 _HEADINGS = (
     *("left", "up and left", "up", "up and right"),
     *("right", "down and right", "down", "down and left"),
@@ -24,7 +29,9 @@ class ViewFinding:
         name: the view's.
         verdict: "corrected" is a calibrated camera that was found elsewhere than its file says.
             "disagrees" is a view that matches nothing: covered, of another scene, or far from its
-            stated pose. "unknown" has too little texture or overlap to judge.
+            stated pose. "unverified" matches the others, but their stated places contradict each
+            other and any of them may be the wrong one. "unknown" has too little texture or overlap
+            to judge.
         agreement: the share of tie points in its field that it matches; None if "unknown".
         correction_px: how far refinement moved the tie points in this view, as an RMS.
         shift_px: (x, y) move at the middle of the tie points and of the disparity range.
@@ -98,6 +105,20 @@ def _heading(step: tuple[float, float]) -> str:
     return _HEADINGS[round(math.atan2(-step[1], -step[0]) / (math.pi / 4)) % 8]
 
 
+@dataclass(frozen=True)
+class ScaleFinding:
+    """Whether calibrated cameras' spacings, on which the scale of depth rests, were borne out.
+
+    Attributes:
+        verified: three or more cameras agree on it, so no single wrong entry has set it.
+        depth_factors: if the cameras contradict each other, the least and the greatest factor
+            that would put the depth right, by the word of any two of them.
+    """
+
+    verified: bool
+    depth_factors: tuple[float, float] | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class GeometrySurvey:
     """A geometry, with the evidence for it.
@@ -108,16 +129,46 @@ class GeometrySurvey:
         grid: None for calibrated cameras and for one view alone.
         ties_px: (point, view, 2) float32 (x, y) at which the geometry puts textured points of the
             scene; NaN outside a view, and in views too far from the point's own to compare.
+        scale: None without cameras.
     """
 
     geometry: Geometry
     views: tuple[ViewFinding, ...]
     grid: GridFinding | None
     ties_px: np.ndarray
+    scale: ScaleFinding | None = None
 
     def named(self, verdict: Verdict) -> list[str]:
         """The names of the views with this verdict."""
         return [view.name for view in self.views if view.verdict == verdict]
+
+    def warnings(self) -> list[str]:
+        """Sentences on what the pictures say against the camera file."""
+        lines = []
+        if corrected := self.named("corrected"):
+            lines.append(
+                f"The pictures contradict the pose of {listed(corrected)}, which was corrected for "
+                "this run. A camera may have been bumped: calibrate the poses again."
+            )
+        if self.scale and self.scale.depth_factors:
+            least, most = self.scale.depth_factors
+            how = f", so true depth may be {least:.2g} to {most:.2g} times the result"
+            lines.append(
+                "The scale of the depth could not be verified. The pictures contradict the places "
+                f"of {listed(self.named('unverified'))} in the camera file, and do not show which "
+                f"entry is wrong{how if most > least else ''}. The denoised views do not suffer. "
+                "Denoise more views together, or calibrate the poses again."
+            )
+        elif self.scale and not self.scale.verified and (corrected or self.named("disagrees")):
+            lines.append(_TOO_FEW_FOR_SCALE)
+        return lines
+
+    def notes(self) -> list[str]:
+        """Sentences on what was found, and on what the pictures could not check."""
+        if self.grid:
+            return [self.grid.describe()]
+        unchecked = self.scale and not self.scale.verified and len(self.views) > 1
+        return [_TOO_FEW_FOR_SCALE] if unchecked and not self.warnings() else []
 
     def summary(self) -> dict[str, Any]:
         """The findings as JSON's types. With cameras, disparity is 1/z."""
@@ -131,6 +182,7 @@ class GeometrySurvey:
         return {
             "calibrated": self.geometry.calibrated,
             "grid": grid,
+            "scale_verified": self.scale and self.scale.verified,
             "disparity_range": [float(ranges.min()), float(ranges.max())],
             "tie_points": len(self.ties_px),
             "views": [
