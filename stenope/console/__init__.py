@@ -1,1 +1,1 @@
-"""The operator's live page: a thin front end over ``workflows.live``."""
+"""The operator's console: its server, its page, and the state of a live rig."""

@@ -1,4 +1,4 @@
-"""The page's requests. Each is one call to the desk."""
+"""The page's requests. Each is one call to the console session."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -9,14 +9,14 @@ from fastapi.responses import FileResponse, JSONResponse, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from stenope.console.guard import report_headers
+from stenope.console.jobs import Job, Lane, explain
+from stenope.console.preview import next_preview
+from stenope.console.results import contents
+from stenope.console.session import ConsoleSession
 from stenope.formats.files import plain
 from stenope.model.board import Board
 from stenope.model.errors import StenopeError
 from stenope.workflows.capture import MAX_FRAMES
-from stenope.workflows.live.desk import Desk
-from stenope.workflows.live.jobs import Job, Lane, explain
-from stenope.workflows.live.preview import next_preview
-from stenope.workflows.live.results import contents
 
 PAGE = Path(__file__).with_name("page")
 
@@ -69,18 +69,18 @@ class Shot(Run):
     crop_px: tuple[int, int, int, int] = (0, 0, 128, 128)
 
 
-def build_app(desk: Desk) -> FastAPI:
+def build_app(console: ConsoleSession) -> FastAPI:
     """Return the page and its API. It checks nobody: serve it only behind a ``Guard``."""
     app = FastAPI(openapi_url=None)
     for fault in (StenopeError, OSError):
         app.add_exception_handler(fault, _refusal)
     app.add_exception_handler(RequestValidationError, _refusal)
-    for router in (_watching(desk), _rig(desk), _computing(desk)):
+    for router in (_watching(console), _rig(console), _computing(console)):
         app.include_router(router, prefix="/api")
 
     @app.get("/session/{name:path}")
     def session_file(name: str) -> Response:
-        return FileResponse(_file_inside(desk.session, name), headers=report_headers())
+        return FileResponse(_file_inside(console.folder, name), headers=report_headers())
 
     @app.get("/{name:path}")
     def page_file(name: str) -> Response:
@@ -90,102 +90,104 @@ def build_app(desk: Desk) -> FastAPI:
     return app
 
 
-def _watching(desk: Desk) -> APIRouter:
+def _watching(console: ConsoleSession) -> APIRouter:
     router = APIRouter()
 
     @router.get("/state")
     def state() -> Response:
-        return _json(desk.summary())
+        return _json(console.summary())
 
     @router.get("/preview")
     def preview(
         after: str = "", view: str | None = None, board: str | None = None, focus: str | None = None
     ) -> Response:
-        return _json(next_preview(desk, after, view, Board.parse(board) if board else None, focus))
+        return _json(
+            next_preview(console, after, view, Board.parse(board) if board else None, focus)
+        )
 
     @router.get("/session")
     def session() -> Response:
-        return _json(contents(desk.session))
+        return _json(contents(console.folder))
 
     @router.get("/overview")
     def overview(take: str, view: str | None = None) -> Response:
-        return _json(desk.shots.overview(take, view))
+        return _json(console.shots.overview(take, view))
 
     @router.get("/result/{kind}")
     def result(kind: str) -> Response:
-        return _json(next((job.result for job in desk.jobs.all() if job.kind == kind), {}))
+        return _json(next((job.result for job in console.jobs.all() if job.kind == kind), {}))
 
     @router.post("/stop/{lane}")
     def stop(lane: Lane) -> None:
-        desk.stop(lane)
+        console.stop(lane)
 
     return router
 
 
-def _rig(desk: Desk) -> APIRouter:
+def _rig(console: ConsoleSession) -> APIRouter:
     router = APIRouter()
 
     @router.post("/connect")
     def connect() -> Response:
-        return _begun(desk.connect())
+        return _begun(console.connect())
 
     @router.post("/check")
     def check() -> Response:
-        return _begun(desk.check())
+        return _begun(console.check())
 
     @router.post("/settings")
     def settings(form: Settings) -> None:
-        desk.live.adjust(form.exposure_us, form.gain_db)
+        console.live.adjust(form.exposure_us, form.gain_db)
 
     @router.post("/subject")
     def subject(form: Subject) -> None:
-        desk.live.set_up(form.purpose)
+        console.live.set_up(form.purpose)
 
     @router.post("/record")
     def record(form: NewTake) -> Response:
-        return _begun(desk.record(**form.model_dump()))
+        return _begun(console.record(**form.model_dump()))
 
     @router.post("/rail/home")
     def home() -> Response:
-        return _begun(desk.home())
+        return _begun(console.home())
 
     @router.post("/rail/move")
     def move(form: Move) -> Response:
-        return _begun(desk.move(form.mm, form.relative))
+        return _begun(console.move(form.mm, form.relative))
 
     @router.post("/rail/answer")
     def answer(form: Answer) -> None:
-        desk.live.answer(form.text or "")
+        console.live.answer(form.text or "")
 
     return router
 
 
-def _computing(desk: Desk) -> APIRouter:
+def _computing(console: ConsoleSession) -> APIRouter:
     router = APIRouter()
 
     @router.post("/noise")
     def noise() -> Response:
-        return _begun(desk.calibrate_noise())
+        return _begun(console.calibrate_noise())
 
     @router.post("/poses")
     def poses(form: Poses) -> Response:
-        return _begun(desk.calibrate_poses(form.board))
+        return _begun(console.calibrate_poses(form.board))
 
     @router.post("/truth")
     def truth() -> Response:
-        return _begun(desk.average_truth())
+        return _begun(console.average_truth())
 
     @router.post("/shot")
     def shot(form: Shot) -> Response:
-        return _begun(desk.test_shot(form.take, form.view, form.crop_px))
+        return _begun(console.test_shot(form.take, form.view, form.crop_px))
 
     @router.post("/run")
     def run(form: Run) -> Response:
-        return _begun(desk.denoise(form.take))
+        return _begun(console.denoise(form.take))
 
     @router.post("/verify")
     def verify() -> Response:
-        return _begun(desk.verify())
+        return _begun(console.verify())
 
     return router
 

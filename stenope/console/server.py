@@ -8,15 +8,15 @@ import uvicorn
 
 from stenope.console.api import build_app
 from stenope.console.guard import LOOPBACK, Guard
+from stenope.console.session import ConsoleSession
 from stenope.model.errors import InputError
-from stenope.workflows.live.desk import Desk
 
 
 class ConsoleServer(uvicorn.Server):
     """A rig's console, which is listening as soon as it is made. Port 0 is any free one."""
 
     def __init__(self, rig_file: Path, session: Path, port: int = 0) -> None:
-        self.desk = Desk(rig_file, session)
+        self.console = ConsoleSession(rig_file, session)
         try:
             self._listener = socket.create_server((LOOPBACK, port))
         except OSError as error:
@@ -24,7 +24,7 @@ class ConsoleServer(uvicorn.Server):
                 f"Port {port} cannot be used: another program may have it. "
                 "Choose another, or leave --port out."
             ) from error
-        self.guard = Guard(build_app(self.desk), self._listener.getsockname()[1])
+        self.guard = Guard(build_app(self.console), self._listener.getsockname()[1])
         # No log of requests is kept, since every address holds the token.
         super().__init__(
             uvicorn.Config(
@@ -39,12 +39,12 @@ class ConsoleServer(uvicorn.Server):
 
     def serve_until_stopped(self) -> None:
         """Open the rig and serve, until Ctrl-C or ``should_exit``."""
-        self.desk.connect()
+        self.console.connect()
         self.run([self._listener])
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Halt the rail at once, and close the rig when no request can begin another job."""
         try:
-            await asyncio.gather(asyncio.to_thread(self.desk.stop), super().shutdown(sockets))
+            await asyncio.gather(asyncio.to_thread(self.console.stop), super().shutdown(sockets))
         finally:
-            await asyncio.to_thread(self.desk.close)
+            await asyncio.to_thread(self.console.close)

@@ -1,9 +1,7 @@
 """Pictures for the eye: brightened, colour-mapped and embedded. Never results."""
 
 import base64
-import io
 from dataclasses import dataclass
-from typing import Any
 
 import cv2
 import numpy as np
@@ -96,13 +94,6 @@ def picture_uri(image: np.ndarray, lossless: bool = False) -> str:
     full_colour = [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
     encoded = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 90, *full_colour])[1]
     return _data_uri("image/jpeg", encoded.tobytes())
-
-
-def figure_uri(figure: Any) -> str:
-    """Return a ``data:`` address for a matplotlib figure."""
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=144, bbox_inches="tight")
-    return _data_uri("image/png", buffer.getvalue())
 
 
 def _data_uri(kind: str, content: bytes) -> str:

@@ -27,7 +27,7 @@ class Console:
 
     @property
     def session(self):
-        return self.server.desk.session
+        return self.server.console.folder
 
     def get(self, path, **query):
         return self.http.get(f"api/{path}", params=query).raise_for_status().json()

@@ -29,7 +29,7 @@ def test_requests_without_the_token_or_from_elsewhere_move_nothing(console):
         assert (response.status_code, token in response.text) == (403, False), (path, headers)
     assert console.http.get(url.join("/")).status_code == 403
     assert [job["kind"] for job in console.get("state")["jobs"]] == ["connect"]
-    assert console.server.desk.live.rail.position_mm() == 20
+    assert console.server.console.live.rail.position_mm() == 20
 
     own = {"origin": f"http://127.0.0.1:{port}"}
     assert console.http.get("api/rail/home", headers=own).status_code in (404, 405)
@@ -81,7 +81,7 @@ def test_two_rigs_do_not_share_a_session_unasked(stenope, tmp_path, monkeypatch)
     sessions = []
 
     def note_session(server):
-        sessions.append(server.desk.session)
+        sessions.append(server.console.folder)
         server._listener.close()
 
     monkeypatch.chdir(tmp_path)

@@ -7,7 +7,7 @@ import pytest
 from stenope.capture.assembly import assemble_rig
 from stenope.capture.drivers.manual import ManualRail
 from stenope.capture.rig import Rig
-from stenope.workflows.live import rig as live_rig
+from stenope.console import live_rig
 from tests.console.client import until
 from tests.recording.rigs import RAIL, last_take, rig_file
 

@@ -7,11 +7,11 @@ import pytest
 
 from stenope.capture.devices import CameraState, Frame, RangeEncoding
 from stenope.capture.settings import Region
+from stenope.console import board
+from stenope.console.pictures import enlarged, focus_measure, sheet
+from stenope.console.verdicts import picture_faults
 from stenope.model.board import Board
 from stenope.model.views import BAYER_PATTERNS
-from stenope.workflows.live import board
-from stenope.workflows.live.pictures import enlarged, focus_measure, sheet
-from stenope.workflows.live.verdicts import picture_faults
 
 MONO = CameraState("1", "", "Mono12", 12, Region(width=64, height=48), black_level=100)
 
@@ -83,7 +83,7 @@ def test_a_forgotten_cap_is_named_either_way(shape):
 
 def test_corners_are_drawn_only_on_the_frame_that_they_were_found_in(monkeypatch):
     monkeypatch.setattr(board, "glance", lambda image, board: np.array([[31.5, 11.5]]))
-    watch, searched, later = board.BoardWatch(), even(1), even(2)
+    watch, searched, later = board.BoardCoverage(), even(1), even(2)
     watch.look({"a": searched}, Board.parse("chessboard:9x6:25mm"), recorded=False)
     assert watch.summary("a", searched)["corners"].tolist() == [[0.5, 0.25]]
     assert (watch.summary("a", later)["seen"], watch.summary("a", later)["corners"]) == (True, None)

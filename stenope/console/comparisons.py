@@ -7,12 +7,12 @@ from typing import Any
 import cv2
 import numpy as np
 
+from stenope.console.pictures import developed
 from stenope.formats.footage import result_name
 from stenope.formats.images import read_image
 from stenope.formats.pose_files import read_poses
 from stenope.formats.session import Session, Take
 from stenope.report.pictures import LONGEST_SIDE_PX, Display, colour_map, picture_uri
-from stenope.workflows.live.pictures import developed
 
 _REMOVED = Display(-3, 3)
 

@@ -1,12 +1,12 @@
-"""The newest frames of a desk's rig, as often as the work in hand can spare."""
+"""The newest frames of the rig, as often as the work in hand can spare."""
 
 import time
 from typing import Any
 
+from stenope.console import pictures
+from stenope.console.live_rig import PREVIEW_RATE_HZ
+from stenope.console.session import ConsoleSession
 from stenope.model.board import Board
-from stenope.workflows.live import pictures
-from stenope.workflows.live.desk import Desk
-from stenope.workflows.live.rig import PREVIEW_RATE_HZ
 
 _BUSY_RATE_HZ = 1.0
 _RECORDING_PAUSE_S = 0.4
@@ -15,7 +15,7 @@ _POLL_S = 0.01
 
 
 def next_preview(
-    desk: Desk, after: str, view: str | None, board: Board | None, focus: str | None
+    console: ConsoleSession, after: str, view: str | None, board: Board | None, focus: str | None
 ) -> dict[str, Any]:
     """Wait a little for frames that are newer than ``after``, and return them as pictures.
 
@@ -26,13 +26,13 @@ def next_preview(
         board: to be looked for.
         focus: a camera whose focus is measured as well. All at once would slow the preview.
     """
-    live, job = desk.live, desk.jobs.running("rig")
+    live, job = console.live, console.jobs.running("rig")
     if job and job.kind != "rail":
         # A take never waits for its preview, but the two do share the processor.
         time.sleep(_RECORDING_PAUSE_S)
-    live.keep_previewing(_BUSY_RATE_HZ if desk.jobs.running("computer") else PREVIEW_RATE_HZ)
-    behind = board is not None and view is None and desk.board.is_behind(live.latest.copy())
-    serial = _await_frames(desk, "" if behind else after)
+    live.keep_previewing(_BUSY_RATE_HZ if console.jobs.running("computer") else PREVIEW_RATE_HZ)
+    behind = board is not None and view is None and console.board.is_behind(live.latest.copy())
+    serial = _await_frames(console, "" if behind else after)
     frames, states = live.latest.copy(), live.states
     names = [view] if view in states else list(states)
     searched = {name: frames[name] for name in names if name in frames}
@@ -41,7 +41,7 @@ def next_preview(
     if (
         not frames
         or not states
-        or (serial == after and not (board and desk.board.is_behind(searched)))
+        or (serial == after and not (board and console.board.is_behind(searched)))
     ):
         return {"serial": after}
     shown: dict[str, Any] = {"serial": serial}
@@ -53,16 +53,16 @@ def next_preview(
     if focus in frames and focus in states and live.config.kind != "tof":
         shown["focus"] = {focus: pictures.focus_of(frames[focus], states[focus])}
     if board:
-        desk.board.look(searched, board, recorded=live.recording == "board")
-        shown["board"] = {name: desk.board.summary(name, frames.get(name)) for name in names}
+        console.board.look(searched, board, recorded=live.recording == "board")
+        shown["board"] = {name: console.board.summary(name, frames.get(name)) for name in names}
     return shown
 
 
-def _await_frames(desk: Desk, after: str) -> str:
+def _await_frames(console: ConsoleSession, after: str) -> str:
     """Return when a new set has come and no more of it is arriving, or when the time is up."""
     deadline_s, earlier = time.monotonic() + _PATIENCE_S, None
     while True:
-        frames = desk.live.latest.copy().values()
+        frames = console.live.latest.copy().values()
         serial = str(max((frame.arrived_ns for frame in frames), default=after))
         if after != serial == earlier or time.monotonic() > deadline_s:
             return serial

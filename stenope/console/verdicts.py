@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 
 from stenope.capture.devices import IMAGE, CameraState, Frame
+from stenope.console.pictures import clipped_share
 from stenope.formats.images import read_header
 from stenope.formats.session import DamageError, Session, Take
 from stenope.model.errors import CalibrationMismatchError
 from stenope.model.wording import listed
 from stenope.workflows.calibrations import choose_calibrations
-from stenope.workflows.live.pictures import clipped_share
 
 _CELLS = (8, 6)
 _SAMPLED_PX = 512

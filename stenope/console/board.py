@@ -19,7 +19,7 @@ CELLS = (6, 8)
 _SEARCH_S = 0.08
 
 
-class BoardWatch:
+class BoardCoverage:
     """Corners are (corner, 2), as shares of their picture's width and height."""
 
     def __init__(self) -> None:

@@ -16,9 +16,9 @@ from stenope.capture.rig import Rig
 from stenope.capture.rig_file import read_rig_file
 from stenope.capture.takes import Plan, TakeRun, Watch
 from stenope.capture.tally import Tally
+from stenope.console.jobs import explain
 from stenope.formats.session import Status
 from stenope.model.errors import CancelledError, DeviceError, InputError
-from stenope.workflows.live.jobs import explain
 
 PREVIEW_RATE_HZ = 10.0
 _UNWATCHED_S = 3.0

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from stenope.console import comparisons
+from stenope.console.pictures import developed
 from stenope.denoise.survey import Survey
 from stenope.formats.depth_series import DepthInput, open_depth
 from stenope.formats.session import Session
@@ -18,8 +20,6 @@ from stenope.report.pictures import Display, picture_uri, thinned
 from stenope.tof.denoise import denoise_depth
 from stenope.workflows.denoising import DenoiseSettings, denoise_crop, read_views
 from stenope.workflows.denoising.residuals import Residual
-from stenope.workflows.live import comparisons
-from stenope.workflows.live.pictures import developed
 
 
 @dataclass
@@ -31,7 +31,7 @@ class _Prepared:
     survey: Survey | None = None
 
 
-class Shots:
+class TestShots:
     """Keeps the last take's views and survey, so that only its first crop waits for them."""
 
     def __init__(self, session: Path) -> None:

@@ -11,6 +11,14 @@ from stenope.capture.rail import Rail
 from stenope.capture.rig_check import examine_rig
 from stenope.capture.settings import check_folder_name
 from stenope.capture.takes import Watch
+from stenope.console import comparisons
+from stenope.console.board import BoardCoverage
+from stenope.console.jobs import Job, Jobs, Lane
+from stenope.console.live_rig import LiveRig, paced
+from stenope.console.pictures import grid_of
+from stenope.console.results import free_bytes, result_folder
+from stenope.console.shots import TestShots
+from stenope.console.verdicts import board_faults, calibration_faults, picture_faults
 from stenope.formats.depth_series import DepthInput
 from stenope.formats.session import Session, Take, is_session
 from stenope.formats.session.writer import check_session_target, free_take_name
@@ -22,14 +30,6 @@ from stenope.workflows.calibrating.poses import calibrate_poses
 from stenope.workflows.capture import record_take, stops_mm
 from stenope.workflows.denoising import DenoiseSettings, denoise_files
 from stenope.workflows.inspection import inspect_session
-from stenope.workflows.live import comparisons
-from stenope.workflows.live.board import BoardWatch
-from stenope.workflows.live.jobs import Job, Jobs, Lane
-from stenope.workflows.live.pictures import grid_of
-from stenope.workflows.live.results import free_bytes, result_folder
-from stenope.workflows.live.rig import LiveRig, paced
-from stenope.workflows.live.shots import Shots
-from stenope.workflows.live.verdicts import board_faults, calibration_faults, picture_faults
 from stenope.workflows.tof.denoise import denoise_depth_files
 from stenope.workflows.tof.truth import average_depth_files
 
@@ -37,13 +37,13 @@ _HALT_AGAIN_S = 0.05
 _HALTING_S = 2.0
 
 
-class Desk:
+class ConsoleSession:
     """One rig and one session. Every method may be called from any thread."""
 
     def __init__(self, rig_file: Path, session: Path) -> None:
         check_session_target(session)
-        self.session, self.live = session, LiveRig(rig_file)
-        self.jobs, self.board, self.shots = Jobs(), BoardWatch(), Shots(session)
+        self.folder, self.live = session, LiveRig(rig_file)
+        self.jobs, self.board, self.shots = Jobs(), BoardCoverage(), TestShots(session)
 
     def summary(self) -> dict[str, Any]:
         """Return how the rig, the disk and the jobs stand, as plain values."""
@@ -55,8 +55,8 @@ class Desk:
             "grid": grid_of(config),
             "frames": config.frame_count,
             "board": config.board,
-            "session": self.session.absolute(),
-            "free_bytes": free_bytes(self.session),
+            "session": self.folder.absolute(),
+            "free_bytes": free_bytes(self.folder),
             **self.live.summary(),
             "jobs": [job.summary() for job in self.jobs.all()],
         }
@@ -95,7 +95,7 @@ class Desk:
 
         def work(job: Job) -> str:
             with self.live.reopening() as rig:
-                findings = examine_rig(rig, self.session, False, job.progress)
+                findings = examine_rig(rig, self.folder, False, job.progress)
                 job.result = {"findings": findings}
             if failed := dict.fromkeys(one.check for one in findings if one.status == "fault"):
                 raise DeviceError(f"Mend the {' and the '.join(failed)}, and check again.")
@@ -131,7 +131,7 @@ class Desk:
         in_place = purpose == "still"
 
         def work(job: Job) -> str:
-            _check_new_name(self.session, name)
+            _check_new_name(self.folder, name)
             job.step = "Get ready"
             job.stop.wait(interval_s)  # Whoever pressed the button has yet to pick up the board.
             job.progress("Starting", 0.0)
@@ -144,7 +144,7 @@ class Desk:
                 self.live.tally, started_ns = None, time.perf_counter_ns()
                 recording = record_take(
                     rig,
-                    self.session,
+                    self.folder,
                     take=name,
                     purpose=purpose,
                     frames=frames,
@@ -185,7 +185,7 @@ class Desk:
             if not self._takes_of("still", "flat"):
                 raise InputError("There is no still take yet. Record one, and calibrate again.")
             output = self._result("noise") / "noise.yaml"
-            result = calibrate_noise(self.session, output, overwrite=True, progress=job.progress)
+            result = calibrate_noise(self.folder, output, overwrite=True, progress=job.progress)
             models = [profile.noise_model().averaged() for profile in result.profiles]
             tau2, kappa = np.mean([(model.tau2, model.kappa) for model in models], axis=0)
             return f"On average τ² is {tau2:.4g} and κ is {kappa:.4g}, in counts."
@@ -209,7 +209,7 @@ class Desk:
                 )
             output = self._result("poses") / "cameras.yaml"
             solution = calibrate_poses(
-                self.session, output, board=board, overwrite=True, progress=job.progress
+                self.folder, output, board=board, overwrite=True, progress=job.progress
             ).solution
             return f"{len(solution.cameras)} views placed, to {solution.rms_px:.2f} px RMS."
 
@@ -224,7 +224,7 @@ class Desk:
             self._check_not_recording("still")
             if not self._takes_of("still"):
                 raise InputError("There is no still take yet. Record one, and average again.")
-            record = average_depth_files(self.session, self._result("truth"), progress=job.progress)
+            record = average_depth_files(self.folder, self._result("truth"), progress=job.progress)
             uncertainty_mm = 1000 * record["uncertainty_m"]
             return (
                 f"The mean of {record['frames']} frames of {record['inputs']['take']} is good to "
@@ -256,11 +256,11 @@ class Desk:
             name, output = recorded.name, self._result(f"denoised-{recorded.name}")
             options: dict[str, Any] = {"progress": job.progress}
             if recorded.kind == "tof":
-                denoise_depth_files(self.session, output, DepthInput(take=name), **options)
+                denoise_depth_files(self.folder, output, DepthInput(take=name), **options)
             else:
-                denoise_files(self.session, output, DenoiseSettings(take=name), **options)
+                denoise_files(self.folder, output, DenoiseSettings(take=name), **options)
             job.result = comparisons.of_run(self._recorded(), recorded, output)
-            return f"The results are in {output.relative_to(self.session).as_posix()}."
+            return f"The results are in {output.relative_to(self.folder).as_posix()}."
 
         return self.jobs.start(
             "run", f"Denoising {recorded.name}", "computer", work, self._denoising_command
@@ -306,9 +306,9 @@ class Desk:
         return [take for take in takes if take.purpose in purposes and take.instants]
 
     def _recorded(self) -> Session:
-        if not is_session(self.session):
-            raise InputError(f"{self.session} holds nothing yet. Record a take first.")
-        return Session(self.session)
+        if not is_session(self.folder):
+            raise InputError(f"{self.folder} holds nothing yet. Record a take first.")
+        return Session(self.folder)
 
 
 def _check_new_name(session: Path, name: str | None) -> None:

@@ -11,11 +11,11 @@ import yaml
 from stenope.capture.rig_file import read_rig_file
 from stenope.capture.simulated.rail import SimulatedRail
 from stenope.capture.simulated.rig import planted_views
+from stenope.console import session as session_module
 from stenope.formats.pose_files import write_poses
 from stenope.formats.session import Session
 from stenope.model.poses import RigPoses
 from stenope.workflows.inspection import inspect_session
-from stenope.workflows.live import desk as desk_module
 from tests.console.client import Console, until
 from tests.recording.rigs import RAIL, frame_files, last_take, rig_file
 
@@ -39,7 +39,7 @@ def test_a_watched_take_has_the_very_frames_of_an_unwatched_one(serve, stenope, 
     console = serve(rig)
     serial = console.preview()["serial"]
     console.post("record", purpose="scene", frames=60).raise_for_status()
-    until(lambda: console.server.desk.live.recording)
+    until(lambda: console.server.console.live.recording)
     assert "during a take" in console.post("settings", gain_db=6).json()["detail"]
     assert "still under way" in console.post("record", purpose="dark", frames=1).json()["detail"]
     console.post("subject", purpose="dark").raise_for_status()
@@ -95,7 +95,7 @@ def test_a_failed_job_gives_its_cause_and_frees_its_lane(serve, tmp_path, monkey
     assert "Record a take first" in console.do("noise")["message"]
     console.do("record", purpose="scene", frames=1)
     assert "no still take yet" in console.do("noise")["message"]
-    monkeypatch.setattr(desk_module, "inspect_session", lambda *a, **k: 1 / 0)
+    monkeypatch.setattr(session_module, "inspect_session", lambda *a, **k: 1 / 0)
     assert "ZeroDivisionError" in console.do("verify")["message"]
     monkeypatch.undo()
     assert console.do("verify")["outcome"] == "done"
@@ -143,7 +143,7 @@ def test_the_noise_of_a_rail_is_calibrated_without_a_move(serve, tmp_path):
     for purpose in ("dark", "still", "flat"):
         assert "10 of 10 sets" in console.do("record", purpose=purpose, frames=10)["message"]
     assert console.do("noise")["outcome"] == "done"
-    assert not console.server.desk.live.rail.homed()
+    assert not console.server.console.live.rail.homed()
 
 
 def test_board_pictures_are_not_taken_for_a_scene_when_the_board_is_left_blank(serve, tmp_path):
@@ -204,7 +204,7 @@ def test_stop_halts_a_take_in_mid_move_and_keeps_its_frames(serve, tmp_path):
 def test_stop_halts_the_homing_that_begins_a_take(serve, tmp_path):
     console = serve(rig_file(tmp_path, kind="rail", rail=RAIL | {"speed_mm_s": 0.1}))
     console.post("record", purpose="scene", frames=1).raise_for_status()
-    rail = console.server.desk.live.rail
+    rail = console.server.console.live.rail
     until(lambda: rail.position_mm() < 20)
     console.post("stop/rig").raise_for_status()
     assert console.finished("scene")["message"] == "Stopped before the first frame."
