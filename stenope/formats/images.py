@@ -1,6 +1,7 @@
 """Image files, read in their own counts and number type."""
 
 import logging
+import math
 import re
 import struct
 import threading
@@ -20,6 +21,7 @@ from stenope.formats.files import atomic_path, write_bytes
 from stenope.model.errors import InputError, StenopeError
 
 MAX_PIXELS = 160_000_000
+MAX_PAGES = 1_000_000
 TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
 JPEG_SUFFIXES = frozenset({".jpg", ".jpeg"})
 PREVIEW_SUFFIXES = JPEG_SUFFIXES | {".webp"}
@@ -36,6 +38,8 @@ Window = tuple[slice, slice]
 """The rows and columns of a part of an image."""
 
 _THUMBNAIL = re.compile(r"(^|[\W_])thumb(nail)?s?($|[\W_\d])", re.IGNORECASE)
+_OME_SIZE = re.compile(r"""Size[CZT]\s*=\s*["'](\d+)""")
+_OME_PLANES = re.compile(r"""(?:PlaneCount|NumPlanes)\s*=\s*["'](\d+)""")
 _GREY_MODES = ("1", "L", "LA", "I", "I;16", "I;16B", "F")
 _TIFF_COUNTS = ("MINISBLACK", "MINISWHITE", "RGB", "CFA", "LINEAR_RAW")
 
@@ -183,14 +187,31 @@ def open_tiff(path: Path) -> Iterator[tifffile.TiffFile]:
     logger.addFilter(is_another_threads)
     try:
         with tifffile.TiffFile(path) as tiff:
-            # Of a stack that is cut short, tifffile gives the pages that are left.
-            tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
-            link = tiff.filehandle.read(tiff.tiff.offsetsize)
-            if struct.unpack(tiff.tiff.offsetformat, link)[0] >= tiff.filehandle.size:
-                raise ValueError("the file ends before its pages do")
+            _check_pages(path, tiff)
             yield tiff
     finally:
         logger.removeFilter(is_another_threads)
+
+
+def check_page_count(path: Path, count: int) -> None:
+    """Refuse a stack that is past the limit."""
+    if count > MAX_PAGES:
+        raise InputError(f"{path} is past the limit of {MAX_PAGES:,} pages. Split it.")
+
+
+def _check_pages(path: Path, tiff: tifffile.TiffFile) -> None:
+    """Left alone, tifffile makes room for any count, and gives what is left of a cut stack."""
+    xml = tiff.ome_metadata or ""
+    sizes = map(_OME_SIZE.findall, re.findall(r"<(?:\w+:)?Pixels\s[^<>]*", xml))
+    check_page_count(path, sum(math.prod(map(int, own)) for own in sizes))
+    check_page_count(path, sum(map(int, _OME_PLANES.findall(xml))))
+    tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
+    (next_page,) = struct.unpack(tiff.tiff.offsetformat, tiff.filehandle.read(tiff.tiff.offsetsize))
+    # ImageJ's large stacks list only their first page. A lone picture may keep a stack's count.
+    first, stated = tiff.pages.first, (tiff.imagej_metadata or {}).get("images", 1)
+    held = (tiff.filehandle.size - first.dataoffsets[0]) // first.nbytes
+    if next_page >= tiff.filehandle.size or len(tiff.pages) < held < stated:
+        raise ValueError("the file ends before its pages do")
 
 
 def check_counts(path: Path, page: Any) -> None:

@@ -12,12 +12,18 @@ import numpy as np
 import tifffile
 
 from stenope.formats.frames import ListedFrame, Page, instant_name
-from stenope.formats.images import ImageHeader, check_counts, limited_shape, open_tiff, reading
+from stenope.formats.images import (
+    ImageHeader,
+    check_counts,
+    check_page_count,
+    limited_shape,
+    open_tiff,
+    reading,
+)
 from stenope.model.errors import InputError, SettingError
 
 NPY_SUFFIX = ".npy"
 PAGE_MEANINGS = ("views", "instants", "channels")
-MAX_PAGES = 1_000_000
 
 _LEAST_SIDE_PX = 16
 # By tifffile's letters. Z is left open, since ImageJ calls the pages of any plain stack slices.
@@ -133,8 +139,7 @@ def list_pages(path: Path, meanings: str | None, usual: str | None = None) -> li
 
 
 def _pages(path: Path, series: _Series, meanings: str | None, usual: str | None) -> Iterator[Page]:
-    if math.prod(series.sizes) > MAX_PAGES:
-        raise InputError(f"{path} is past the limit of {MAX_PAGES:,} pages. Split it.")
+    check_page_count(path, math.prod(series.sizes))
     roles = _roles(path, series, meanings, usual)
     along = {role: [axis for axis, one in enumerate(roles) if one == role] for role in set(roles)}
     sizes, shape = list(series.sizes), series.shape

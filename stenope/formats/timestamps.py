@@ -20,6 +20,7 @@ _UNITS_S = (1.0, 1e-3, 1e-6, 1e-9)
 _EPOCH_S = (1e9, 4e9)
 _LEAST_STEP = 20
 _CAMERA, _TIME, _INSTANT = "cam_id", "frame_time", "sync_index"
+_REMEDY = "Mend the file, or move it away to pair the videos by frame number."
 
 logger = logging.getLogger(__name__)
 
@@ -114,14 +115,14 @@ def pair_by_table(path: Path, frame_counts: Mapping[str, int]) -> dict[str, list
 def _read_table(path: Path) -> dict[int, np.ndarray]:
     """Return each camera's rows in the order of time: the time, and any instant."""
     lines = read_text(path).splitlines()
-    heading = next((line for line in lines if line.strip()), "")
+    heading = next((line for line in lines if _TIME in _column_name(line)), "")
     records = csv.reader(lines, delimiter=max(",;\t", key=heading.count), skipinitialspace=True)
+    filled = (record for record in records if "".join(record).strip())
     cameras: dict[int, list[list[float]]] = {}
     try:
-        filled = (record for record in records if "".join(record).strip())
-        names = [name.strip().lower() for name in next(filled, [])]
-        if not {_CAMERA, _TIME} <= set(names):
-            raise ValueError(f"the first line must name the columns {_CAMERA} and {_TIME}")
+        headings = (list(map(_column_name, record)) for record in filled)
+        if not (names := next((one for one in headings if {_CAMERA, _TIME} <= set(one)), [])):
+            raise InputError(f"{path} must name the columns {_CAMERA} and {_TIME}. {_REMEDY}")
         columns = [names.index(name) for name in (_CAMERA, _TIME, _INSTANT) if name in names]
         for record in filled:
             if len(record) <= max(columns) or "".join(record[len(names) :]).strip():
@@ -131,11 +132,12 @@ def _read_table(path: Path) -> dict[int, np.ndarray]:
                 raise ValueError("a value is not a finite number")
             cameras.setdefault(int(camera), []).append(values)
     except (ValueError, csv.Error) as error:
-        raise InputError(
-            f"{path}, line {records.line_num}: {error}. Mend the file, or move it away to pair "
-            "the videos by frame number."
-        ) from error
+        raise InputError(f"{path}, line {records.line_num}: {error}. {_REMEDY}") from error
     return {camera: np.array(sorted(rows)) for camera, rows in cameras.items()}
+
+
+def _column_name(text: str) -> str:
+    return "_".join(text.lower().split())
 
 
 def _camera_ids(path: Path, views: Collection[str], known: Collection[int]) -> dict[str, int]:

@@ -131,6 +131,24 @@ def test_a_truncated_stack_is_refused(tmp_path, caplog, name, share):
     assert not caplog.records
 
 
+def test_a_large_imagej_stack_is_whole_or_refused(tmp_path):
+    path = tmp_path / "a.tif"
+    tifffile.imwrite(path, FRAMES, imagej=True, truncate=True, metadata={"axes": "TYX"})
+    np.testing.assert_array_equal(pixels(opened(path))[:, 0, ..., 0], FRAMES)
+    path.write_bytes(path.read_bytes()[:-2000])
+    with pytest.raises(InputError, match="truncated"):
+        opened(path)
+
+
+@pytest.mark.parametrize("key", ["SizeT", "PlaneCount"])
+def test_a_stack_that_claims_billions_of_pages_is_refused_unread(tmp_path, key):
+    tifffile.imwrite(path := tmp_path / "a.ome.tif", FRAMES, metadata={"axes": "TYX"})
+    xml = tifffile.tiffcomment(path)
+    tifffile.tiffcomment(path, xml.replace(f'{key}="6"', f'{key}="{10**15}"'))
+    with pytest.raises(InputError, match="past the limit"):
+        opened(path)
+
+
 def test_an_array_of_objects_is_never_unpickled(tmp_path):
     np.save(tmp_path / "a.npy", np.full((20, 20), print))
     with pytest.raises(InputError, match="not an image"):

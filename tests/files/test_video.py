@@ -108,6 +108,7 @@ def save_table(folder, heading, row):
         ("cam_id,frame_time", "{camera},{time}"),
         ("sync_index,cam_id,frame_time", "{instant},{camera},{time}"),
         ("\ufeffFrame_Time; cam_id", "{time};{camera}"),
+        ("sep=;\nCam ID;Frame time", "{camera};{time}"),
     ],
 )
 def test_a_table_of_times_pairs_across_dropped_frames(tmp_path, heading, row):
