@@ -32,15 +32,17 @@ class Rates:
     working_bytes: float
     sweep_bytes: float
     cpu_s: float
+    has_confidence: bool = False
 
     @classmethod
     def of(cls, options: DenoiseOptions, channels: int) -> "Rates":
         """Return a method's rates for results with this many channels."""
         if options.method == "refined":
             cpu_us = (0.4 + 0.13 * channels) * (1 if options.fast else 3.2)
-            return cls(
-                channels, 17 + 23 * channels, 25 + 25 * channels, _SWEEP_BYTES, cpu_us * 1e-6
-            )
+            # Refining holds a second disparity and its confidence.
+            held_bytes = 17 + 23 * channels + (0 if options.fast else 2 * _SAMPLE_BYTES)
+            working_bytes, cpu_s = 25 + 25 * channels, cpu_us * 1e-6
+            return cls(channels, held_bytes, working_bytes, _SWEEP_BYTES, cpu_s, not options.fast)
         runs = max(options.subspace.depth_samples, 1) if options.subspace else 1
         return cls(channels, 17 + 28 * channels, 0, 0, (1.5 + channels) * runs * 1e-6)
 
@@ -60,7 +62,7 @@ class Rates:
     def needs(self, tiles: Sequence[Tile], instants: int, threads: int | None) -> Needs:
         """Return what it takes to denoise these tiles at each instant."""
         largest = max(tile.pixels for tile in tiles)
-        result_bytes = _SAMPLE_BYTES * (self.channels + 1)
+        result_bytes = _SAMPLE_BYTES * (self.channels + 1 + self.has_confidence)
         owned = sum(core.pixels for tile in tiles for core in tile.cores.values())
         # The pieces of one instant lie beside its results until they are joined.
         stored_instants = instants + (len(tiles) > 1)
