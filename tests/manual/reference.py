@@ -10,7 +10,8 @@ PAGE = Path(__file__).parents[2] / "docs" / "commands.md"
 
 INTRODUCTION = """# Commands
 
-This page is made from the commands' own `--help`, by `python -m tests.manual.reference`.
+This page is made from the commands' own `--help`, by `python -m tests.manual.reference`. The
+[glossary](glossary.md) explains its terms.
 
 With `--json`, a command prints one JSON document and nothing else. Progress and warnings go to
 standard error.
@@ -18,7 +19,7 @@ standard error.
 | Exit status | Meaning |
 |---|---|
 | 0 | Success |
-| 1 | `inspect` found a damaged frame, or `rig check` a fault |
+| 1 | `inspect` found something damaged or gone, or `rig check` a fault |
 | 2 | Bad input, or a device that failed. The message gives the cause and the remedy |
 | 130 | Stopped with Ctrl-C |
 """
@@ -31,6 +32,14 @@ def commands(group=None, name="stenope"):
             yield from commands(command, f"{name} {word}")
         else:
             yield f"{name} {word}", command
+
+
+def options():
+    """Return every spelling of each command's options, by the command's whole name."""
+    return {
+        name: {option for one in command.params for option in one.opts + one.secondary_opts}
+        for name, command in commands()
+    }
 
 
 def text():

@@ -8,9 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 
 from stenope.capture.rig_file import read_rig_file
 from stenope.capture.simulated.rig import planted_views
+from stenope.capture.simulated.settings import Simulation
 from stenope.console.server import ConsoleServer
 from stenope.formats.images import read_image
 from stenope.formats.session import Session
@@ -46,9 +48,9 @@ def readers_folder(tmp_path, monkeypatch):
 
 
 def _serve_for_a_moment(server, sockets):
-    [connecting] = server.desk.jobs.all()
+    [connecting] = server.console.jobs.all()
     connecting.ended.wait()
-    server.desk.close()
+    server.console.close()
     sockets[0].close()
     assert connecting.outcome == "done", connecting.message
 
@@ -84,6 +86,21 @@ def test_the_script_of_a_whole_day_runs(readers_folder):
     assert np.std(denoised - truth) < np.std(noisy - truth) / 3
 
 
+def test_the_simulation_page_shows_the_defaults_and_its_script_runs(readers_folder):
+    page, names = ROOT / "docs" / "simulation.md", {}
+    shown = Simulation.model_validate(yaml.safe_load(blocks(page, "yaml")[0])["simulation"])
+    assert shown == Simulation()
+    for section in (shown.sensor, shown.tof, shown.mounts):
+        assert section.model_fields_set == set(type(section).model_fields)
+    exec(blocks(page, "python")[0], names)
+    assert names["truth"].depth_m.shape == names["counts"].shape[:2] == (240, 320)
+
+
+def test_the_readme_leads_to_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
 @each(PAGES)
 def test_its_links_lead_somewhere(page):
     for target in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", page.read_text(encoding="utf-8")):
@@ -97,10 +114,7 @@ def test_its_links_lead_somewhere(page):
 
 @each(PAGES)
 def test_the_commands_that_it_mentions_have_those_options(page):
-    known = {
-        name: {option for one in command.params for option in one.opts + one.secondary_opts}
-        for name, command in reference.commands()
-    }
+    known = reference.options()
     for mention in re.findall(r"`(stenope [a-z][^`]*)`", page.read_text(encoding="utf-8")):
         fitting = [name for name in known if mention.startswith(name) or name.startswith(mention)]
         assert fitting, mention
