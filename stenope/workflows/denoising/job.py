@@ -11,6 +11,7 @@ from stenope.denoise.survey import Survey, survey_views
 from stenope.denoise.tiles import Tile
 from stenope.formats.cameras import write_cameras
 from stenope.formats.outputs import OutputFolder, fingerprint, output_folder
+from stenope.formats.plans import write_plan
 from stenope.imaging.compiled import thread_count
 from stenope.imaging.threads import library_limits
 from stenope.model.progress import Progress, silent, span
@@ -72,6 +73,7 @@ def denoise_files(
         watch.lap("survey")
         threads = None if resources.scheduler else thread_count()
         needs = rates.needs(plan.tiles, len(material.instants), threads)
+        write_plan(out, "denoise", _choices(material, settings))
         receipts = run_job(
             tasks, needs, resources, out, files, span(progress, surveyed, _REPORT_FROM)
         )
@@ -149,16 +151,23 @@ def _tasks(plan: Plan, material: Material, views: Sequence[View]) -> list[BaseTa
     return [task for item in material.instants.items() for task in plan.tasks(*item)]
 
 
+def _choices(material: Material, settings: DenoiseSettings) -> dict[str, Any]:
+    """Return the part of ``run.json`` that is known before the work begins."""
+    return {
+        "inputs": material.description(),
+        "settings": settings,
+        "method": settings.options.method,
+        "calibrations": material.calibrations.note,
+    }
+
+
 def _record(
     material: Material, plan: Plan, settings: DenoiseSettings, receipts: Mapping[str, Receipt]
 ) -> dict[str, Any]:
     summary = plan.survey.summary()
     steps = ("read", "compute", "write")
     return {
-        "inputs": material.description(),
-        "settings": settings,
-        "method": settings.options.method,
-        "calibrations": material.calibrations.note,
+        **_choices(material, settings),
         "backend": "cpu",
         "threads": thread_count(),
         **summary,
