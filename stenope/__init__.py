@@ -31,6 +31,7 @@ _EXPORTS = {
     "workflows.average": ("average_files",),
     "workflows.denoising": ("DenoiseSettings", "denoise_crop", "denoise_files", "read_views"),
     "workflows.evaluate": ("evaluate_files",),
+    "workflows.export": ("export_result",),
     "workflows.repair": ("forget_take", "repair_session"),
     "workflows.resources": ("Resources",),
     "workflows.tof.denoise": ("denoise_depth_files",),

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 import pytest
 
+from stenope import export_result
 from stenope.formats.cameras import read_cameras, write_cameras
 from stenope.formats.footage import open_footage
 from stenope.formats.images import read_image, write_tiff
@@ -88,6 +89,13 @@ def test_pictures_that_are_made_for_display_stay_as_they_are(export, copy, tmp_p
     counts = rescale(copy, sample_type, 240)
     assert export("png8", result=copy).status == 0
     np.testing.assert_allclose(read_image(tmp_path / "png8/left/t0.png"), counts.clip(0), atol=0.51)
+
+
+def test_python_writes_what_the_command_does(export, scene, tmp_path):
+    record = export_result(str(scene.out), str(tmp_path / "own"), "png8", views="left")
+    assert record["files"] == export("png8", "--views", "left").json["files"]
+    for name in record["files"]:
+        assert (tmp_path / "own" / name).read_bytes() == (tmp_path / "png8" / name).read_bytes()
 
 
 def test_the_rendering_can_be_stated(export, scene, tmp_path):
