@@ -13,6 +13,8 @@ from stenope.model.errors import CancelledError, DeviceError
 
 _HOMING_MARGIN_S = 120.0
 _MOVE_MARGIN_S = 5.0
+QUICKEST_ANSWER_S = 0.6
+"""Nobody moves a carriage sooner, so a quicker answer is a key that was pressed twice."""
 
 Ask = Callable[[str], str]
 """Puts a question to the operator, and returns the answer once there is one."""
@@ -21,8 +23,12 @@ Ask = Callable[[str], str]
 def ask_in_terminal(question: str) -> str:
     """Ask on standard error, which leaves standard output to ``--json``."""
     print(question, end=" ", file=sys.stderr, flush=True)
+    asked_s = time.monotonic()
     try:
-        return input()
+        answer = input()
+        while sys.stdin.isatty() and time.monotonic() - asked_s < QUICKEST_ANSWER_S:
+            answer = input()
+        return answer
     except EOFError:
         raise DeviceError(
             "The manual rail got no answer. Run this in a terminal, where someone can reply."

@@ -1,6 +1,6 @@
 """A rig as a whole: opened once, triggered as a group, closed on every path."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 
 from stenope.capture.devices import CameraDevice, CameraState
@@ -9,6 +9,15 @@ from stenope.capture.rig_config import RigConfig
 from stenope.capture.settings import CameraSettings
 from stenope.capture.usb_memory import usb_memory_faults
 from stenope.model.errors import DeviceError, InputError, StenopeError
+from stenope.model.wording import merged_by_camera
+
+
+class RefusedSettingError(DeviceError):
+    """An exposure or gain that did not hold. ``states`` are what those cameras read back for it."""
+
+    def __init__(self, message: str, states: Mapping[str, CameraState]) -> None:
+        super().__init__(message)
+        self.states = states
 
 
 class Rig:
@@ -32,7 +41,8 @@ class Rig:
     def __enter__(self) -> "Rig":
         try:
             faults = [*self.open_cameras(), *self.setting_faults(), *self.open_rail()]
-            _raise_all([*faults, *usb_memory_faults(self.states.values())])
+            if faults := [*faults, *usb_memory_faults(self.states.values())]:
+                raise DeviceError(_as_one(faults))
         except BaseException:
             self.close()
             raise
@@ -50,7 +60,7 @@ class Rig:
                 self.states[name] = camera.configure(self.asked[name], self._hookups[name])
             except StenopeError as error:
                 faults.append(str(error))
-        return list(dict.fromkeys(faults))  # A missing library fails every camera alike.
+        return self._merged(faults)  # A missing library fails every camera alike.
 
     def open_rail(self) -> list[str]:
         """Connect to the rail, if there is one, without moving it; return what went wrong."""
@@ -63,12 +73,12 @@ class Rig:
 
     def setting_faults(self) -> list[str]:
         """Return the settings that did not hold, and the processing that is still on."""
-        return [fault for state in self.states.values() for fault in state.faults]
+        return self._merged([fault for state in self.states.values() for fault in state.faults])
 
     def warnings(self) -> list[str]:
         """Return what the open cameras could not confirm, and what may spoil the rail's stops."""
         cameras = [warning for state in self.states.values() for warning in state.warnings]
-        return [*cameras, *(self.rail.warnings if self.rail else ())]
+        return [*self._merged(cameras), *(self.rail.warnings if self.rail else ())]
 
     def adjust(self, exposure_us: float | None = None, gain_db: float | None = None) -> None:
         """Change every camera's exposure or gain, also while streaming.
@@ -83,12 +93,13 @@ class Rig:
         for name, camera in self.cameras.items():
             self.states[name] = camera.adjust(exposure_us, gain_db)
         if faults := self.setting_faults():
+            refusing = {name: state for name, state in self.states.items() if state.faults}
             for name, camera in self.cameras.items():
                 self.states[name] = camera.adjust(
                     None if exposure_us is None else before[name].exposure_us,
                     None if gain_db is None else before[name].gain_db,
                 )
-            _raise_all(faults)
+            raise RefusedSettingError(_as_one(faults), refusing)
         self.asked = {name: asked.overlaid(change) for name, asked in self.asked.items()}
 
     def announce_take(self, purpose: str, number: int = 0) -> None:
@@ -126,9 +137,10 @@ class Rig:
             if self.rail is not None:
                 closing.callback(self.rail.close)
 
+    def _merged(self, faults: Sequence[str]) -> list[str]:
+        return merged_by_camera(faults, {name: str(one) for name, one in self.cameras.items()})
 
-def _raise_all(faults: Sequence[str]) -> None:
-    if len(faults) == 1:
-        raise DeviceError(faults[0])
-    if faults:
-        raise DeviceError("\n- ".join([f"The rig has {len(faults)} faults:", *faults]))
+
+def _as_one(faults: Sequence[str]) -> str:
+    heading = [f"The rig has {len(faults)} faults:"] if len(faults) > 1 else []
+    return "\n- ".join([*heading, *faults])

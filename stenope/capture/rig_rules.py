@@ -29,7 +29,7 @@ def broken_driver_rules(
         yield from rule(config)
     if config.rail is None or rail is None:
         return
-    if config.rail.simulated != config.simulated:
+    if config.rail.simulated != config.simulated and not config.rail.by_hand:
         yield ("rail", "driver"), "the rail and the cameras must both be simulated, or neither"
     for rule in rail.rules:
         yield from ((("rail", *place), text) for place, text in rule(config.rail))

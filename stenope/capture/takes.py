@@ -17,6 +17,7 @@ import numpy as np
 
 from stenope.capture.devices import Frame
 from stenope.capture.inbox import Inbox
+from stenope.capture.live_counts import LiveCounts
 from stenope.capture.pairing import Answer, FiredPairer, OrderedPairer, Pairer, PulsePairer
 from stenope.capture.rig import Rig
 from stenope.capture.tally import REPEATED, STRAY, Tally
@@ -41,11 +42,12 @@ class Plan:
     """The triggers of a take.
 
     Attributes:
-        repeats: at each stop, or in all; None to go on until stopped.
+        repeats: at each stop, or in all; None to go on until stopped, even if a camera is silent.
         stops_mm: where the rail goes; with none it stays where it is.
         triggers: where given, the take ends after this many in all.
         times_s: where given, no trigger is sent before its time from the first.
         amend: may change each frame's record before it is counted and stored.
+        interval_s: the least time between triggers. Outside pulses that come sooner are not used.
     """
 
     repeats: int | None
@@ -53,6 +55,7 @@ class Plan:
     triggers: int | None = None
     times_s: Sequence[float] = ()
     amend: Callable[[FrameRecord], FrameRecord] | None = None
+    interval_s: float = 0.0
 
     @property
     def total(self) -> float:
@@ -71,11 +74,15 @@ class Watch:
             rail's ``stop``.
         latest: each camera's newest whole frame, for a preview to read whenever it likes. Nothing
             waits for the reader, so no preview costs a recorded frame.
+        counts: how the take stands, for anyone to read in the same way.
+        awaits_source: wait for an outside source's first pulse until stopped, with no timeout.
     """
 
     progress: Progress = silent
     stop: threading.Event = field(default_factory=threading.Event)
     latest: dict[str, Frame] = field(default_factory=dict)
+    counts: LiveCounts = field(default_factory=LiveCounts)
+    awaits_source: bool = False
 
 
 def collect(rig: Rig, triggers: int | None, watch: Watch | None = None) -> Tally:
@@ -171,8 +178,13 @@ class TakeRun:
         shared = (self._rig.cameras, self._patience_s, self._answer)
         if self._trigger.mode == "external":
             ready_ns = time.perf_counter_ns() + round((self._exposure_s + _START_MARGIN_S) * 1e9)
-            rate_hz = self._trigger.rate_hz
-            return PulsePairer(*shared, wanted=triggers, ready_ns=ready_ns, rate_hz=rate_hz)
+            return PulsePairer(
+                *shared,
+                wanted=triggers,
+                ready_ns=ready_ns,
+                rate_hz=self._trigger.rate_hz,
+                interval_s=self._plan.interval_s,
+            )
         return OrderedPairer(*shared) if self._trigger.mode == "free" else FiredPairer(*shared)
 
     def _send_triggers(self, pairer: Pairer, inbox: Inbox, triggers: float) -> None:
@@ -187,13 +199,17 @@ class TakeRun:
                 pairer.expect(sent_ns, time.perf_counter_ns())
             answered = partial(_answered, pairer, list(self._rig.cameras))
             self._listen(pairer, inbox, self._patience_s, answered)
-            self._check_heard(self._earlier_triggers + pairer.triggers, _SILENT_TRIGGERS)
+            if self._plan.repeats is not None:
+                self._check_heard(self._earlier_triggers + pairer.triggers, _SILENT_TRIGGERS)
 
     def _await_pulses(self, pairer: Pairer, inbox: Inbox, triggers: float) -> None:
         quiet_s = self._patience_s + 1 / (self._trigger.rate_hz or math.inf)
         # Frames that arrive so unevenly that no pulse can be told must not be awaited for ever.
         frames_left = _MOST_FRAMES_UNPAIRED * len(self._rig.cameras)
-        self._heard = True
+        self._heard = False
+        self._listen(
+            pairer, inbox, math.inf if self._watch.awaits_source else quiet_s, lambda: self._heard
+        )
         while self._heard and pairer.triggers < triggers and frames_left:
             self._heard = False
             self._listen(pairer, inbox, quiet_s, lambda: self._heard)
@@ -202,7 +218,8 @@ class TakeRun:
     def _until_due_s(self, pairer: Pairer) -> float:
         if self._first_sent_ns is None or self._last_sent_ns is None:
             return 0.0
-        due_ns = self._last_sent_ns + 1e9 / (self._trigger.rate_hz or math.inf)
+        interval_s = max(1 / (self._trigger.rate_hz or math.inf), self._plan.interval_s)
+        due_ns = self._last_sent_ns + 1e9 * interval_s
         if self._plan.times_s:
             time_s = self._plan.times_s[self._earlier_triggers + pairer.triggers]
             due_ns = max(due_ns, self._first_sent_ns + time_s * 1e9)
@@ -240,6 +257,7 @@ class TakeRun:
         self._earlier_triggers += pairer.triggers
         for name, ledger in pairer.ledgers.items():
             self.tally.cameras[name].update({REPEATED: ledger.repeated, STRAY: ledger.stray})
+        self._watch.counts = LiveCounts.of(self.tally, self._earlier_triggers, None)
 
     def _answer(self, answer: Answer) -> None:
         frame, state = answer.frame or Frame({}), self._rig.states[answer.camera]
@@ -281,10 +299,8 @@ class TakeRun:
         if time.monotonic() - self._reported_s < _PROGRESS_EVERY_S:
             return
         self._reported_s = time.monotonic()
-        plan, done, lost = self._plan, self._earlier_triggers, self.tally.lost_frames
-        if pairer is not None:
-            done += pairer.triggers
-            lost += sum(ledger.gaps for ledger in pairer.ledgers.values())
+        counts = self._watch.counts = LiveCounts.of(self.tally, self._earlier_triggers, pairer)
+        plan, done, lost = self._plan, counts.triggers, counts.lost_frames
         if self._stop is not None:
             step = f"Stop {self._stop + 1} of {len(plan.stops_mm)}"
         else:

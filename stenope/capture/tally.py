@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterable
 
 from stenope.formats.session import Status
+from stenope.model.wording import cameras_called, spanned
 
 REPEATED, STRAY = "repeated", "stray"
 """Frames that answer no trigger, counted beside the statuses."""
 
 _LINK_REMEDY = "Check its cable, and lower the rate or the region if it shares a link."
-_REMEDIES = {
+REMEDIES = {
     Status.MISSING.value: _LINK_REMEDY,
     Status.INCOMPLETE.value: _LINK_REMEDY,
     Status.UNTRIGGERED.value: "Check its trigger wiring, and that it keeps up with the rate.",
@@ -25,6 +26,7 @@ class Tally:
     Attributes:
         triggers: how many have been counted for at least one camera.
         cameras: for each, counts by status, and of ``REPEATED`` and ``STRAY`` frames.
+        last_loss: for each camera that has lost a frame, the latest such trigger and its status.
         skew_us: the most that the cameras' timestamps moved apart from one complete set to the
             next. A constant delay looks like a clock's offset, and is not seen.
     """
@@ -33,6 +35,7 @@ class Tally:
         self.cameras: dict[str, Counter[str]] = {name: Counter() for name in cameras}
         self.triggers = 0
         self.complete_sets = 0
+        self.last_loss: dict[str, tuple[int, Status]] = {}
         self.skew_us: float | None = None
         self._unfinished: dict[int, dict[str, tuple[bool, int | None]]] = {}
         self._last_stamps_ns: list[int] = []
@@ -49,6 +52,10 @@ class Tally:
     def lost_frames(self) -> int:
         return sum(self.total(status.value) for status in Status if not status.kept)
 
+    def lost_by(self, camera: str) -> int:
+        """Return how many of one camera's frames were not kept."""
+        return sum(self.cameras[camera][status.value] for status in Status if not status.kept)
+
     def total(self, kind: str) -> int:
         """Return the count of one status, or of repeated or stray frames, over all cameras."""
         return sum(counts[kind] for counts in self.cameras.values())
@@ -56,6 +63,8 @@ class Tally:
     def count(self, camera: str, trigger: int, status: Status, timestamp_ns: int | None) -> None:
         """Count one camera's answer to one trigger."""
         self.cameras[camera][status.value] += 1
+        if not status.kept and trigger > self.last_loss.get(camera, (-1,))[0]:
+            self.last_loss[camera] = (trigger, status)
         self.triggers += trigger not in self._unfinished
         answers = self._unfinished.setdefault(trigger, {})
         answers[camera] = (status.kept, timestamp_ns)
@@ -81,14 +90,22 @@ class Tally:
                 self.count(camera, trigger, Status.MISSING, None)
 
     def faults(self) -> list[str]:
-        """Return, for each camera whose frames did not all come in time, what and what to do."""
-        sentences = []
+        """Return what befell the cameras whose frames did not all come in time, and what to do.
+
+        Cameras with the same kinds of fault share a sentence.
+        """
+        groups: dict[tuple[str, ...], list[str]] = {}
         for name, counts in self.cameras.items():
-            kinds = [kind for kind in _REMEDIES if counts[kind]]
-            if kinds:
-                found = ", ".join(f"{counts[kind]} {kind}" for kind in kinds)
-                remedies = " ".join(dict.fromkeys(_REMEDIES[kind] for kind in kinds))
-                sentences.append(f"Camera {name}: of {self.triggers} frames, {found}. {remedies}")
+            if kinds := tuple(kind for kind in REMEDIES if counts[kind]):
+                groups.setdefault(kinds, []).append(name)
+        sentences = []
+        for kinds, names in groups.items():
+            counted = ([self.cameras[name][kind] for name in names] for kind in kinds)
+            found = ", ".join(map("{} {}".format, map(spanned, counted), kinds))
+            remedies = " ".join(dict.fromkeys(REMEDIES[kind] for kind in kinds))
+            sentences.append(
+                f"{cameras_called(names)}: of {self.triggers} frames, {found}. {remedies}"
+            )
         return sentences
 
     def summary(self) -> dict[str, object]:

@@ -214,7 +214,7 @@ def test_a_rig_files_calibration_is_copied_in_with_its_maps_and_replayed(stenope
         (["--take", "../out"], "cannot be a folder's name"),
         (["--frames", "0"], "frames runs from 1"),
         (["--purpose", "fun"], "no purpose"),
-        (["--gain-db", "90"], "Camera left: gain_db was set to 90 but reads 36"),
+        (["--gain-db", "90"], "cameras left, right: gain_db was set to 90 but reads 36"),
         (["--exposure-us", "nan"], "exposure must be"),
     ],
 )

@@ -86,6 +86,9 @@ class FiredPairer(Pairer):
             track.finish()
         super().finish()
 
+    def _frames_in_hand(self, camera: str) -> int:
+        return self._tracks[camera].frames_in_hand
+
     def _place(self, camera: str, frame: Frame) -> None:
         self._tracks[camera].receive(frame)
 
@@ -103,6 +106,10 @@ class _Track:
         self._previous: Frame | None = None
         self._previous_timestamp_ns: int | None = None
         self._misfits = 0
+
+    @property
+    def frames_in_hand(self) -> int:
+        return sum(frame.complete for frame in (*self._held, *self._overtaken))
 
     def expect(self, trigger: Trigger) -> None:
         self._triggers.append(trigger)

@@ -55,6 +55,7 @@ class Ledger:
 
     Attributes:
         open: those triggers, by number.
+        likely: what to call some of them, in place of missing, should no frame answer them.
         newest: the number of the latest trigger that was answered.
         repeated: frames that came twice.
         stray: frames that answer no trigger that could be told.
@@ -67,13 +68,8 @@ class Ledger:
         self.stray = 0
         self._camera, self._patience_ns, self._emit = camera, patience_ns, emit
         self._newest_frame: Frame | None = None
-        self._likely: dict[int, Status] = {}
+        self.likely: dict[int, Status] = {}
         self._recent: dict[tuple[int | None, int | None], None] = {}
-
-    @property
-    def gaps(self) -> int:
-        """Unanswered triggers that lie before an answered one."""
-        return sum(number < self.newest for number in self.open)
 
     def is_new(self, frame: Frame) -> bool:
         """Return whether a frame has not come before."""
@@ -90,7 +86,7 @@ class Ledger:
         """Say what to call triggers, in place of missing, should no frame answer them."""
         for number in numbers:
             if number in self.open:
-                self._likely.setdefault(number, status)
+                self.likely.setdefault(number, status)
 
     def settle(self, number: int, frame: Frame) -> None:
         """Pass a frame on as the answer to a trigger."""
@@ -98,7 +94,7 @@ class Ledger:
         if trigger is None:
             self.stray += 1
             return
-        self._likely.pop(number, None)
+        self.likely.pop(number, None)
         if number > self.newest:
             if counter_step(self._newest_frame, frame) == 1:
                 self.suspect(range(self.newest + 1, number), Status.UNTRIGGERED)
@@ -110,7 +106,7 @@ class Ledger:
     def give_up(self, before: float) -> None:
         """Pass on that no frame answers the open triggers below a number."""
         for number in [number for number in self.open if number < before]:
-            status = self._likely.pop(number, Status.MISSING)
+            status = self.likely.pop(number, Status.MISSING)
             self._emit(Answer(self._camera, self.open.pop(number), status))
 
 
@@ -145,6 +141,25 @@ class Pairer(ABC):
     def awaits(self, camera: str) -> bool:
         """Return whether nothing has come from a camera that could answer the last trigger."""
         return self.triggers - 1 in self.ledgers[camera].open
+
+    @property
+    def triggers_seen(self) -> int:
+        """How many triggers there seem to have been, with those that have no number yet."""
+        return self.triggers
+
+    def overdue(self, camera: str) -> list[int]:
+        """Return the unanswered triggers before the last that no frame in hand can answer."""
+        unanswered = [*self.ledgers[camera].open, *range(self.triggers, self.triggers_seen)]
+        past = [number for number in unanswered if number < self.triggers_seen - 1]
+        return past[self._frames_in_hand(camera) :]
+
+    def likely_status(self, camera: str, number: int) -> Status:
+        """Return what an overdue trigger will be called if no frame answers it."""
+        return self.ledgers[camera].likely.get(number, Status.MISSING)
+
+    def _frames_in_hand(self, camera: str) -> int:
+        """Return how many of a camera's whole frames have come and are not yet placed."""
+        return 0
 
     @property
     def pause_s(self) -> float:

@@ -71,7 +71,10 @@ class _Clock:
 
 
 class PulsePairer(Pairer):
-    """Finds the first ``wanted`` pulses after ``ready_ns``, when every camera was listening."""
+    """Finds the first ``wanted`` pulses after ``ready_ns``, when every camera was listening.
+
+    Pulses that follow a counted one by less than ``interval_s`` are passed over.
+    """
 
     def __init__(
         self,
@@ -82,16 +85,36 @@ class PulsePairer(Pairer):
         wanted: float,
         ready_ns: int,
         rate_hz: float | None,
+        interval_s: float = 0.0,
     ) -> None:
         super().__init__(cameras, patience_s, emit)
         self._clocks = {name: _Clock() for name in self.ledgers}
         self._wanted, self._ready_ns, self._rate_hz = wanted, ready_ns, rate_hz
-        # Times and numbers; those of pulses before ready_ns or past the wanted ones are None.
+        self._interval_ns, self._due_ns = interval_s * 1e9, float(ready_ns)
+        # Times and numbers; those of pulses that do not count are None.
         self._pulses: deque[tuple[float, int | None]] = deque(maxlen=4 * MEMORY)
 
     def awaits(self, camera: str) -> bool:
         """Return whether a camera may still send a frame for the pulses found so far."""
         return bool(self.ledgers[camera].open)
+
+    @property
+    def triggers_seen(self) -> int:
+        if self._pulses:
+            return self.triggers
+        # No pulse is numbered until the clocks are known, which takes several frames.
+        frames = max(len(self._held_in_time(camera)) for camera in self._clocks)
+        return int(min(frames, 1 if self._interval_ns else self._wanted))
+
+    def likely_status(self, camera: str, number: int) -> Status:
+        whole = all(frame.complete for frame in self._held_in_time(camera))
+        return super().likely_status(camera, number) if whole else Status.INCOMPLETE
+
+    def _frames_in_hand(self, camera: str) -> int:
+        return sum(frame.complete for frame in self._held_in_time(camera))
+
+    def _held_in_time(self, camera: str) -> list[Frame]:
+        return [frame for frame in self._clocks[camera].held if frame.arrived_ns > self._ready_ns]
 
     def finish(self) -> None:
         # A short run of pulses gives too few frames to be as strict as before.
@@ -176,9 +199,10 @@ class PulsePairer(Pairer):
         return [since_ns + (time_ns - since_ns) * step / steps for step in range(1, steps)]
 
     def _add_pulse(self, time_ns: float) -> None:
-        counts = time_ns > self._ready_ns and self.triggers < self._wanted
+        counts = time_ns > self._due_ns and self.triggers < self._wanted
         self._pulses.append((time_ns, self.triggers if counts else None))
         if counts:
+            self._due_ns = time_ns + max(self._interval_ns - self._tolerance_ns, 0)
             self.expect(round(time_ns), round(time_ns))
 
 

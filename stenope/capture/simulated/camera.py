@@ -23,7 +23,6 @@ _DEFAULT_SIZE_PX = (320, 240)
 _BUFFERS = 64
 _TEMPERATURE_C = 38.5
 _EXTERNAL_RATE_HZ = 5.0
-_FIRST_PULSE_AFTER_S = 0.2
 
 
 class Cable:
@@ -57,7 +56,7 @@ class Cable:
 
     def _send_pulses(self) -> None:
         period_ns = round(1e9 / (self.stage.config.trigger.rate_hz or _EXTERNAL_RATE_HZ))
-        due_ns = time.perf_counter_ns() + round(_FIRST_PULSE_AFTER_S * 1e9)
+        due_ns = time.perf_counter_ns() + round(self.stage.settings.first_pulse_s * 1e9)
         while not self._source_off.wait(max(due_ns - time.perf_counter_ns(), 0) / 1e9):
             for camera in self.cameras:
                 camera.trigger(due_ns, ready_ns=due_ns + period_ns // 10)

@@ -46,6 +46,8 @@ class Link:
         shares += [faults.late, faults.overtaken, faults.repeated]
         ignored, dropped, incomplete, late, overtaken, repeated = self._rng.random(6) < shares
         self.triggers += 1
+        first, last = faults.silent or (0, 0)
+        ignored |= first <= self.triggers <= last
         if ignored or self.unplugged or self.triggers % (faults.ignore_every or np.inf) == 0:
             return []
         frame_id, timestamp_ns = self._count(), self._timestamp(trigger_ns)

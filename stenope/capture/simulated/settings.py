@@ -72,6 +72,7 @@ class Faults(Section):
         repeated: share of frames that arrive twice.
         ignore_every: ignore every nth trigger, as a camera does that is still reading out.
         unplugged_after: the number of triggers after which the cable is pulled.
+        silent: the first and last trigger, counted from 1, of a spell in which none is answered.
         covered: the lens cap stays on.
     """
 
@@ -85,6 +86,7 @@ class Faults(Section):
     repeated: Share = 0.0
     ignore_every: Count | None = None
     unplugged_after: int | None = Field(default=None, ge=0)
+    silent: tuple[Count, Count] | None = None
     covered: bool = False
 
 
@@ -98,6 +100,7 @@ class Simulation(Section):
         electrons_per_ms: that a pixel gathers from a white surface in a scene take.
         board: shown in board takes, written as for ``calibrate poses --board``.
         distortion: of every lens, in OpenCV's order.
+        first_pulse_s: how long after the cameras begin to listen an outside source starts.
     """
 
     seed: int = Field(default=0, ge=0)
@@ -106,6 +109,7 @@ class Simulation(Section):
     electrons_per_ms: Positive = 20.0
     board: Annotated[str, AfterValidator(_check_board)] = "chessboard:9x6:25mm"
     distortion: tuple[float, ...] = Field(default=(), max_length=8)
+    first_pulse_s: float = Field(default=0.2, gt=0, le=3600)
     sensor: SensorSettings = SensorSettings()
     tof: TofSettings = TofSettings()
     mounts: Mounts = Mounts()
