@@ -12,12 +12,16 @@ from stenope.report.pictures import Display, colour_map, picture_uri
 
 @dataclass(frozen=True)
 class Figure:
-    """Something recovered, with the planted value or with the input's own score."""
+    """Something recovered, with the planted value or with the input's own score.
+
+    ``reference`` is what an error or a score was measured against.
+    """
 
     name: str
     recovered: float
     planted: float | None = None
     before: float | None = None
+    reference: str | None = None
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The report of ``stenope denoise``."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,11 +9,12 @@ import cv2
 import numpy as np
 from markupsafe import Markup
 
+from stenope.report.layers import DENOISED, RECORDED, Layers, Window
 from stenope.report.page import number, write_page
-from stenope.report.pictures import Display, colour_map, picture_uri
+from stenope.report.pictures import colour_map
 from stenope.report.plots import CHANNEL_COLOURS, PALETTE, Series, plot
+from stenope.report.viewer import embedded_viewer
 
-_RESIDUAL_DEVIATIONS = 3
 _CURVE_BINS = 12
 _CURVE_SAMPLES = 30_000
 _LEAST_IN_BIN = 50
@@ -34,36 +35,25 @@ _COLUMNS = {
     "fault": "Fault",
 }
 _HUNDREDTHS = ("vignetting", "correction_px", "rotation_deg", "helping_views", "residual_ratio")
-# OpenCV names a pattern by its second row and column.
-_DEMOSAIC = {
-    "RGGB": cv2.COLOR_BayerBG2RGB,
-    "BGGR": cv2.COLOR_BayerRG2RGB,
-    "GRBG": cv2.COLOR_BayerGB2RGB,
-    "GBRG": cv2.COLOR_BayerGR2RGB,
-}
 
 
 @dataclass(frozen=True, eq=False)
 class ShownView:
-    """The view that the report shows, thinned if it is large. Images are (row, column, channel).
+    """The view that the report looks at closely, thinned if it is large.
 
     Attributes:
-        close_up: a part of the input and of the result, with every pixel.
-        bayer: the input's pattern.
-        level, removed, variance: at each recorded sample, the result, the input less the result
-            (NaN where that means nothing) and the variance that the noise model expects.
-        depth, helping_views: (row, column).
+        close_up: the part of it to show with every pixel.
+        level, removed, variance: (row, column, channel) at each recorded sample: the result, the
+            input less the result (NaN where that means nothing), and the noise model's variance.
+        helping_views: (row, column).
     """
 
     name: str
-    noisy: np.ndarray
-    result: np.ndarray
-    close_up: tuple[np.ndarray, np.ndarray]
-    bayer: str | None
+    instant: str
+    close_up: Window
     level: np.ndarray
     removed: np.ndarray
     variance: np.ndarray
-    depth: np.ndarray
     helping_views: np.ndarray | None
 
 
@@ -71,45 +61,48 @@ def write_denoise_report(
     path: Path,
     record: Mapping[str, Any],
     shown: ShownView,
-    thumbnails: Mapping[str, np.ndarray],
+    layers: Mapping[str, Callable[[], Layers]],
     places: np.ndarray,
 ) -> None:
     """Write the page for a run's ``record``, as ``run.json`` holds it.
 
-    ``places`` are the (view, 2) pinholes, to the right of the middle one and below it.
+    Args:
+        layers: of each view at the shown instant, made when they are called for.
+        places: the (view, 2) pinholes, to the right of the middle one and below it.
     """
-    display = Display.fit(shown.result)
-
-    def picture(image: np.ndarray, lossless: bool = False) -> str:
-        samples = display.show(image)
-        if shown.bayer and image.shape[2] == 1 and min(image.shape[:2]) > 2:
-            samples = cv2.cvtColor(samples, _DEMOSAIC[shown.bayer])
-        return picture_uri(samples, lossless)
-
-    views = record["views"]
-    helping = shown.helping_views
-    faults = {view["name"]: view["fault"] for view in views}
+    views, helping, own = record["views"], shown.helping_views, layers[shown.name]().layers
     write_page(
         path,
         "denoise.html",
         title="Denoised views",
-        subtitle=str(record["inputs"]["folder"]),
+        subtitle=", take ".join(filter(None, map(record["inputs"].get, ("folder", "take")))),
         record=record,
         name=shown.name,
+        instant=shown.instant,
+        outcome=_outcome(views),
         facts=_facts(record),
         notices=[*record["warnings"], *_residual_notices(views)],
-        whole=[picture(shown.noisy), picture(shown.result)],
-        close_up=[picture(image, lossless=True) for image in shown.close_up],
-        residual=picture_uri(_residual_picture(shown)),
-        deviations=_RESIDUAL_DEVIATIONS,
-        depth=colour_map(shown.depth),
+        viewer=embedded_viewer(layers, shown.name),
+        close_up=[own[name].picture(shown.close_up, True) for name in (RECORDED, DENOISED)],
         helping=None if helping is None else colour_map(helping, 1, None, cv2.COLORMAP_VIRIDIS),
         residual_plot=_residual_plot(shown),
         places_plot=_places_plot(views, places) if len(views) > 1 else None,
-        thumbnails=[(name, picture(image), faults[name]) for name, image in thumbnails.items()],
         found=_found(record),
         view_table=_view_table(record),
     )
+
+
+def _outcome(views: Sequence[Mapping[str, Any]]) -> str:
+    alone = sum(view["fault"] is not None for view in views)
+    if len(views) == 1:
+        how = "One view was denoised."
+    elif alone:
+        how = f"{len(views)} views were denoised, {alone} of them without the others' help."
+    else:
+        how = f"All {len(views)} views were denoised together."
+    if _median_of(views, "residual_ratio") is None or _residual_notices(views):
+        return how
+    return f"{how} What was removed is as strong as the noise."
 
 
 def _facts(record: Mapping[str, Any]) -> list[tuple[str, Any]]:
@@ -149,14 +142,6 @@ def _residual_notices(views: Sequence[Mapping[str, Any]]) -> list[str]:
         else "The noise is stronger than the model says, or detail went with it."
     )
     return [f"What was removed has {ratio:.2f} times the variance of the noise model. {meaning}"]
-
-
-def _residual_picture(shown: ShownView) -> np.ndarray:
-    """In units of the expected noise, so that shadows count as much as highlights."""
-    floor = max(0.01 * float(shown.variance.mean()), float(np.finfo(np.float32).tiny))
-    scaled = shown.removed / np.sqrt(np.maximum(shown.variance, floor))
-    scaled[np.isnan(scaled)] = 0
-    return Display(-_RESIDUAL_DEVIATIONS, _RESIDUAL_DEVIATIONS).show(scaled)
 
 
 def _residual_plot(shown: ShownView) -> Markup:

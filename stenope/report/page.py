@@ -6,9 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+from markupsafe import Markup
 
 from stenope._version import __version__
 from stenope.formats.files import write_text
+from stenope.report.terms import TERMS
+
+_TEMPLATES = Path(__file__).with_name("templates")
 
 
 def number(value: Any, digits: int = 3) -> str:
@@ -27,14 +31,20 @@ def number(value: Any, digits: int = 3) -> str:
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters["num"] = number
+    environment.globals |= {"terms": TERMS, "text_of": _text_of}
     return environment
+
+
+def _text_of(name: str) -> Markup:
+    """Return a script or style sheet to the letter: the console allows a script by its digest."""
+    return Markup((_TEMPLATES / name).read_text(encoding="utf-8"))
 
 
 def write_page(

@@ -2,6 +2,7 @@
 
 import base64
 from dataclasses import dataclass
+from functools import cache
 
 import cv2
 import numpy as np
@@ -41,6 +42,13 @@ class Display:
         gamma = np.clip(np.log(median_share) / np.log(0.4), 1, _DISPLAY_GAMMA)
         return cls(low, high, float(gamma))
 
+    @classmethod
+    def spanning(cls, values: np.ndarray, percent: float = 1) -> "Display":
+        """Return the linear scale that holds all values but some percent at each end."""
+        sample = _sample(values)
+        low, high = np.percentile(sample, [percent, 100 - percent]) if sample.size else (0, 1)
+        return cls(float(low), float(high if high != low else low + 1))
+
     def show(self, image: np.ndarray) -> np.ndarray:
         """Return 8-bit samples of the same shape."""
         share = (image.astype(np.float32) - np.float32(self.black)) / (self.white - self.black)
@@ -71,12 +79,25 @@ def colour_map(
     sample = _sample(values)
     ends = np.percentile(sample, [1, 99]) if sample.size else (0.0, 1.0)
     low, high = float(ends[0] if low is None else low), float(ends[1] if high is None else high)
-    colours = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[:, None], palette)[:, 0, ::-1]
-    levels = Display(low, high if high != low else low + 1).show(values)
-    coloured = colours.take(levels, axis=0)
-    coloured[~np.isfinite(values)] = _UNKNOWN_RGB
-    gradient = ",".join(f"#{bytes(colour).hex()}" for colour in colours[::17])
-    return ColourMap(picture_uri(coloured), low, high, gradient)
+    shown = coloured(values, Display(low, high if high != low else low + 1), palette)
+    return ColourMap(picture_uri(shown), low, high, gradient_of(palette))
+
+
+def coloured(values: np.ndarray, display: Display, palette: int) -> np.ndarray:
+    """Return 8-bit RGB for (row, column) values; NaN is dark grey."""
+    shown = _colours(palette).take(display.show(values), axis=0)
+    shown[~np.isfinite(values)] = _UNKNOWN_RGB
+    return shown
+
+
+def gradient_of(palette: int) -> str:
+    """Return a palette as the stops of a CSS gradient."""
+    return ",".join(f"#{bytes(colour).hex()}" for colour in _colours(palette)[::17])
+
+
+@cache
+def _colours(palette: int) -> np.ndarray:
+    return cv2.applyColorMap(np.arange(256, dtype=np.uint8)[:, None], palette)[:, 0, ::-1].copy()
 
 
 def thinned(image: np.ndarray, longest_side_px: int = LONGEST_SIDE_PX) -> np.ndarray:

@@ -9,9 +9,11 @@ import numpy as np
 from markupsafe import Markup
 
 from stenope.model.depth import DenoisedDepth, DepthFrame, DepthTruth, Pixel
+from stenope.report.layers import Layers, range_layers
 from stenope.report.page import number, write_page
-from stenope.report.pictures import ColourMap, Display, colour_map, picture_uri, thinned
+from stenope.report.pictures import Display, colour_map, picture_uri, thinned
 from stenope.report.plots import PALETTE, Series, plot
+from stenope.report.viewer import embedded_viewer
 
 _DOTS = 1500
 _BINS = 16
@@ -47,7 +49,10 @@ def write_truth_report(
         subtitle=name,
         facts=facts,
         notices=record["warnings"],
-        **_comparison(first.depth_m, depth_m, truth.deviation_m),
+        outcome=f"The mean of {len(frames)} frames is typically good to "
+        f"{_millimetres(record['uncertainty_m'])}, in {record['valid_share']:.0%} of the pixels.",
+        after=colour_map(depth_m),
+        relief=_reliefs(first.depth_m, depth_m, truth.deviation_m),
         amplitude=None if amplitude is None else picture_uri(_grey(amplitude), lossless=True),
         deviation=colour_map(deviation_mm, low=0, palette=cv2.COLORMAP_VIRIDIS),
         count=colour_map(truth.count.astype(np.float32), 0, len(frames), cv2.COLORMAP_VIRIDIS),
@@ -66,7 +71,7 @@ def write_denoise_report(
     noisy: DepthFrame,
     result: DenoisedDepth,
     truth_m: np.ndarray | None,
-    errors_m: Sequence[np.ndarray] | None,
+    errors_m: tuple[np.ndarray, np.ndarray] | None,
     record: Mapping[str, Any],
 ) -> None:
     """Write the page on a run. ``errors_m`` are the shown frame's, before and after."""
@@ -79,7 +84,19 @@ def write_denoise_report(
         ("Flying", f"{record['flying_share']:.2%}"),
         *_scale_facts(record),
     ]
-    if record.get("gain_db") is not None:
+    reference = record["truth"] and record["truth"]["reference"]
+    layers = range_layers(noisy.depth_m, depth_m, result.noise_m, errors_m, reference)
+    size_px = depth_m.shape[1], depth_m.shape[0]
+    outcome = (
+        f"{len(frames)} frames were filtered." if len(frames) > 1 else "One frame was filtered."
+    )
+    if record.get("gain_db") is None:
+        outcome += " No truth was given, so the error is not known."
+    else:
+        outcome += (
+            f" The RMS error went from {_millimetres(record['input_rmse_m'])} to "
+            f"{_millimetres(record['rmse_m'])}, against {reference}."
+        )
         facts.append(("Gain on the truth", f"{record['gain_db']:.1f} dB"))
     write_page(
         path,
@@ -89,13 +106,13 @@ def write_denoise_report(
         record=record,
         facts=facts,
         notices=record["warnings"],
-        **_comparison(noisy.depth_m, depth_m, result.noise_m),
+        outcome=outcome,
+        viewer=embedded_viewer({name: lambda: Layers(size_px, layers)}, name),
+        relief=_reliefs(noisy.depth_m, depth_m, result.noise_m),
         section=_cross_section(noisy.depth_m, depth_m, truth_m),
-        removed=colour_map((noisy.depth_m - depth_m) / result.noise_m, -3, 3, cv2.COLORMAP_BONE),
         noise=colour_map(1000 * result.noise_m, low=0, palette=cv2.COLORMAP_VIRIDIS),
         contexts=colour_map(result.contexts.astype(np.float32), 0, max(result.contexts.max(), 1)),
         mask=picture_uri(np.array(list(_MASK_RGB.values()), np.uint8)[thinned(result.mask)], True),
-        errors=_error_maps(errors_m) if errors_m else None,
         history=_history(frames) if len(frames) > 1 else None,
     )
 
@@ -120,15 +137,10 @@ def _grey(image: np.ndarray) -> np.ndarray:
     return Display.fit(image).show(thinned(image))
 
 
-def _comparison(before_m: np.ndarray, after_m: np.ndarray, noise_m: np.ndarray) -> dict[str, Any]:
-    """Return two depth maps on one scale, and as relief, in which noise is plain to see."""
-    after = colour_map(after_m)
+def _reliefs(before_m: np.ndarray, after_m: np.ndarray, noise_m: np.ndarray) -> list[str]:
+    """Return two depth maps as relief, in which noise is plain to see."""
     steep_m = 3 * float(np.nanmedian(noise_m)) or 1.0
-    return {
-        "before": colour_map(before_m, after.low, after.high),
-        "after": after,
-        "relief": [_relief(depth_m, steep_m) for depth_m in (before_m, after_m)],
-    }
+    return [_relief(depth_m, steep_m) for depth_m in (before_m, after_m)]
 
 
 def _relief(depth_m: np.ndarray, steep_m: float) -> str:
@@ -167,12 +179,6 @@ def _cross_section(
     if truth_m is not None:
         series.append(Series("Truth", columns, truth_m[row], "dashes", PALETTE[1]))
     return row, plot(series, "Column", "Depth, m")
-
-
-def _error_maps(errors_m: Sequence[np.ndarray]) -> list[ColourMap]:
-    sizes_mm = [1000 * np.abs(error_m) for error_m in errors_m]
-    high_mm = float(np.nanpercentile(sizes_mm[0], 95))
-    return [colour_map(size_mm, 0, high_mm, cv2.COLORMAP_INFERNO) for size_mm in sizes_mm]
 
 
 def _history(frames: Sequence[Mapping[str, Any]]) -> Markup:

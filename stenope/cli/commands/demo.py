@@ -29,9 +29,13 @@ def demo(
         print_json(result.summary())
         return
     rows = [
-        [one.name, *(number(v, 4) for v in (one.before, one.recovered, one.planted))]
+        [
+            one.name,
+            *(number(v, 4) for v in (one.before, one.recovered, one.planted)),
+            one.reference or "",
+        ]
         for stage in result.stages
         for one in stage.figures
     ]
-    print_table(["", "Recorded", "Recovered", "Planted"], rows)
+    print_table(["", "Recorded", "Recovered", "Planted", "Against"], rows)
     print(f"\nOpen {result.page.absolute()}")

@@ -179,7 +179,7 @@ class _Day:
         ]
         output, truth = self._folder / "tof-denoised", self._folder / "tof-truth"
         given = DepthInput(take="scene-tof")
-        denoise_depth_files(
+        record = denoise_depth_files(
             self._session, output, given, truth=truth, progress=span(progress, 0.1, 1)
         )
         take = Session(self._session).take("scene-tof")
@@ -190,7 +190,7 @@ class _Day:
             "A single frame, filtered with the help of its amplitude.",
             commands,
             output / "report.html",
-            scores.of_range(noisy_m, clean_m, self._planted_range_m),
+            [*scores.of_range(noisy_m, clean_m, self._planted_range_m), scores.of_tof_run(record)],
             pictures_of_depth(noisy_m, clean_m, self._planted_range_m),
         )
 

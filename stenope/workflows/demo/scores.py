@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from stenope.report.demo import Figure
 
 Planted = Mapping[str, PlantedView]
 Images = Mapping[str, np.ndarray]
+
+_VIEWS, _DEPTH, _RANGE = (f"the planted {one}" for one in ("views", "depth", "range"))
 
 
 def of_noise(profiles: Sequence[NoiseProfile], planted: Planted) -> list[Figure]:
@@ -52,9 +55,11 @@ def of_views(noisy: Images, clean: Images, depth_m: Images, planted: Planted) ->
     true_m = np.array([planted[name].depth_m for name in depth_m])
     found_m = np.array([depth[..., 0] for depth in depth_m.values()])
     return [
-        Figure("PSNR, dB", mean_score(psnr, clean), before=mean_score(psnr, noisy)),
-        Figure("SSIM", mean_score(ssim, clean), before=mean_score(ssim, noisy)),
-        Figure("Median error of the depth, mm", _median_mm(found_m - true_m)),
+        Figure(
+            "PSNR, dB", mean_score(psnr, clean), before=mean_score(psnr, noisy), reference=_VIEWS
+        ),
+        Figure("SSIM", mean_score(ssim, clean), before=mean_score(ssim, noisy), reference=_VIEWS),
+        Figure("Median error of the depth, mm", _median_mm(found_m - true_m), reference=_DEPTH),
     ]
 
 
@@ -63,9 +68,11 @@ def of_mean_range(mean_m: np.ndarray, planted_m: np.ndarray) -> list[Figure]:
     common = np.isfinite(mean_m + planted_m)
     return [
         Figure(
-            "Median ToF range, m", *(float(np.median(one[common])) for one in (mean_m, planted_m))
+            "Median ToF range, m",
+            float(np.median(mean_m[common])),
+            float(np.median(planted_m[common])),
         ),
-        Figure("Median error of the mean, mm", _median_mm(mean_m - planted_m)),
+        Figure("Median error of the mean, mm", _median_mm(mean_m - planted_m), reference=_RANGE),
     ]
 
 
@@ -74,9 +81,23 @@ def of_range(noisy_m: np.ndarray, clean_m: np.ndarray, planted_m: np.ndarray) ->
     common = np.isfinite(noisy_m + clean_m + planted_m)
     before_m, after_m = (noisy_m - planted_m)[common], (clean_m - planted_m)[common]
     return [
-        Figure("RMS error of a frame, mm", _rms_mm(after_m), before=_rms_mm(before_m)),
-        Figure("Median error of a frame, mm", _median_mm(after_m), before=_median_mm(before_m)),
+        Figure(
+            "RMS error of a frame, mm", _rms_mm(after_m), before=_rms_mm(before_m), reference=_RANGE
+        ),
+        Figure(
+            "Median error of a frame, mm",
+            _median_mm(after_m),
+            before=_median_mm(before_m),
+            reference=_RANGE,
+        ),
     ]
+
+
+def of_tof_run(record: Mapping[str, Any]) -> Figure:
+    """Return the error as the run's own report gives it, which includes that of its truth."""
+    before_mm, after_mm = 1000 * record["input_rmse_m"], 1000 * record["rmse_m"]
+    reference = record["truth"]["reference"]
+    return Figure("RMS error in the report, mm", after_mm, before=before_mm, reference=reference)
 
 
 def _baselines_mm(cameras: Sequence[Camera]) -> list[float]:

@@ -62,6 +62,8 @@ def denoise_crop(
     result, kept = results[list(tile.windows).index(index)], core.within(tile.windows[index]).slices
     helping_views = None if result.helping_views is None else result.helping_views[kept]
     after = DenoisedView(view, result.image[kept], result.depth[kept], helping_views)
+    if result.confidence is not None:
+        after = replace(after, confidence=result.confidence[kept])
     pixels = sum(int(np.prod(one.image.shape[:2])) for one in views)
     full_run_s = pixels * Rates.of(DenoiseOptions(), after.image.shape[2]).cpu_s / thread_count()
     seconds = time.perf_counter() - started

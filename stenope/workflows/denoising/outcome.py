@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -11,13 +12,13 @@ import numpy as np
 from stenope.formats.images import read_image
 from stenope.formats.outputs import OutputFolder
 from stenope.report.denoise import ShownView, write_denoise_report
-from stenope.workflows.denoising.parts import DEPTH, HELP, VIEWS, Plan
+from stenope.report.layers import Layers, Read, Window, depth_layers, view_layers
+from stenope.report.pictures import Display
+from stenope.workflows.denoising.parts import CONFIDENCE, DEPTH, HELP, VIEWS, Plan
 from stenope.workflows.denoising.residuals import Residual
 from stenope.workflows.denoising.sources import Material, Source
 from stenope.workflows.tasks import Receipt
 
-_THUMBNAIL_PX = 128
-_MOST_THUMBNAILS = 100
 _SHOWN_PX = 1024
 _CLOSE_UP_PX = 256
 _CLOSE_UP_SHARE = 0.4
@@ -47,15 +48,55 @@ def write_report(
     out: OutputFolder, plan: Plan, material: Material, record: Mapping[str, Any]
 ) -> None:
     """Write ``report.html`` from samples of the finished files."""
-    instant = plan.shown[0]
-    views = list(material.instants[instant])
-    thumbnails = {}
-    for view in views[:: -(-len(views) // _MOST_THUMBNAILS)]:
-        step = -(-max(plan.sources[view].size_px) // _THUMBNAIL_PX)
-        path = out.root / plan.file_name(VIEWS, view, instant)
-        thumbnails[plan.sources[view].name] = read_image(path, np.s_[::step, ::step])
-    shown = _shown(out, plan, material)
-    write_denoise_report(out.path("report.html"), record, shown, thumbnails, _places(plan))
+    instant, middle = plan.shown
+    shown, sample = _shown(out, plan, material), _sample(plan, middle)
+
+    def result(kind: str, view: int) -> Read | None:
+        path = out.root / plan.file_name(kind, view, instant)
+        return _last_kept(partial(read_image, path)) if path.exists() else None
+
+    display = Display.fit(shown.level)
+    span = Display.spanning(read_image(out.root / plan.file_name(DEPTH, middle, instant), sample))
+
+    def layers_of(view: int) -> Layers:
+        sensor, frame = plan.survey.sensors[view], material.instants[instant][view]
+        after, depth = result(VIEWS, view), result(DEPTH, view)
+        assert after and depth
+        before = _last_kept(partial(frame.read, verify=False))
+        bayer = sensor.bayer if after(np.s_[:1, :1]).shape[2] == 3 else None
+        layers = view_layers(before, after, display=display, bayer=bayer, variance=sensor.variance)
+        layers |= depth_layers(depth, result(CONFIDENCE, view), span, depth_unit(record))
+        return Layers(plan.sources[view].size_px, layers)
+
+    views = {
+        plan.sources[view].name: partial(layers_of, view) for view in material.instants[instant]
+    }
+    write_denoise_report(out.path("report.html"), record, shown, views, _places(plan))
+
+
+def depth_unit(record: Mapping[str, Any]) -> str:
+    """Return the unit of the depth in a result that has this ``run.json``."""
+    if not record["geometry"]["calibrated"]:
+        return "px"
+    return "m" if record["calibrations"].get("cameras", {}).get("metric") else "units"
+
+
+def _last_kept(read: Read) -> Read:
+    """Several layers show one window of a file, which may be slow to decode."""
+    last: list[Any] = [None, None]
+
+    def reading(window: Window) -> np.ndarray:
+        if last[0] != window:
+            last[:] = window, read(window)
+        return last[1]
+
+    return reading
+
+
+def _sample(plan: Plan, view: int) -> Window:
+    step = -(-max(plan.sources[view].size_px) // _SHOWN_PX)
+    step |= bool(plan.survey.sensors[view].bayer)  # An odd step keeps a mosaic's pattern.
+    return np.s_[::step, ::step]
 
 
 def _places(plan: Plan) -> np.ndarray:
@@ -71,27 +112,17 @@ def _places(plan: Plan) -> np.ndarray:
 def _shown(out: OutputFolder, plan: Plan, material: Material) -> ShownView:
     instant, view = plan.shown
     source, sensor = plan.sources[view], plan.survey.sensors[view]
-    result_path, depth_path = (
-        out.root / plan.file_name(kind, view, instant) for kind in (VIEWS, DEPTH)
-    )
-    help_path = out.store / plan.file_name(HELP, view, instant)
-    step = -(-max(source.size_px) // _SHOWN_PX)
-    step |= bool(sensor.bayer)  # An odd step keeps a mosaic's pattern.
-    sample = np.s_[::step, ::step]
+    help_path, sample = out.store / plan.file_name(HELP, view, instant), _sample(plan, view)
     noisy = source.read(material.instants[instant][view], verify=False).image
-    result = read_image(result_path, sample)
+    result = read_image(out.root / plan.file_name(VIEWS, view, instant), sample)
     residual = Residual.of(noisy[sample], result, sensor, sensor.bayer)
-    close_up = _busiest_part(result, step)
     return ShownView(
-        name=f"{source.name}, instant {instant}" if instant else source.name,
-        noisy=noisy[sample],
-        result=result,
-        close_up=(noisy[close_up], read_image(result_path, close_up)),
-        bayer=sensor.bayer if result.shape[2] == 3 else None,
+        name=source.name,
+        instant=instant,
+        close_up=_busiest_part(result, sample[0].step),
         level=residual.clean,
         removed=residual.removed,
         variance=residual.variance,
-        depth=read_image(depth_path, sample)[..., 0],
         helping_views=read_image(help_path, sample)[..., 0] if help_path.exists() else None,
     )
 

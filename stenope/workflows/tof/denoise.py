@@ -11,6 +11,7 @@ import numpy as np
 
 from stenope.formats.depth_series import DepthInput, DepthSeries, Stored, open_depth
 from stenope.formats.outputs import RECORD_NAME, fingerprint, output_folder, settle_results
+from stenope.formats.plans import write_plan
 from stenope.model.depth import DepthFrame
 from stenope.model.errors import InputError
 from stenope.model.progress import Progress, silent, span
@@ -27,6 +28,8 @@ from stenope.workflows.tof.sources import (
     chosen_frames,
     describe,
     doubts,
+    reference_name,
+    truth_warnings,
     warn,
     wrap_warnings,
 )
@@ -66,13 +69,15 @@ def denoise_depth_files(
     series = open_depth(source, given or DepthInput())
     chosen = chosen_frames(series, instants)
     shown, noisy = _first_with_depth(series, chosen)
-    reference, warnings = _open_truth(Path(truth), series) if truth else (None, [])
+    reference, about_truth = _open_truth(Path(truth), series) if truth else (None, None)
     truth_m = reference.read(DepthInput()).depth_m if reference else None
     with blaming(shown):
         check_frame(noisy, options)
         if truth_m is not None:
             depth_error(noisy, truth_m, None)
-    warnings += doubts(series, noisy)
+    warnings = doubts(series, noisy)
+    if about_truth and not about_truth["still"]:
+        warnings.append(f"{truth} is the mean of a moving scene, so errors may be overstated.")
     warn(warnings)
 
     tasks = [
@@ -88,21 +93,26 @@ def denoise_depth_files(
         overwrite=overwrite,
         fingerprint=fingerprint(files, [series.reader, settings, chosen]),
     ) as out:
+        record = describe(series, source, chosen, noisy)
+        record |= {"settings": settings, "method": options.method, "truth": about_truth}
+        write_plan(out, "tof denoise", record)
         needs = _needs(noisy, len(tasks), neighbours)
         receipts = run_job(
             tasks, needs, resources or Resources(), out, files, span(progress, 0, 0.98)
         )
         progress("Writing the report", 0.98)
-        record = describe(series, source, chosen, noisy) | _figures(receipts)
-        record |= {"settings": settings, "method": options.method}
-        late_warnings = _empty_frames(receipts) + wrap_warnings(record)
+        record |= _figures(receipts)
+        late_warnings = _empty_frames(receipts) + wrap_warnings(record) + truth_warnings(record)
         warn(late_warnings)
         record["warnings"] = warnings + late_warnings
         result = read_shown(out.store)
         errors_m = None
         if truth_m is not None:
             filtered = DepthFrame(result.frame.depth_m, rays=noisy.rays)
-            errors_m = [depth_error(f, truth_m, record["wrap_m"]) for f in (noisy, filtered)]
+            before_m, after_m = (
+                depth_error(f, truth_m, record["wrap_m"]) for f in (noisy, filtered)
+            )
+            errors_m = before_m, after_m
         write_denoise_report(
             out.path("report.html"),
             shown.name,
@@ -134,8 +144,8 @@ def _with_neighbours(
     ]
 
 
-def _open_truth(path: Path, series: DepthSeries) -> tuple[Stored, list[str]]:
-    """Return where the true depth is, and the warnings that go with it."""
+def _open_truth(path: Path, series: DepthSeries) -> tuple[Stored, dict[str, Any]]:
+    """Return where the true depth is, and what a result records of it."""
     settle_results(path)
     depth = path / "depth.tiff" if path.is_dir() else path
     if not depth.is_file():
@@ -152,9 +162,12 @@ def _open_truth(path: Path, series: DepthSeries) -> tuple[Stored, list[str]]:
             f"{depth} holds {kinds[0]} depth, and the frames hold {kinds[1]}. "
             "Make the truth from frames of the same kind."
         )
-    if record.get("still", True):
-        return stored, []
-    return stored, [f"{path} is the mean of a moving scene, so errors may be overstated."]
+    name = path.absolute().name
+    return stored, {
+        "name": name,
+        "reference": reference_name(name, record),
+        "still": record.get("still", True),
+    }
 
 
 def _needs(frame: DepthFrame, frame_count: int, neighbours: int) -> Needs:

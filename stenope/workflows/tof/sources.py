@@ -14,6 +14,8 @@ from stenope.model.errors import InputError
 from stenope.workflows.selection import select
 
 _FARTHEST_LIKELY_M = 200
+# In deviations of the noise. Against its own truth, a frame's median error is about 0.7.
+_MOST_MEDIAN_ERROR = 3
 _NOTABLE_WRAPPED_SHARE = 0.001
 
 logger = logging.getLogger(__name__)
@@ -69,6 +71,25 @@ def wrap_warnings(record: Mapping[str, Any]) -> list[str]:
         f"{record['wrap_m']:.3g} m. They are that much farther than their depth says, and are left "
         "out of point clouds. A lower modulation frequency reaches farther."
     ]
+
+
+def truth_warnings(figures: Mapping[str, Any]) -> list[str]:
+    """Return a warning if the frames lie farther from their truth than noise explains."""
+    error_m = figures.get("input_median_error_m")
+    if error_m is None or error_m <= _MOST_MEDIAN_ERROR * figures["noise_m"]:
+        return []
+    return [
+        f"The frames typically lie {1000 * error_m:.3g} mm from the truth, far more than their "
+        "noise. If the scene or the camera has moved since, the errors say nothing of the filter."
+    ]
+
+
+def reference_name(name: str, record: Mapping[str, Any]) -> str:
+    """Return what errors were measured against, from a truth's name and its record, if any."""
+    if record.get("command") != "tof truth":
+        return name
+    take = record["inputs"]["take"]
+    return f"{name} (the mean of {record['frames']} frames{f' of {take}' if take else ''})"
 
 
 def describe(

@@ -29,7 +29,7 @@ from stenope.workflows.tof.sources import (
 
 _BYTES_PER_SAMPLE = 24
 _DISK_BYTES = 40  # For each pixel.
-_MOST_FRAMES = np.iinfo(np.uint16).max
+MOST_FRAMES = np.iinfo(np.uint16).max
 _NOTABLE_SHARE = 0.002
 _SPARSE_SHARE = 0.25
 
@@ -50,8 +50,8 @@ def average_depth_files(
 
     A scene that is not still is refused, unless ``allow_motion`` asks for its mean all the same.
     """
-    if not 1 <= frames <= _MOST_FRAMES:
-        raise InputError(f"--frames is {frames}. Give a number from 1 to {_MOST_FRAMES}.")
+    if not 1 <= frames <= MOST_FRAMES:
+        raise InputError(f"--frames is {frames}. Give a number from 1 to {MOST_FRAMES}.")
     started_s, source = time.perf_counter(), Path(source)
     series = open_depth(source, given or DepthInput(), purposes=("still", "scene"))
     chosen = chosen_frames(series, instants)[:frames]
