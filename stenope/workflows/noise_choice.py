@@ -107,9 +107,7 @@ def choose_noise(
     read_view: Callable[[str], np.ndarray] | None,
 ) -> dict[str, NoiseChoice]:
     """Return each view's choice, or raise one error that names every camera without one."""
-    # A file that was made for one camera and names none of these is meant for them all.
-    identities = {(one.profile.readout.camera, one.profile.readout.serial) for one in profiles}
-    for_all = len(identities) == 1 and not any(_own_profiles(profiles, v.readout) for v in views)
+    for_all = _is_for_all(profiles, views)
     chooser = _Chooser(read_view, len({view.readout.serial for view in views}) > 1)
     choices, faults = {}, []
     for view in views:
@@ -129,6 +127,26 @@ def choose_noise(
     for warning, cameras in chooser.warnings.items():
         logger.warning("%s: %s", listed(cameras), warning)
     return choices
+
+
+def views_without_profile(
+    profiles: Sequence[StoredProfile], views: Sequence[ViewReadout]
+) -> list[ViewReadout]:
+    """Return the views for which ``choose_noise`` would find no one profile. No map is read."""
+    for_all, lacking = _is_for_all(profiles, views), []
+    for view in views:
+        own = _own_profiles(profiles, view.readout)
+        try:
+            _pick(own or _general_profiles(profiles, view.readout, for_all), view)
+        except CalibrationMismatchError:
+            lacking.append(view)
+    return lacking
+
+
+def _is_for_all(profiles: Sequence[StoredProfile], views: Sequence[ViewReadout]) -> bool:
+    """A file that was made for one camera and names none of these is meant for them all."""
+    identities = {(one.profile.readout.camera, one.profile.readout.serial) for one in profiles}
+    return len(identities) == 1 and not any(_own_profiles(profiles, v.readout) for v in views)
 
 
 def _own_profiles(profiles: Sequence[StoredProfile], readout: Readout) -> list[StoredProfile]:
@@ -180,10 +198,12 @@ class _Chooser:
         self._read_view = read_view
         self._many_sensors = many_sensors
         self._shapes: dict[MapFile, tuple[int, ...]] = {}
+        self._sound: dict[MapFile, bool] = {}
         self.warnings: dict[str, list[str]] = {}
 
     def choose(self, stored: StoredProfile, view: ViewReadout, identified: bool) -> NoiseChoice:
         made_for, noise = stored.profile.readout, stored.profile.noise_model()
+        stored = self._with_sound_maps(stored, view)
         if made_for.gain_db is None and view.readout.gain_db is not None and made_for.camera:
             self._warn(view, "the profile states no gain. See that it was made at this take's.")
         if made_for.gain_db is not None and view.readout.gain_db is None:
@@ -201,6 +221,19 @@ class _Chooser:
         darks = tuple((path.absolute(), share) for path, share in darks)
         correction = Correction(noise, darks, paths.get("response"), paths.get("defects"))
         return NoiseChoice(made_for, noise, correction)
+
+    def _with_sound_maps(self, stored: StoredProfile, view: ViewReadout) -> StoredProfile:
+        self._sound |= {one: one.is_sound() for one in stored.maps if one not in self._sound}
+        unsound = sorted({one.kind for one in stored.maps if not self._sound[one]})
+        if not unsound:
+            return stored
+        self._warn(
+            view,
+            f"the profile's {listed(unsound)} map is not finite, and is not applied. "
+            "Calibrate noise again.",
+        )
+        sound = tuple(one for one in stored.maps if self._sound[one])
+        return replace(stored, maps=() if "dark" in unsound else sound)
 
     def _maps_fit(
         self, maps: Sequence[MapFile], view: ViewReadout, image: np.ndarray | None, identified: bool

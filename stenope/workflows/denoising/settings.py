@@ -29,6 +29,7 @@ class DenoiseSettings:
         tile_px: the side of a tile. By default only large jobs are tiled.
         pages: what a stack's pages are, where it does not say: views, instants or channels.
         raw: the size and pixel format of headerless frames, such as ``640x480:Mono12p``.
+        ignored_calibrations: those of a session's own, ``noise`` or ``cameras``, to do without.
     """
 
     options: DenoiseOptions = field(default_factory=DenoiseOptions)
@@ -46,6 +47,7 @@ class DenoiseSettings:
     tile_px: int | None = None
     pages: str | None = None
     raw: str | None = None
+    ignored_calibrations: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for name in ("noise", "cameras"):

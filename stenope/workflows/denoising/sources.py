@@ -169,8 +169,8 @@ def gather(path: Path, settings: DenoiseSettings) -> Material:
     calibrations = choose_calibrations(
         {name: header.shape for name, header in zip(names, headers, strict=True)},
         take=footage.take,
-        noise_path=settings.noise or _stored(footage, "noise", not settings.states_noise),
-        cameras_path=settings.cameras or _stored(footage, "cameras", settings.grid is None),
+        noise_path=settings.noise or _stored(footage, "noise", settings),
+        cameras_path=settings.cameras or _stored(footage, "cameras", settings),
         all_views=footage.views,
         use_noise=not settings.states_noise,
         read_view=lambda name: typical[names.index(name)].read(),
@@ -199,8 +199,10 @@ def gather(path: Path, settings: DenoiseSettings) -> Material:
     )
 
 
-def _stored(footage: Footage, kind: str, wanted: bool) -> Path | None:
+def _stored(footage: Footage, kind: str, settings: DenoiseSettings) -> Path | None:
     """Return a session's own calibration, unless an option stands in for it."""
+    stated = settings.states_noise if kind == "noise" else settings.grid is not None
+    wanted = not stated and kind not in settings.ignored_calibrations
     return footage.session.calibration(kind) if footage.session and wanted else None
 
 
