@@ -1,4 +1,4 @@
-"""The console's preview and test shot, and the demo."""
+"""The console's preview, test shot and viewer, and the demo."""
 
 import os
 import shutil
@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import cv2
@@ -27,6 +28,20 @@ _COUNT_PICTURES = """async (ms) => {
   await new Promise((resolve) => setTimeout(resolve, ms));
   return count;
 }"""
+_CHANGE_CAMERAS = """async () => {
+  const viewer = document.querySelector("#viewer");
+  const select = viewer.querySelector("select");
+  const times = [];
+  for (const { value } of select.options) {
+    const started = performance.now();
+    select.value = value;
+    select.dispatchEvent(new Event("change"));
+    do await new Promise(requestAnimationFrame);
+    while (!viewer.dataset.shows.startsWith(`${value}|`));
+    times.push(performance.now() - started);
+  }
+  return times;
+}"""
 
 
 @contextmanager
@@ -43,6 +58,17 @@ def _console(bench: Bench) -> Iterator[httpx.Client]:
             server.terminate()
 
 
+@contextmanager
+def _page() -> Iterator[Any]:
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        raise Skipped("it needs chromium on the PATH")
+    with sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=chromium, args=_OFFLINE)
+        yield browser.new_page(viewport={"width": 1280, "height": 800})
+
+
 def _wait(client: httpx.Client) -> None:
     while (job := client.get("api/state").json()["jobs"][-1])["outcome"] == "running":
         time.sleep(0.05)
@@ -53,14 +79,8 @@ def _wait(client: httpx.Client) -> None:
 @benchmark
 def preview(bench: Bench) -> Table:
     """New pictures a second that Chromium shows of 25 simulated cameras."""
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium")):
-        raise Skipped("it needs chromium on the PATH")
     seconds = 1 if bench.quick else 8
-    with _console(bench) as client, sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=chromium, args=_OFFLINE)
-        page = browser.new_page(viewport={"width": 1366, "height": 768})
+    with _page() as page, _console(bench) as client:
         page.goto(f"{client.base_url}#aim-and-focus")
         page.locator("#sheet").wait_for()
         rate_hz = page.evaluate(_COUNT_PICTURES, 1000 * seconds) / seconds
@@ -87,10 +107,37 @@ def shot(bench: Bench) -> Table:
 def _shot_s(client: httpx.Client, crop_px: tuple[int, ...]) -> float:
     started_s = time.perf_counter()
     form = {"take": "scene", "view": "cam12", "crop_px": crop_px}
-    client.post("api/shot", json=form).raise_for_status()
+    number = client.post("api/shot", json=form).raise_for_status().json()["number"]
     _wait(client)
-    client.get("api/result/shot").raise_for_status()
+    query = {"shot": number, "view": "cam12", "instant": "", "layer": "Denoised"}
+    client.get("api/viewer/pictures", params=query).raise_for_status()
     return time.perf_counter() - started_s
+
+
+@benchmark
+def viewer(bench: Bench) -> Table:
+    """Seconds from choosing another camera of a result to its pictures being drawn."""
+    frames = 1 if bench.quick else 10
+    with _page() as page, _console(bench) as client:
+        for path, form in (
+            ("record", {"purpose": "scene", "frames": frames}),
+            ("run", {"take": "scene"}),
+        ):
+            client.post(f"api/{path}", json=form).raise_for_status()
+            _wait(client)
+        page.goto(f"{client.base_url}#full-run")
+        page.locator("#viewer[data-shows]").wait_for()
+        seconds = np.array(page.evaluate(_CHANGE_CAMERAS)) / 1000
+    return Table(
+        ["Result", "Median, s", "Slowest, s"],
+        [
+            [
+                f"25 views of 320×240 RGB, {frames} instants",
+                f"{np.median(seconds):.2f}",
+                f"{seconds.max():.2f}",
+            ]
+        ],
+    )
 
 
 @benchmark

@@ -3,28 +3,40 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, FastAPI, HTTPException, Request
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from stenope.console.guard import report_headers
-from stenope.console.jobs import Job, Lane, explain
+from stenope.console.jobs import Job, Lane
+from stenope.console.overview import overview, revision
 from stenope.console.preview import next_preview
-from stenope.console.results import contents
 from stenope.console.session import ConsoleSession
+from stenope.console.viewing import Viewable, viewable_result
+from stenope.console.wording import explain, for_page
 from stenope.formats.files import plain
+from stenope.formats.results import RECORD_NAME
 from stenope.model.board import Board
 from stenope.model.errors import StenopeError
+from stenope.report import viewer
 from stenope.workflows.capture import MAX_FRAMES
+from stenope.workflows.status.results import RESULTS_FOLDER
 
 PAGE = Path(__file__).with_name("page")
 
 # Windows takes a file's type from its registry, where scripts are often plain text.
 _PAGE_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+_FIELDS = {
+    "exposure_us": "Exposure",
+    "gain_db": "Gain",
+    "interval_s": "Seconds apart",
+    "mm": "Position",
+}
 
 Purpose = Literal["scene", "dark", "still", "flat", "board"]
 Text = Annotated[str, Field(max_length=200)]
+Box = Annotated[list[int] | None, Query(min_length=4, max_length=4)]
 
 
 class Form(BaseModel):
@@ -53,15 +65,28 @@ class Move(Form):
 
 
 class Answer(Form):
-    text: Text | None = None
+    number: int
+    text: Text = ""
 
 
 class Poses(Form):
     board: Text | None = None
 
 
+class Aside(Form):
+    take: Text
+    undo: bool = False
+
+
+class Export(Form):
+    result: Text
+    kind: Literal["png8", "png16", "video", "colmap", "nerfstudio", "ply"]
+
+
 class Run(Form):
     take: Text
+    method: Text | None = None
+    ignored: list[Literal["noise", "cameras"]] = []
 
 
 class Shot(Run):
@@ -75,7 +100,7 @@ def build_app(console: ConsoleSession) -> FastAPI:
     for fault in (StenopeError, OSError):
         app.add_exception_handler(fault, _refusal)
     app.add_exception_handler(RequestValidationError, _refusal)
-    for router in (_watching(console), _rig(console), _computing(console)):
+    for router in (_watching(console), _rig(console), _computing(console), _viewing(console)):
         app.include_router(router, prefix="/api")
 
     @app.get("/session/{name:path}")
@@ -84,7 +109,8 @@ def build_app(console: ConsoleSession) -> FastAPI:
 
     @app.get("/{name:path}")
     def page_file(name: str) -> Response:
-        path = _file_inside(PAGE, name or "index.html")
+        shared = {path.name: path for path in (viewer.SCRIPT, viewer.STYLE)}
+        path = shared.get(name) or _file_inside(PAGE, name or "index.html")
         return FileResponse(path, media_type=_PAGE_TYPES.get(path.suffix))
 
     return app
@@ -95,7 +121,7 @@ def _watching(console: ConsoleSession) -> APIRouter:
 
     @router.get("/state")
     def state() -> Response:
-        return _json(console.summary())
+        return _json(console.summary() | {"revision": revision(console)})
 
     @router.get("/preview")
     def preview(
@@ -107,15 +133,11 @@ def _watching(console: ConsoleSession) -> APIRouter:
 
     @router.get("/session")
     def session() -> Response:
-        return _json(contents(console.folder))
+        return _json(overview(console))
 
     @router.get("/overview")
-    def overview(take: str, view: str | None = None) -> Response:
-        return _json(console.shots.overview(take, view))
-
-    @router.get("/result/{kind}")
-    def result(kind: str) -> Response:
-        return _json(next((job.result for job in console.jobs.all() if job.kind == kind), {}))
+    def recorded_view(take: str, view: str | None = None) -> Response:
+        return _json(console.processing.shots.overview(take, view))
 
     @router.post("/stop/{lane}")
     def stop(lane: Lane) -> None:
@@ -137,7 +159,7 @@ def _rig(console: ConsoleSession) -> APIRouter:
 
     @router.post("/settings")
     def settings(form: Settings) -> None:
-        console.live.adjust(form.exposure_us, form.gain_db)
+        console.adjust(form.exposure_us, form.gain_db)
 
     @router.post("/subject")
     def subject(form: Subject) -> None:
@@ -157,37 +179,77 @@ def _rig(console: ConsoleSession) -> APIRouter:
 
     @router.post("/rail/answer")
     def answer(form: Answer) -> None:
-        console.live.answer(form.text or "")
+        console.live.questions.answer(form.number, form.text)
 
     return router
 
 
 def _computing(console: ConsoleSession) -> APIRouter:
-    router = APIRouter()
+    router, processing = APIRouter(), console.processing
 
     @router.post("/noise")
     def noise() -> Response:
-        return _begun(console.calibrate_noise())
+        return _begun(processing.calibrate_noise())
 
     @router.post("/poses")
     def poses(form: Poses) -> Response:
-        return _begun(console.calibrate_poses(form.board))
+        return _begun(processing.calibrate_poses(form.board))
 
     @router.post("/truth")
     def truth() -> Response:
-        return _begun(console.average_truth())
+        return _begun(processing.average_truth())
 
     @router.post("/shot")
     def shot(form: Shot) -> Response:
-        return _begun(console.test_shot(form.take, form.view, form.crop_px))
+        return _begun(processing.test_shot(form.take, form.view, form.crop_px, form.ignored))
 
     @router.post("/run")
     def run(form: Run) -> Response:
-        return _begun(console.denoise(form.take))
+        return _begun(processing.denoise(form.take, form.method, form.ignored))
+
+    @router.post("/export")
+    def export(form: Export) -> Response:
+        return _begun(processing.export(form.result, form.kind))
 
     @router.post("/verify")
     def verify() -> Response:
-        return _begun(console.verify())
+        return _begun(processing.verify())
+
+    @router.post("/repair")
+    def repair() -> Response:
+        return _begun(processing.repair())
+
+    @router.post("/aside")
+    def aside(form: Aside) -> None:
+        processing.set_aside(form.take, form.undo)
+
+    return router
+
+
+def _viewing(console: ConsoleSession) -> APIRouter:
+    router = APIRouter(prefix="/viewer")
+
+    def chosen(result: str = "", shot: int | None = None) -> Viewable:
+        if shot is not None:
+            return console.processing.shots.kept(shot)
+        record = _file_inside(console.folder, f"{RESULTS_FOLDER}/{result}/{RECORD_NAME}")
+        return viewable_result(console.folder, record.parent)
+
+    Shown = Annotated[Viewable, Depends(chosen)]
+
+    @router.get("/index")
+    def index(shown: Shown) -> Response:
+        return _json(shown.index())
+
+    @router.get("/pictures")
+    def pictures(shown: Shown, view: str, instant: str, layer: str, box: Box = None) -> Response:
+        x, y, width, height = box or (0, 0, 0, 0)
+        part = (x, y, width, height) if min(width, height) > 0 else None
+        return _json(shown.pictures(view, instant, layer, part))
+
+    @router.get("/values")
+    def values(shown: Shown, view: str, instant: str, x: int, y: int) -> Response:
+        return _json(shown.values(view, instant, x, y))
 
     return router
 
@@ -197,14 +259,15 @@ def _json(document: Any) -> Response:
 
 
 def _begun(job: Job) -> Response:
-    return JSONResponse(job.summary(), 202)
+    return JSONResponse(plain(job.summary()), 202)
 
 
 def _refusal(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
-        faults = (f"{fault['loc'][-1]}: {fault['msg']}." for fault in error.errors())
+        found = ((str(fault["loc"][-1]), fault["msg"]) for fault in error.errors())
+        faults = (f"{_FIELDS.get(key, key.capitalize())}: {why}." for key, why in found)
         return JSONResponse({"detail": " ".join(faults)}, 422)
-    return JSONResponse({"detail": explain(error)}, 409)
+    return JSONResponse({"detail": for_page(explain(error))}, 409)
 
 
 def _file_inside(folder: Path, name: str) -> Path:

@@ -45,17 +45,14 @@ class BoardCoverage:
         """Return whether some of these frames have not been searched."""
         return any(self._seen.get(name, (None,))[0] is not frame for name, frame in frames.items())
 
-    def count(self, take: Take, board: Board, progress: Progress) -> dict[str, list[bool]]:
-        """Add a take to the coverage, and return whether each camera's frames show the board."""
-        found: dict[str, list[bool]] = {name: [] for name in take.devices}
+    def add(self, take: Take, board: Board, progress: Progress) -> None:
+        """Add a take to the coverage."""
         for done, views in enumerate(take.instants.values()):
             progress("Looking for the board", done / len(take.instants))
             frames = list(views.values())
             corners = thread_map(lambda frame: _corners(take.read(frame), board), frames)
             for frame, points in zip(frames, corners, strict=True):
                 self._cover(frame.device, points)
-                found[frame.device].append(points is not None)
-        return found
 
     def summary(self, name: str, shown: Frame | None) -> dict[str, Any]:
         """Return whether a camera saw the board when last searched, and its covered cells.

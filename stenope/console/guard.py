@@ -4,11 +4,12 @@ import base64
 import hashlib
 import re
 import secrets
-from importlib import resources
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse, RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from stenope.report import viewer
 
 LOOPBACK = "127.0.0.1"
 
@@ -26,15 +27,17 @@ _HEADERS = {
 def report_headers() -> dict[str, str]:
     """Return the headers for a session's files, which may have come from anywhere.
 
-    A page gets an origin of its own, and may run no script but our reports' slider: any other could
+    A page gets an origin of its own, and may run no script but our reports' own: any other could
     read the token from its address.
     """
-    template = resources.files("stenope.report") / "templates" / "base.html"
-    [script] = re.findall("<script>(.*)</script>", template.read_text(encoding="utf-8"), re.DOTALL)
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    base = viewer.SCRIPT.with_name("base.html").read_text(encoding="utf-8")
+    scripts = re.findall("<script>(.*)</script>", base, re.DOTALL)
+    scripts.append(viewer.SCRIPT.read_text(encoding="utf-8"))
+    digests = (base64.b64encode(hashlib.sha256(one.encode()).digest()).decode() for one in scripts)
+    allowed = " ".join(f"'sha256-{digest}'" for digest in digests)
     policy = (
         "sandbox allow-scripts; default-src 'none'; img-src data:; style-src 'unsafe-inline'; "
-        f"script-src 'sha256-{digest}'"
+        f"script-src {allowed}"
     )
     return {"content-security-policy": policy, "referrer-policy": "no-referrer"}
 

@@ -1,28 +1,28 @@
 """An open rig that previews whenever nothing else needs its cameras."""
 
-import copy
-import queue
+import math
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from stenope.capture.assembly import assemble_rig
 from stenope.capture.devices import CameraState, Frame
 from stenope.capture.rail import Rail
-from stenope.capture.rig import Rig
+from stenope.capture.rig import RefusedSettingError, Rig
 from stenope.capture.rig_file import read_rig_file
 from stenope.capture.takes import Plan, TakeRun, Watch
-from stenope.capture.tally import Tally
-from stenope.console.jobs import explain
-from stenope.formats.session import Status
+from stenope.console import health
+from stenope.console.questions import Questions
+from stenope.console.wording import explain, for_page, refusal_of
 from stenope.model.errors import CancelledError, DeviceError, InputError
+from stenope.model.progress import Progress
 
 PREVIEW_RATE_HZ = 10.0
 _UNWATCHED_S = 3.0
-_LOST = set(Status) - {Status.OK, Status.LATE}
 
 
 class LiveRig:
@@ -33,25 +33,23 @@ class LiveRig:
 
     Attributes:
         latest: each camera's newest frame, from the preview or from a take.
-        tally: of the preview or take that ran last.
         fault: why the rig is not open, or why its preview ended.
-        question: what a manual rail is waiting to be told.
+        questions: what a manual rail is waiting to be told.
         recording: the purpose of the take that has the cameras.
     """
 
     def __init__(self, rig_file: Path) -> None:
         self.config = read_rig_file(rig_file)
         self.latest: dict[str, Frame] = {}
-        self.tally: Tally | None = None
         self.fault: str | None = None
-        self._source_idle_ns: int | None = None
-        self.question: str | None = None
+        self.questions = Questions()
         self.recording: str | None = None
         self._file = rig_file
         self._rig: Rig | None = None
         self._adjusted: dict[str, float] = {}
         self._subject = "scene"
-        self._answers: queue.Queue[str | None] = queue.Queue()
+        self._watch = Watch()
+        self._listening_since_ns: int | None = None
         self._cameras_in_use, self._adjusting = threading.Lock(), threading.Lock()
         self._preview_rate_hz = PREVIEW_RATE_HZ
         self._watched_s = 0.0
@@ -61,7 +59,7 @@ class LiveRig:
     def rig(self) -> Rig:
         """The open rig."""
         if (rig := self._rig) is None:
-            raise DeviceError("The rig is not open. Mend its faults, and reconnect.")
+            raise DeviceError("The rig is not open. Mend its faults, and press Reconnect.")
         return rig
 
     @property
@@ -83,11 +81,11 @@ class LiveRig:
             self._wanted.set()
             self._cameras_in_use.acquire()
             self._wanted.clear()
-            self.recording = recording
+            self.recording, self._listening_since_ns = recording, None
             try:
                 yield
             finally:
-                self.recording = None
+                self.recording = self._listening_since_ns = None
                 self._show(self._subject)
                 self._cameras_in_use.release()
 
@@ -101,7 +99,7 @@ class LiveRig:
             self._release()
             try:
                 self.config = read_rig_file(self._file)
-                rig = assemble_rig(self.config, self._ask)
+                rig = assemble_rig(self.config, self.questions.ask)
                 rig.asked = {k: v.model_copy(update=self._adjusted) for k, v in rig.asked.items()}
                 try:
                     yield rig
@@ -124,6 +122,8 @@ class LiveRig:
             self.rig.adjust(exposure_us, gain_db)
             asked = {"exposure_us": exposure_us, "gain_db": gain_db}
             self._adjusted |= {key: value for key, value in asked.items() if value is not None}
+        except RefusedSettingError as error:
+            raise DeviceError(refusal_of(error, exposure_us, gain_db)) from error
         finally:
             self._adjusting.release()
 
@@ -142,49 +142,55 @@ class LiveRig:
             else:
                 threading.Thread(target=self._run_preview, name="Preview", daemon=True).start()
 
-    def answer(self, text: str | None) -> None:
-        """Answer the manual rail's question, or with None refuse to."""
-        if self.question is not None:
-            self.question = None
-            self._answers.put(text)
+    def watch(self, progress: Progress, stop: threading.Event | None = None) -> Watch:
+        """Begin the counts afresh, for a preview or a take. Stop ends its wait for a source."""
+        self._listening_since_ns = self._listening_since_ns or time.perf_counter_ns()
+        self._watch = Watch(progress, stop or threading.Event(), self.latest, awaits_source=True)
+        return self._watch
 
     def halt(self) -> None:
         """Stop the rail, if there is one. It waits for nothing, and may be called at any moment."""
-        self.answer(None)
+        self.questions.call_off()
         if (rig := self._rig) and rig.rail:
             rig.rail.stop()
 
     def summary(self) -> dict[str, Any]:
         """Return the state of every device, as plain values."""
-        rig, tally = self._rig, self.tally
+        rig, counts, fault = self._rig, self._watch.counts, self.fault
+        if self._listening_since_ns is None:  # Nothing is being lost while nothing is triggered.
+            counts = replace(counts, causes={})
+        cameras = [
+            {"name": entry.label, "serial": entry.serial, "state": "closed"}
+            for entry in self.config.cameras
+        ]
+        for camera in cameras:
+            if rig and (name := camera["name"]) in rig.states:
+                camera |= health.camera_summary(rig, name, self.latest.get(name), counts, fault)
+        asking = {"question": self.questions.current}
         return {
             "open": rig is not None,
-            "fault": self.fault,
-            "awaiting_pulses": (self._source_idle_ns or 0) > self._heard_ns(),
+            "fault": fault and for_page(fault),
+            "notices": health.loss_notices(counts),
+            "awaiting_pulses": self._awaits_pulses() and not counts.causes,
             "recording": self.recording,
-            "cameras": [self._camera(entry.label, entry.serial) for entry in self.config.cameras],
-            "sync": tally
-            and {"sets": tally.triggers, "dropped": tally.lost_frames, "skew_us": tally.skew_us},
-            "rail": rig and rig.rail and _rail_summary(rig.rail) | {"question": self.question},
+            "cameras": cameras,
+            "sync": {
+                "sets": counts.triggers,
+                "dropped": counts.lost_frames,
+                "skew_us": counts.skew_us,
+            }
+            if counts.lost
+            else None,
+            "rail": rig and rig.rail and health.rail_summary(rig.rail) | asking,
         }
 
-    def _camera(self, name: str, serial: str) -> dict[str, Any]:
-        rig, tally, frame = self._rig, self.tally, self.latest.get(name)
-        about: dict[str, Any] = {"name": name, "serial": serial, "state": "closed"}
-        if rig is None or name not in rig.states:
-            return about
-        asked, state = rig.asked[name], rig.states[name]
-        dropped = sum(tally.cameras[name][one.value] for one in _LOST) if tally else 0
-        lost = self.fault is not None and f"{rig.cameras[name]} " in self.fault.replace(",", " ")
-        return about | {
-            "state": "lost" if lost else "dropping" if dropped else "ok",
-            "model": state.model,
-            "format": f"{state.region.width}×{state.region.height} {state.pixel_format}",
-            "exposure_us": {"asked": asked.exposure_us, "read": state.exposure_us},
-            "gain_db": {"asked": asked.gain_db, "read": state.gain_db},
-            "temperature_c": (frame and frame.temperature_c) or state.temperature_c,
-            "dropped": dropped,
-        }
+    def _awaits_pulses(self) -> bool:
+        trigger, since_ns = self.config.trigger, self._listening_since_ns
+        # The cameras rest while a rail moves, so only the first pulse of its take is missed.
+        moving = self.recording and self.config.rail and self._watch.counts.triggers
+        if trigger.mode != "external" or since_ns is None or moving:
+            return False
+        return self._silent_s(since_ns) >= trigger.timeout_s + 1 / (trigger.rate_hz or math.inf)
 
     def _run_preview(self) -> None:
         rate_hz, started_ns = self._preview_rate_hz, time.perf_counter_ns()
@@ -194,25 +200,23 @@ class LiveRig:
             if unwatched or self._wanted.is_set() or rate_hz != self._preview_rate_hz:
                 raise CancelledError("The preview gives way.")
 
+        is_external, source_is_idle = self.config.trigger.mode == "external", False
         try:
-            watch = Watch(end_when_unwanted, latest=self.latest)
-            run = TakeRun(paced(self.rig, rate_hz), Plan(None), lambda *frame: None, watch)
-            self.tally = run.tally
-            run.run()
+            plan = Plan(None, interval_s=0 if is_external else 1 / rate_hz)
+            TakeRun(self.rig, plan, lambda *frame: None, self.watch(end_when_unwanted)).run()
         except Exception as error:
             # A source that runs only for takes is no fault. A lost camera fails before the timeout.
-            trigger, now_ns = self.config.trigger, time.perf_counter_ns()
-            silent_s = (now_ns - max(started_ns, self._heard_ns())) / 1e9
-            idle = trigger.mode == "external" and silent_s >= trigger.timeout_s
-            if idle and isinstance(error, DeviceError):
-                self._source_idle_ns, self.tally = now_ns, None
-            else:
-                self.fault = explain(error)
+            silent = self._silent_s(started_ns) >= self.config.trigger.timeout_s
+            source_is_idle = is_external and silent and isinstance(error, DeviceError)
+            self.fault = None if source_is_idle else explain(error)
         finally:
+            if not source_is_idle:
+                self._listening_since_ns = None
             self._cameras_in_use.release()
 
-    def _heard_ns(self) -> int:
-        return max((frame.arrived_ns for frame in self.latest.copy().values()), default=0)
+    def _silent_s(self, since_ns: int) -> float:
+        arrivals_ns = (frame.arrived_ns for frame in self.latest.copy().values())
+        return (time.perf_counter_ns() - max([since_ns, *arrivals_ns])) / 1e9
 
     def _show(self, purpose: str) -> None:
         if rig := self._rig:
@@ -220,34 +224,7 @@ class LiveRig:
 
     def _release(self) -> None:
         rig, self._rig = self._rig, None
-        self.fault = self.tally = self._source_idle_ns = None
+        self.fault, self._watch = None, Watch()
         self.latest.clear()
         if rig is not None:
             rig.close()
-
-    def _ask(self, question: str) -> str:
-        self.question = question
-        if (answer := self._answers.get()) is None:
-            raise CancelledError("The move was called off.")
-        return answer
-
-
-def paced(rig: Rig, rate_hz: float) -> Rig:
-    """Return the same open devices, triggered no faster than this. An outside source rules."""
-    trigger = rig.config.trigger
-    if trigger.mode == "external" or rate_hz >= (trigger.rate_hz or float("inf")):
-        return rig
-    slower = copy.copy(rig)
-    trigger = trigger.model_copy(update={"rate_hz": rate_hz})
-    slower.config = rig.config.model_copy(update={"trigger": trigger})
-    return slower
-
-
-def _rail_summary(rail: Rail) -> dict[str, Any]:
-    about = {"manual": rail.config.by_hand, "stops_mm": rail.config.positions_mm}
-    try:
-        # A rail that has not been homed reports a position that means nothing.
-        position_mm = rail.position_mm() if rail.homed() else None
-        return about | {"position_mm": position_mm, "limits_mm": rail.limits_mm(), "fault": None}
-    except DeviceError as error:
-        return about | {"position_mm": None, "limits_mm": (None, None), "fault": str(error)}

@@ -58,14 +58,9 @@ def enlarged(frame: Frame, state: CameraState) -> dict[str, Any]:
     return _brightened(_signal(frame, state, size_px)) | {
         "histogram": _histogram(counts, white),
         "white_level": white,
-        "clipped_share": clipped_share(counts, state),
+        "clipped_share": np.count_nonzero(counts >= white) / counts.size,
         "focus": focus_of(frame, state),
     }
-
-
-def clipped_share(counts: np.ndarray, state: CameraState) -> float:
-    """Return the share of a picture's samples that are at the camera's white level."""
-    return float(np.count_nonzero(counts >= _white_level(state)) / counts.size)
 
 
 def focus_of(frame: Frame, state: CameraState) -> float:

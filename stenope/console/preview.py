@@ -53,7 +53,9 @@ def next_preview(
     if focus in frames and focus in states and live.config.kind != "tof":
         shown["focus"] = {focus: pictures.focus_of(frames[focus], states[focus])}
     if board:
-        console.board.look(searched, board, recorded=live.recording == "board")
+        # Of an outside source's frames, a take keeps only some.
+        recorded = live.recording == "board" and live.config.trigger.mode != "external"
+        console.board.look(searched, board, recorded)
         shown["board"] = {name: console.board.summary(name, frames.get(name)) for name in names}
     return shown
 

@@ -76,7 +76,7 @@ def choose_calibrations(
         poses = read_poses(cameras_path, all_views or list(shapes))
         if len(all_views) > len(shapes) and not shapes.keys() <= poses.cameras.keys():
             poses = read_poses(cameras_path, list(shapes))
-        chosen.cameras.update(_choose_cameras(poses, cameras_path, shapes, take))
+        chosen.cameras.update(choose_cameras(poses, cameras_path, shapes, take))
         chosen.files.extend(camera_files(cameras_path))
         chosen.note["cameras"] = {"file": cameras_path, "metric": poses.metric}
         if not poses.metric:
@@ -91,9 +91,10 @@ def _view_readout(name: str, shape: tuple[int, ...], take: Take | None) -> ViewR
     return ViewReadout(name, shape, readout_of(device), device.exposure_us)
 
 
-def _choose_cameras(
+def choose_cameras(
     poses: RigPoses, path: Path, shapes: Mapping[str, tuple[int, ...]], take: Take | None
 ) -> dict[str, Camera]:
+    """Return each view's camera, or raise one error with a line for each view that has none."""
     cameras, faults = {}, []
     for name, shape in shapes.items():
         try:

@@ -3,6 +3,7 @@
 import logging
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from numbers import Integral
 from pathlib import Path
 
@@ -13,16 +14,17 @@ from stenope.capture.rig_config import RigConfig
 from stenope.capture.rig_file import read_rig_file
 from stenope.capture.settings import check_folder_name
 from stenope.capture.takes import Plan, Watch
-from stenope.formats.session import PURPOSES, Session, TakeRecord
+from stenope.formats.session import PURPOSES, Session, Take, TakeRecord
+from stenope.formats.session.records import purpose_of
 from stenope.formats.session.writer import (
     check_session_target,
     free_take_name,
     now,
-    purpose_of,
     session_for_recording,
 )
 from stenope.model.board import Board
 from stenope.model.errors import InputError
+from stenope.workflows.status.verdicts import picture_faults
 
 MAX_FRAMES = 1_000_000
 
@@ -77,9 +79,10 @@ def record_take(
     frames: int | None = None,
     board: str | None = None,
     in_place: bool = False,
+    interval_s: float = 0.0,
     watch: Watch | None = None,
 ) -> Recording:
-    """Add a take to a session, which is begun if need be.
+    """Add a take to a session, which is begun if need be, and store what is wrong with it.
 
     Args:
         rig: open, and not streaming.
@@ -89,6 +92,7 @@ def record_take(
         frames: triggers, at each stop of a rail; by default the rig file's.
         board: the one that a board take shows, as ``Board.parse`` reads it.
         in_place: leave a rail's carriage where it stands, as darks and flats always do.
+        interval_s: the least time between triggers, such as to move a board in.
         watch: to follow, preview and stop the take.
     """
     config = rig.config
@@ -96,7 +100,11 @@ def record_take(
     purpose, board = _subject(take, purpose, board)
     if purpose == "board" and board is None and config.board:
         board = str(Board.parse(config.board))
-    plan = Plan(int(frames or config.frame_count), stops_mm(config, purpose, in_place))
+    plan = Plan(
+        int(frames or config.frame_count),
+        stops_mm(config, purpose, in_place),
+        interval_s=interval_s,
+    )
     described = config.model_dump(mode="json", exclude_none=True)
     with session_for_recording(session, described) as opened:
         name = free_take_name(session, take, purpose)
@@ -115,8 +123,12 @@ def record_take(
         )
         rig.announce_take(purpose, about.number)
         recording = record(rig, plan, opened, name, about, watch or Watch())
-    for fault in recording.tally.faults():
-        logger.warning("%s", fault)
+    if recording.folder.exists():
+        faults = (*recording.tally.faults(), *picture_faults(Take(recording.folder)))
+        for fault in faults:
+            logger.warning("%s", fault)
+        with suppress(OSError):  # On a full disk, whoever reads the take judges it anew.
+            opened.note(name, faults=faults)
     return recording
 
 

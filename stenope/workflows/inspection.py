@@ -8,10 +8,11 @@ from stenope.capture.tally import Tally
 from stenope.formats.session import DamageError, Session, Status, Take
 from stenope.formats.session.damage import repair_advice
 from stenope.formats.session.layout import LOG_FILE, TAKES_FOLDER
+from stenope.formats.session.records import Verification
+from stenope.formats.session.writer import now
 from stenope.model.progress import Progress, silent, span
-
-CUT_SHORT = "cut short"
-"""The ending of a take whose process was killed, or that is still being recorded."""
+from stenope.workflows.status import SessionStatus, session_status
+from stenope.workflows.status.takes import CUT_SHORT
 
 # A kill can fall between a frame's file and its line, in each thread that writes them.
 _MOST_UNLOGGED = 2
@@ -38,14 +39,12 @@ class TakeFindings:
 
     Attributes:
         damaged_frames: each counts once, whatever its parts. So does each fault of the log.
-        camera_faults: what went wrong at the rig. Frames lost to a kill or to damage did not.
     """
 
     take: Take
     tally: Tally
     damage: list[Damage]
     damaged_frames: int
-    camera_faults: list[str]
 
     @property
     def ending(self) -> str:
@@ -64,6 +63,7 @@ class Inspection:
     Attributes:
         other_damage: to ``session.yaml``, to calibrations, and to takes that do not open.
         set_aside: the names of the takes that were not checked for that reason.
+        status: what the console shows of the same takes, and of the calibrations and results.
     """
 
     folder: Path
@@ -71,6 +71,7 @@ class Inspection:
     calibrations: dict[str, Path] = field(default_factory=dict)
     other_damage: list[Damage] = field(default_factory=list)
     set_aside: list[str] = field(default_factory=list)
+    status: SessionStatus = field(default_factory=SessionStatus)
 
     @property
     def damage(self) -> list[Damage]:
@@ -78,6 +79,7 @@ class Inspection:
 
     def summary(self) -> dict[str, Any]:
         """Return what ``inspect --json`` prints."""
+        statuses = {one.name: vars(one) for one in self.status.takes}
         return {
             "session": self.folder,
             "complete_sets": sum(findings.tally.complete_sets for findings in self.takes),
@@ -85,14 +87,13 @@ class Inspection:
             "damaged_frames": sum(findings.damaged_frames for findings in self.takes),
             "damaged": self.damage,
             "calibrations": self.calibrations,
+            "noise": self.status.noise,
+            "poses": self.status.poses,
+            "results": self.status.results,
             "set_aside": self.set_aside,
             "takes": [
                 {
-                    "name": findings.take.name,
-                    "purpose": findings.take.purpose,
-                    "kind": findings.take.kind,
-                    "started": findings.take.record.started,
-                    "ending": findings.ending,
+                    **statuses[findings.take.name],
                     "damaged_frames": findings.damaged_frames,
                     **findings.tally.summary(),
                 }
@@ -132,7 +133,25 @@ def inspect_session(
         {kind: folder / name for kind, name in contents.calibrations.items()},
         [Damage.of(error, folder) for error in errors],
         [one.label for one in listed if one.entry.set_aside],
+        session_status(session, checked),
     )
+
+
+def verify_session(
+    session: Session, recording: str | None = None, progress: Progress = silent
+) -> list[Damage]:
+    """Compare the frames of each take in use with their checksums, and store the outcome with it.
+
+    The take that is ``recording`` is passed over. Returns the damage to the calibrations, which
+    have no such record.
+    """
+    takes = [take for take in session.takes() if take.name != recording]
+    for index, take in enumerate(takes):
+        stamp, share = take.stamp(), span(progress, index / len(takes), (index + 1) / len(takes))
+        damaged_frames = _inspect_take(Take(take.folder), share).damaged_frames
+        session.note(take.name, verification=Verification(now(), stamp, damaged_frames))
+    errors = (error for found in session.calibration_damage().values() for error in found)
+    return [Damage.of(error, session.folder) for error in errors]
 
 
 def _lost_takes(session: Path, has_calibrations: bool) -> list[DamageError]:
@@ -159,8 +178,6 @@ def _inspect_take(take: Take, progress: Progress) -> TakeFindings:
         damaged_frames += bool(found)
         status = Status.MISSING if found else frame.status
         tally.count(frame.device, frame.trigger, status, frame.timestamp_ns)
-    repaired = any(frame.rebuilt for frame in log.frames)
-    camera_faults = [] if damage or repaired else tally.faults()
     logged = max((frame.trigger + 1 for frame in log.frames), default=0)
     tally.close(triggers=take.record.triggers if take.finished else logged)
-    return TakeFindings(take, tally, damage, damaged_frames, camera_faults)
+    return TakeFindings(take, tally, damage, damaged_frames)

@@ -1,6 +1,7 @@
 """The console as its page sees it."""
 
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import httpx
@@ -20,6 +21,7 @@ def until(condition, within_s=240):
 class Console:
     server: ConsoleServer
     http: httpx.Client
+    running: ExitStack | None = None
 
     @property
     def url(self):
@@ -47,6 +49,18 @@ class Console:
 
     def preview(self, **query):
         return until(lambda: len(shown := self.get("preview", **query)) > 1 and shown)
+
+    def take(self, name):
+        return next(take for take in self.get("session")["takes"] if take["name"] == name)
+
+    def record(self, purpose="scene", frames=1, **form):
+        """Record a take, and return it as the session shows it."""
+        return self.take(self.do("record", purpose=purpose, frames=frames, **form)["take"])
+
+    def calibrate_noise(self):
+        for purpose in ("dark", "still"):
+            self.record(purpose, 10)
+        assert self.do("noise")["outcome"] == "done"
 
     def position_mm(self):
         return self.get("state")["rail"]["position_mm"]

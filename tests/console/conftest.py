@@ -20,16 +20,22 @@ OFFLINE_CHROMIUM = [
 
 @pytest.fixture
 def serve(tmp_path):
-    """Start a rig file's console on a free port, and end it with the test."""
+    """Start a rig file's console on a free port, and end it with the test.
 
-    def start(rig):
+    With ``instead_of``, that console ends first, as at a restart.
+    """
+
+    def start(rig, instead_of=None):
+        if instead_of:
+            instead_of.running.close()
+        own = running.enter_context(ExitStack())
         server = ConsoleServer(rig, tmp_path / "session")
         thread = threading.Thread(target=server.serve_until_stopped)
         thread.start()
-        running.callback(thread.join)
-        running.callback(setattr, server, "should_exit", True)
+        own.callback(thread.join)
+        own.callback(setattr, server, "should_exit", True)
         client = httpx.Client(base_url=server.guard.url, trust_env=False, timeout=60)
-        console = Console(server, running.enter_context(client))
+        console = Console(server, own.enter_context(client), own)
         console.finished("connect")
         return console
 
@@ -43,21 +49,18 @@ def browser():
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("no chromium on the PATH: the console's page is not tested")
     with playwright.sync_playwright() as driver:
-        # The first test shot on a machine waits for the compiler.
-        playwright.expect.set_options(timeout=240_000)
+        playwright.expect.set_options(timeout=30_000)
         yield driver.chromium.launch(executable_path=chromium, args=OFFLINE_CHROMIUM)
 
 
 @pytest.fixture
 def page(browser, serve):
     """A laptop's window, in which no script fails and nothing is asked of another server."""
-    context = browser.new_context(viewport={"width": 1366, "height": 700})
-    page, faults = context.new_page(), []
-    page.set_default_timeout(60_000)
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on(
-        "request", lambda r: r.url.startswith(("http://127.0.0.1:", "data:")) or faults.append(r)
-    )
-    yield page
+    context, faults = browser.new_context(viewport={"width": 1280, "height": 800}), []
+    context.set_default_timeout(30_000)
+    context.on("weberror", lambda error: faults.append(error.error))
+    local = ("http://127.0.0.1:", "data:", "file:")
+    context.on("request", lambda r: r.url.startswith(local) or faults.append(r))
+    yield context.new_page()
     context.close()
     assert faults == []

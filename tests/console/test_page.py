@@ -1,38 +1,12 @@
-"""The page in a real browser."""
+"""The day on each kind of rig, in a real browser."""
 
 import re
 
 import pytest
 
-from stenope.capture.assembly import assemble_rig
-from stenope.capture.drivers.manual import ManualRail
-from stenope.capture.rig import Rig
-from stenope.console import live_rig
+from tests.console.actions import do, expect, go_to, numbers, press, row, set_field, showing
 from tests.console.client import until
 from tests.recording.rigs import RAIL, last_take, rig_file
-
-expect = pytest.importorskip("playwright.sync_api").expect
-
-
-def go_to(page, step):
-    page.locator("nav").get_by_role("link", name=step).click()
-
-
-def press(page, button):
-    page.get_by_role("button", name=button).click()
-
-
-def do(page, button, job):
-    """Press a button, and return what its job says once it has succeeded."""
-    press(page, button)
-    outcome = page.locator(f"[data-job={job}]:visible > span")
-    expect(outcome).to_be_visible()
-    assert outcome.get_attribute("class") == "good", outcome.inner_text()
-    return outcome.inner_text()
-
-
-def numbers(text):
-    return [float(number) for number in re.findall(r"\d+\.?\d*", text)]
 
 
 def test_the_day_on_an_array(page, serve, tmp_path):
@@ -40,7 +14,7 @@ def test_the_day_on_an_array(page, serve, tmp_path):
     layout = {"rows": 2, "columns": 2}
     console = serve(rig_file(tmp_path, cameras=list("abcd"), layout=layout, settings=settings))
     page.goto(console.url)
-    do(page, "Check the rig", "check")
+    do(page, "Check the rig")
     expect(page.locator("#findings")).to_contain_text("10 of 10 triggers gave a complete set")
     expect(page.locator("#gauge-cameras")).to_have_text("4 of 4")
 
@@ -59,18 +33,24 @@ def test_the_day_on_an_array(page, serve, tmp_path):
     press(page, "All views")
 
     go_to(page, "Noise")
-    for button, job in (("darks", "dark"), ("stills", "still"), ("flats", "flat")):
-        assert "20 of 20 sets complete" in do(page, f"Record {button}", job)
-    assert numbers(do(page, "Calibrate noise", "noise")) == pytest.approx([250, 7.9], rel=0.05)
+    for purpose in ("dark", "still", "flat"):
+        do(page, f"Record {purpose}s")
+        line = page.locator(f"[data-newest={purpose}]:visible .good")
+        expect(line).to_have_text(f"{purpose}-1: 20 of 20 sets complete.")
+    do(page, "Calibrate noise")
+    tau2, kappa = re.search("τ² (.*) and κ (.*), for 4", page.inner_text("#noise-figures")).groups()
+    assert all(one == pytest.approx(250, rel=0.05) for one in numbers(tau2))
+    assert all(one == pytest.approx(7.9, rel=0.05) for one in numbers(kappa))
 
     go_to(page, "Poses")
     expect(page.locator("#live-note")).to_contain_text(re.compile("Board in [1-4] of 4"))
     expect(page.locator("#sheet .board rect")).to_have_count(0)
     page.get_by_label("poses", exact=True).fill("8")
     page.get_by_label("s apart").fill("0")
-    assert numbers(do(page, "Record the board", "board"))[-2] >= 28
+    do(page, "Record the board")
     until(lambda: page.locator("#sheet .board rect").count() > 4 * 15)
-    placed, rms_px = numbers(do(page, "Calibrate poses", "poses"))
+    do(page, "Calibrate poses")
+    _, placed, rms_px, *_ = numbers(page.inner_text("#pose-figures"))
     assert (placed, rms_px < 0.2) == (4, True)
 
     go_to(page, "Scene")
@@ -79,34 +59,41 @@ def test_the_day_on_an_array(page, serve, tmp_path):
     expect(page.locator("[data-job=scene]")).to_contain_text("'<img src=x>' cannot be a folder")
     page.get_by_label("Name").fill("vase 1")
     press(page, "Record the scene")
-    expect(page.locator("[data-job=scene]")).to_have_text("vase 1: 1 of 1 sets complete.")
+    expect(page.locator("[data-newest=scene]")).to_have_text("vase 1: 1 of 1 sets complete.")
 
     go_to(page, "Test shot")
+    do(page, "Denoise now")
     page.locator("#overview").click(position={"x": 20, "y": 20})
-    expect(page.locator("[data-job=shot] > span")).to_have_class("good")
-    expect(page.locator("#compare")).to_be_visible()
-    expect(page.locator("#compare .after")).to_have_js_property("naturalWidth", 128)
-    expect(page.locator("#shot-facts")).to_contain_text(re.compile(r"about\d+ s.*noise, cameras"))
-    page.get_by_label("Recorded against denoised").fill("20")
-    expect(page.locator("#compare .before")).to_have_css("clip-path", re.compile("80%"))
-    for layer, note in (("Removed", "no scene"), ("Depth", r"1\.\d+ \(blue\) to [12]\.\d+ m")):
+    expect(page.locator("#comparison h2")).to_have_text("vase 1, from x 0, y 0")
+    expect(page.locator("#shot-facts")).to_contain_text(re.compile(r"\d+ s.*noise-1, cameras-1"))
+    for layer, note in (("Removed", "no trace"), ("Depth", r"1\.\d+[12]\.\d+ m")):
         page.get_by_role("button", name=layer, exact=True).click()
-        expect(page.locator("#comparison-note")).to_contain_text(re.compile(note))
+        expect(page.locator(".legend-line")).to_contain_text(re.compile(note))
 
     go_to(page, "Full run")
-    expect(page.locator("#compare")).to_be_hidden()
-    do(page, "Start the full run", "run")
-    expect(page.locator("#compare .after")).to_have_js_property("naturalWidth", 320)
+    expect(page.locator("#viewer")).to_be_hidden()
+    do(page, "Start the full run")
+    showing(page, "a", "000000", "Depth")
+    expect(page.locator("#result")).to_contain_text(f"{console.session}/results/denoised-vase 1")
+    do(page, "Point cloud")
+    expect(page.locator("#result")).to_contain_text("Point cloud: exports/denoised-vase 1/ply")
+    assert list(console.session.glob("exports/denoised-vase 1/ply/*.ply"))
     go_to(page, "Hand over")
-    do(page, "Verify every frame", "verify")
-    expect(page.locator("#takes tr")).to_have_count(6)
+    do(page, "Verify every frame")
+    expect(page.locator("#verified")).to_have_text("5 of 5 takes are verified.")
     expect(page.locator("#steps .done")).to_have_count(8)
-    with page.expect_popup() as opened:
-        page.get_by_role("link", name="denoised-vase 1").click()
-    slider = opened.value.locator(".compare").first
+    assert page.evaluate("document.documentElement.scrollHeight <= innerHeight")
+    for name in ("noise", "poses", "denoised-vase 1"):
+        with page.expect_popup() as opened:
+            row(page, "results", name).get_by_role("link").click()
+        report = opened.value.frame_locator("iframe")
+        expect(report.locator("main > :first-child")).to_have_class(re.compile("verdict"))
+        expect(report.locator(".terms")).to_be_visible()
+    report.get_by_label("Camera").select_option("d")
+    showing(report, "d", "", "Denoised")
+    slider = report.locator(".compare").first
     slider.locator("input").fill("20")
     expect(slider).to_have_css("--split", "20%")
-    assert page.evaluate("document.documentElement.scrollHeight <= innerHeight")
 
 
 def test_the_rail_homes_jogs_and_stops(page, serve, tmp_path):
@@ -133,41 +120,65 @@ def test_the_rail_homes_jogs_and_stops(page, serve, tmp_path):
     assert console.position_mm() < 300
 
 
-def test_a_manual_rail_asks_on_the_page(page, serve, tmp_path, monkeypatch):
-    def by_hand(config, ask):
-        cameras = list(assemble_rig(config).cameras.values())
-        return Rig(config, cameras, ManualRail(config.rail, ask))
-
-    monkeypatch.setattr(live_rig, "assemble_rig", by_hand)
-    console = serve(rig_file(tmp_path, kind="rail"))
+def test_a_manual_rail_doubts_a_slip_and_a_double_enter(page, serve, tmp_path):
+    rail = {"driver": "manual", "stops_mm": [40, 50, 60, 70], "settle_s": 0}
+    console = serve(rig_file(tmp_path, kind="rail", rail=rail))
     page.goto(f"{console.url}#scene")
     press(page, "Record the scene")
-    for stop_mm, reading in ((10, ""), (15, "15.4")):
-        page.get_by_label(f"Bring the carriage up to {stop_mm} mm").fill(reading)
+    question = page.locator("#rail-question")
+    expect(question).to_contain_text("up to 40 mm")
+    page.wait_for_timeout(700)
+    for _ in range(2):
         page.keyboard.press("Enter")
-    expect(page.locator("#rail-question")).to_contain_text("20 mm")
+        page.wait_for_timeout(250)
+    expect(question).to_contain_text("up to 50 mm")
+    set_field(page, "up to 50 mm", 502)
+    set_field(page, "502 mm is far from the stop at 50 mm", 50.2)
+    expect(question).to_contain_text("up to 60 mm")
     press(page, "Stop")
-    expect(page.locator("[data-job=scene]")).to_contain_text("was stopped, and is kept")
+    expect(page.locator("[data-newest=scene]")).to_contain_text("stopped after 2 of 4 sets")
     views = last_take(console.session).views.values()
-    assert [view.rail_position_m for view in views] == [0.01, 0.0154]
+    assert [view.rail_position_m for view in views] == [0.04, 0.0502]
 
 
 def test_the_day_on_a_tof_camera(page, serve, tmp_path):
     settings = {"exposure_us": 1000, "region": {"width": 96, "height": 72}}
-    page.goto(serve(rig_file(tmp_path, kind="tof", settings=settings)).url)
+    console = serve(rig_file(tmp_path, kind="tof", settings=settings))
+    page.goto(console.url)
     expect(page.locator("#amplitude-map")).to_contain_text("Amplitude")
     near_m, far_m = numbers(page.locator("#depth-map .scale").inner_text())
     assert 0.9 < near_m < 1.5 < far_m < 2.5
     go_to(page, "Truth")
-    do(page, "Record stills", "still")
-    assert "The mean of 20 frames" in do(page, "Average", "truth")
+    page.locator("[name=frames]:visible").fill("33")
+    do(page, "Record stills")
+    do(page, "Average")
+    expect(page.locator("#truth-figures")).to_contain_text("The mean of 33 frames of still-1")
     go_to(page, "Scene")
     page.locator("#scene-frames").fill("2")
-    do(page, "Record the scene", "scene")
+    do(page, "Record the scene")
+
     go_to(page, "Test shot")
     expect(page.locator("#shot-take")).to_have_value("scene-1")
-    do(page, "Denoise now", "shot")
-    expect(page.locator("#compare .after")).to_have_js_property("naturalWidth", 96)
+    do(page, "Denoise now")
+    scores = page.locator("#shot-scores")
+    expect(scores).to_contain_text("against truth (the mean of 33 frames of still-1)")
+    for method in ("nonlocal", "kmeans", "kmeans-luminance", "activity"):
+        before_mm, after_mm, _ = numbers(row(page, "shot-scores", method).inner_text())
+        assert after_mm < before_mm
+    page.locator("#viewer").get_by_label("Method").select_option("activity")
+    press(page, "Error")
+    showing(page, "activity", "", "Error")
+
+    go_to(page, "Full run")
+    showing(page, "cam", "", "Mean")
+    for method, name in (("nonlocal", "denoised-scene-1"), ("activity", "denoised-scene-1.2")):
+        page.locator("#run-method").select_option(method)
+        do(page, "Start the full run")
+        errors = console.get("session")["results"][-1]["errors"]
+        figures = f"{errors['before_mm']:.3g} → {errors['after_mm']:.3g} against truth"
+        expect(row(page, "results", name)).to_contain_text(method + figures)
+    page.get_by_label("Instant").select_option("000001")
+    showing(page, "cam", "000001", "Error")
 
 
 def test_a_take_outlives_its_page(page, serve, tmp_path):
@@ -178,7 +189,7 @@ def test_a_take_outlives_its_page(page, serve, tmp_path):
     page.goto("about:blank")
     assert console.finished("scene")["outcome"] == "done"
     page.goto(f"{console.url}#scene")
-    expect(page.locator("[data-job=scene]")).to_have_text("scene-1: 30 of 30 sets complete.")
+    expect(page.locator("[data-newest=scene]")).to_have_text("scene-1: 30 of 30 sets complete.")
 
 
 def test_a_page_in_the_session_cannot_run_a_script_of_its_own(page, serve, tmp_path):

@@ -9,9 +9,9 @@ from stenope.capture.devices import CameraState, Frame, RangeEncoding
 from stenope.capture.settings import Region
 from stenope.console import board
 from stenope.console.pictures import enlarged, focus_measure, sheet
-from stenope.console.verdicts import picture_faults
 from stenope.model.board import Board
 from stenope.model.views import BAYER_PATTERNS
+from stenope.workflows.status.verdicts import exposure_faults, exposure_figures
 
 MONO = CameraState("1", "", "Mono12", 12, Region(width=64, height=48), black_level=100)
 
@@ -74,11 +74,11 @@ def test_a_forgotten_cap_is_named_either_way(shape):
         name: Frame({"image": rng.normal(100 + banding + hot + light * scene, 10).astype("u2")})
         for name, light in {"capped": 0, "dim": 15, "lit": 100}.items()
     }
-    states = dict.fromkeys(frames, MONO)
-    [in_darks], [in_scene] = (picture_faults(one, frames, states) for one in ("dark", "scene"))
+    figures = {name: [exposure_figures(one.parts["image"], 4095)] for name, one in frames.items()}
+    [in_darks], [in_scene] = (exposure_faults(one, figures) for one in ("dark", "scene"))
     assert "reach lit." in in_darks
     assert "noise shows in capped." in in_scene
-    assert list(picture_faults("flat", frames, states)) == []
+    assert list(exposure_faults("flat", figures)) == []
 
 
 def test_corners_are_drawn_only_on_the_frame_that_they_were_found_in(monkeypatch):

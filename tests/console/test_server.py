@@ -1,8 +1,10 @@
+import shutil
 import signal
 import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import httpx
 import pytest
@@ -11,13 +13,14 @@ import yaml
 from stenope.capture.rig_file import read_rig_file
 from stenope.capture.simulated.rail import SimulatedRail
 from stenope.capture.simulated.rig import planted_views
-from stenope.console import session as session_module
+from stenope.console import processing
+from stenope.formats.images import read_image
 from stenope.formats.pose_files import write_poses
 from stenope.formats.session import Session
 from stenope.model.poses import RigPoses
 from stenope.workflows.inspection import inspect_session
 from tests.console.client import Console, until
-from tests.recording.rigs import RAIL, frame_files, last_take, rig_file
+from tests.recording.rigs import RAIL, all_files, frame_files, last_take, rig_file
 
 SLOW_RAIL = RAIL | {"speed_mm_s": 50, "stops": {"first_mm": 0, "step_mm": 100, "count": 3}}
 
@@ -26,7 +29,7 @@ def test_settings_are_read_back_and_survive_a_reconnection(serve, tmp_path):
     console = serve(rig_file(tmp_path))
     console.post("settings", exposure_us=5000, gain_db=12).raise_for_status()
     refusal = console.post("settings", gain_db=99)
-    assert "Choose a value from 0 to 36" in refusal.json()["detail"]
+    assert "refused a gain of 99 dB, and read back 36 dB" in refusal.json()["detail"]
     assert console.post("settings", gain_db="nan").status_code == 422
     assert console.do("check")["outcome"] == "done"
     for camera in console.get("state")["cameras"]:
@@ -73,18 +76,20 @@ def test_a_check_that_is_stopped_leaves_the_rig_open(serve, tmp_path):
 
 def test_a_rig_that_does_not_open_shows_why_and_can_be_checked(serve, tmp_path):
     console = serve(rig_file(tmp_path, settings={"gain_db": 99}))
-    assert "gain_db was set to 99 but reads 36" in console.get("state")["fault"]
+    assert console.get("state")["fault"].startswith(
+        "Each of the cameras left, right: the rig file's gain in dB was set to 99 but reads 36."
+    )
     assert "not open" in console.do("record", purpose="scene", frames=1)["message"]
-    assert console.do("check")["outcome"] == "failed"
-    findings = console.get("result/check")["findings"]
+    job = console.do("check")
+    assert job["outcome"] == "failed"
+    findings = job["findings"]
     assert {one["check"] for one in findings if one["status"] == "fault"} == {"settings"}
     console.post("stop/rig").raise_for_status()
 
 
 def test_dropped_frames_are_counted_by_camera(serve, tmp_path):
     console = serve(rig_file(tmp_path, faults={"ignore_every": 2}))
-    job = console.do("record", purpose="scene", frames=8)
-    assert "Camera right" in job["warnings"][0]
+    assert "Camera right" in console.record(frames=8)["faults"][0]
     state = console.get("state")
     assert [camera["dropped"] for camera in state["cameras"]] == [0, 4]
     assert state["sync"]["dropped"] == console.get("session")["takes"][0]["dropped"] == 4
@@ -95,12 +100,17 @@ def test_a_failed_job_gives_its_cause_and_frees_its_lane(serve, tmp_path, monkey
     assert "Record a take first" in console.do("noise")["message"]
     console.do("record", purpose="scene", frames=1)
     assert "no still take yet" in console.do("noise")["message"]
-    monkeypatch.setattr(session_module, "inspect_session", lambda *a, **k: 1 / 0)
+    monkeypatch.setattr(processing, "verify_session", lambda *a, **k: 1 / 0)
     assert "ZeroDivisionError" in console.do("verify")["message"]
     monkeypatch.undo()
     assert console.do("verify")["outcome"] == "done"
     next(console.session.rglob("*.tiff")).write_bytes(b"")
-    assert "has changed since it was recorded" in console.do("verify")["message"]
+    assert console.take("scene-1")["verification"] == "changed since verified"
+    console.do("verify")
+    take = console.take("scene-1")
+    assert (take["verification"], take["verdict"]) == ("damaged", "unusable")
+    assert take["faults"][0].endswith("after pressing Repair, under Hand over.")
+    assert "Lost frames: 1" in console.do("repair")["message"]
 
 
 def test_a_trigger_source_that_is_off_is_no_fault(serve, tmp_path):
@@ -120,22 +130,49 @@ def test_a_trigger_source_that_is_off_is_no_fault(serve, tmp_path):
 def test_a_bad_take_is_told_at_once(serve, tmp_path):
     console = serve(rig_file(tmp_path, settings={"gain_db": 24}))
     for purpose in ("dark", "still", "flat", "scene"):
-        assert console.do("record", purpose=purpose, frames=10)["warnings"] == [], purpose
+        assert console.record(purpose, 10)["verdict"] == "good", purpose
     assert console.do("noise")["outcome"] == "done"
-    assert console.do("record", purpose="scene", frames=1)["warnings"] == []
+    assert console.record()["verdict"] == "good"
 
     console.post("settings", gain_db=30, exposure_us=400_000).raise_for_status()
-    clipped, unfitting = console.do("record", purpose="scene", frames=1)["warnings"][:2]
-    assert "clipped in left, right" in clipped
-    assert "recorded at 30 dB" in unfitting
-    assert "--" not in unfitting
-    assert console.do("run", take="scene-3")["message"].endswith(
-        "For --noise or --tau2 or --kappa, run 'stenope denoise' on the session's folder, "
-        "in a terminal."
-    )
-    job = console.do("record", purpose="board", frames=1, board="chessboard:10x7:25mm")
-    assert "not found in left, right" in job["warnings"][-1]
-    assert console.get("session")["takes"][-1]["board"] == "chessboard:10x7:25mm"
+    take = console.record()
+    assert "clipped in left, right" in take["faults"][0]
+    assert take["misfits"]["noise"].startswith("noise-1 has no profile for left, right at 30 dB")
+    take = console.record("board", board="chessboard:10x7:25mm")
+    assert "not found in left, right" in take["faults"][-1]
+    assert take["board"] == "chessboard:10x7:25mm"
+
+
+def test_a_tof_take_without_depth_is_doubtful(serve, tmp_path):
+    console = serve(rig_file(tmp_path, kind="tof", faults={"covered": True}))
+    take = console.record()
+    assert take["verdict"] == "doubtful"
+    assert take["faults"][0].startswith("None of the pixels of cam have a depth.")
+
+
+def test_errors_against_the_truth_of_another_scene_are_doubted(serve, tmp_path):
+    console = serve(rig_file(tmp_path, kind="tof"))
+    console.record("still", 5)
+    console.do("truth")
+    for distance_m, doubted in ((1.5, False), (1.9, True)):
+        rig_file(tmp_path, kind="tof", simulation={"distance_m": distance_m})
+        console.do("connect")
+        console.do("run", take=console.record()["name"])
+        warnings = console.get("session")["results"][-1]["warnings"]
+        assert any("from the truth, far more" in warning for warning in warnings) == doubted
+
+
+def test_a_session_of_release_0_1_0_is_judged_and_not_changed(serve, tmp_path):
+    shutil.copytree(Path(__file__).parents[1] / "recording" / "session-0.1.0", tmp_path / "session")
+    before, console = all_files(tmp_path / "session"), serve(rig_file(tmp_path))
+    session = console.get("session")
+    assert [(take["verdict"], take["verification"]) for take in session["takes"]] == [
+        ("good", "not verified")
+    ] * 4
+    assert (len(session["noise"]), session["poses"]["views"]) == (1, 2)
+    assert all_files(tmp_path / "session") == before
+    console.do("verify")
+    assert {take["verification"] for take in console.get("session")["takes"]} == {"verified"}
 
 
 def test_the_noise_of_a_rail_is_calibrated_without_a_move(serve, tmp_path):
@@ -169,9 +206,23 @@ def test_shots_and_runs_show_their_results_with_the_true_unit(serve, tmp_path, p
             Session(console.session).add_calibration("cameras", tmp_path / "cameras.yaml")
         job = console.do("shot", take="scene-1", view="left", crop_px=(3, 5, 31, 27))
         assert job["outcome"] == "done", job["message"]
-        assert console.get("result/shot")["depth_unit"] == unit
+        values = console.get("viewer/values", shot=job["number"], view="left", instant="", x=1, y=1)
+        assert {one["name"]: one["unit"] for one in values}["Depth"] == unit
     assert console.do("run", take="scene-1")["outcome"] == "done"
-    assert {"before", "after", "depth"} <= console.get("result/run").keys()
+    where = {"result": "denoised-scene-1", "view": "left", "instant": "000000"}
+    take, layers = last_take(console.session), console.get("viewer/values", x=7, y=4, **where)
+    values = {one["name"]: one["values"] for one in layers}
+    assert values["Recorded"] == [take.read(take.instants["000000"]["left"])[4, 7]]
+    denoised = read_image(console.session / "results/denoised-scene-1/views/left/000000.tiff")
+    assert values["Denoised"] == pytest.approx(denoised[4, 7])
+    for layer in ("Denoised", "Removed", "Depth"):
+        assert (
+            layer
+            in console.get("viewer/pictures", layer=layer, box=[3, 5, 9, 9], **where)["pictures"]
+        )
+    assert (
+        console.http.get("api/viewer/values", params=where | {"x": 48, "y": 0}).status_code == 409
+    )
 
 
 def test_a_cancelled_run_goes_on_in_its_folder_and_a_finished_one_is_kept(serve, tmp_path):
@@ -180,9 +231,9 @@ def test_a_cancelled_run_goes_on_in_its_folder_and_a_finished_one_is_kept(serve,
     console.post("run", take="scene-1").raise_for_status()
     console.post("stop/computer").raise_for_status()
     assert console.finished("run")["outcome"] == "stopped"
-    assert console.get("session")["reports"] == []
+    assert not any(result["finished"] for result in console.get("session")["results"])
     assert [console.do("run", take="scene-1")["outcome"] for _ in range(2)] == ["done", "done"]
-    names = [report["name"] for report in console.get("session")["reports"]]
+    names = [report["name"] for report in console.get("session")["results"]]
     assert names == ["denoised-scene-1", "denoised-scene-1.2"]
 
 
@@ -198,7 +249,9 @@ def test_stop_halts_a_take_in_mid_move_and_keeps_its_frames(serve, tmp_path):
     take = last_take(console.session)
     assert take.record.ending == "stopped"
     assert 1 <= len(take.views) < 3
-    assert console.finished("scene")["message"].endswith(f"{len(take.views)} of 3 sets complete.")
+    assert (
+        console.take("scene-1")["faults"][0] == f"It was stopped after {len(take.views)} of 3 sets."
+    )
 
 
 def test_stop_halts_the_homing_that_begins_a_take(serve, tmp_path):

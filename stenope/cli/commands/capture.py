@@ -173,6 +173,8 @@ def _outcome(recording: "Recording") -> str:
 
 
 def _print_inspection(inspection: "Inspection") -> None:
+    status = inspection.status
+    takes = {one.name: one for one in status.takes}
     headers = ["Take", "Purpose", "Views", "Complete sets", "Incomplete", "Damaged", "Ending"]
     rows = [
         [
@@ -183,17 +185,24 @@ def _print_inspection(inspection: "Inspection") -> None:
             findings.tally.incomplete_sets,
             findings.damaged_frames,
             findings.ending.partition(":")[0],
+            takes[findings.take.name].verdict,
+            takes[findings.take.name].verification,
         ]
         for findings in inspection.takes
     ]
-    print_table(headers, rows)
+    print_table([*headers, "Verdict", "In the console"], rows)
     for findings in inspection.takes:
-        failure = findings.ending.partition(": ")[2]
-        for remark in filter(None, [failure, *findings.camera_faults]):
-            print(f"{findings.take.name}: {remark}")
+        take = takes[findings.take.name]
+        # Damage is listed afterwards, file by file.
+        for remark in [] if findings.damage else [*take.faults, *take.misfits.values()]:
+            print(f"{take.name}: {remark}")
     if inspection.set_aside:
         print(f"Set aside: {', '.join(inspection.set_aside)}")
     for kind, path in inspection.calibrations.items():
         print(f"Calibration of {kind}: {path}")
+        for figures in status.noise if kind == "noise" else filter(None, [status.poses]):
+            print(f"  {figures.text}")
+    for result in status.results:
+        print(f"Result {result.name}: {result.text}")
     if not inspection.damage:
         print("Every frame matches its checksum.")

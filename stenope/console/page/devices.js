@@ -1,6 +1,6 @@
 // The gauges, the table of devices, exposure and gain, and what a check found.
 
-import { $, element, fillTable, milliseconds, number, setText } from "./dom.js";
+import { $, element, fillTable, lines, milliseconds, number, redraw, setText } from "./dom.js";
 import { on, post } from "./server.js";
 
 const LOW_DISK_BYTES = 2e9;
@@ -11,10 +11,11 @@ const SETTINGS = [
 ];
 
 function showGauges({ name, cameras, sync, free_bytes }) {
-  const working = cameras.filter((camera) => ["ok", "dropping"].includes(camera.state)).length;
+  const working = cameras.filter((camera) => camera.state === "ok").length;
+  const failed = cameras.some((camera) => ["lost", "closed"].includes(camera.state));
   document.title = `${name} · Stenope`;
   setText($("#rig-name"), name);
-  setText($("#gauge-cameras"), `${working} of ${cameras.length}`, working < cameras.length ? "bad" : "good");
+  setText($("#gauge-cameras"), `${working} of ${cameras.length}`, failed ? "bad" : working < cameras.length ? "warn" : "good");
   setText($("#gauge-dropped"), number(sync?.dropped), sync?.dropped ? "warn" : "");
   setText($("#gauge-skew"), sync?.skew_us == null ? "–" : `${number(sync.skew_us, 2)} µs`);
   setText($("#gauge-disk"), `${number(free_bytes / 1e9)} GB`, free_bytes < LOW_DISK_BYTES ? "bad" : "");
@@ -33,20 +34,27 @@ function showDevices(cameras) {
     [number(camera.dropped), camera.dropped ? "warn" : ""],
   ]);
   const headers = ["Camera", "State", "Serial", "Frames", "Exposure, ms", "Gain, dB", "°C", "Dropped"];
-  fillTable($("#devices table"), headers, rows);
+  fillTable($("#devices table"), headers, rows, () => rows.map((cells) => ({ name: cells[0], cells })));
 }
 
 function showSetting({ key, input, note, scale }, cameras) {
   const values = (which) => cameras.map((camera) => camera[key]?.[which]).filter((value) => value != null);
   const range = (list) => [...new Set([Math.min(...list), Math.max(...list)].map((v) => number(v / scale, 6)))];
   const [asked, read] = [values("asked"), values("read")];
-  if (input !== document.activeElement) input.value = range(asked).length === 1 ? range(asked)[0] : "";
+  const value = String(range(asked).length === 1 ? range(asked)[0] : "");
+  // What is being typed stays, unless the setting itself has changed.
+  if (input !== document.activeElement || value !== input.dataset.asked) input.value = input.dataset.asked = value;
   note.textContent = read.length ? `Read back: ${range(read).join(" to ")}` : "Not read back";
+}
+
+function finding({ check, status, message }) {
+  return element("li", { className: TONES[status] ?? status }, element("b", {}, check), element("p", {}, message));
 }
 
 for (const { key, input, scale } of SETTINGS) {
   input.addEventListener("change", async () => {
-    if (input.value && !(await post("settings", { [key]: input.valueAsNumber * scale }))) input.blur();
+    if (!input.value || (await post("settings", { [key]: input.valueAsNumber * scale }))) return;
+    input.value = input.dataset.asked;
   });
 }
 $("#settings").addEventListener("submit", (event) => event.preventDefault());
@@ -58,10 +66,8 @@ on("state", (state) => {
   $("#no-pulses").hidden = !state.awaiting_pulses;
   $("#fault").hidden = !state.fault && !state.rail?.fault;
   setText($("#fault p"), state.fault ?? state.rail?.fault ?? "");
-});
-
-on("result", (job, { findings = [] }) => {
-  const line = ({ check, status, message }) =>
-    element("li", { className: TONES[status] ?? status }, element("b", {}, check), element("p", {}, message));
-  if (job.kind === "check") $("#findings").replaceChildren(...findings.map(line));
+  $("#losses").hidden = !state.notices.length;
+  redraw($("#losses div"), state.notices, lines);
+  const findings = state.jobs.find(({ kind }) => kind === "check")?.findings ?? [];
+  redraw($("#findings"), findings, () => findings.map(finding));
 });

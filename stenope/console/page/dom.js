@@ -15,6 +15,15 @@ export function shape(tag, attributes) {
   return node;
 }
 
+export const lines = (texts, className = "") => texts.map((text) => element("p", { className }, text));
+
+/** Return a button. After a redraw, the one with the same key takes over the focus. */
+export function action(text, key, onclick, subject = "") {
+  const button = element("button", { type: "button", className: "small", ariaLabel: `${text} ${subject}`.trim(), onclick }, text);
+  button.dataset.key = key;
+  return button;
+}
+
 export function setText(node, text, className = "") {
   if (node.textContent !== text) node.textContent = text;
   node.className = className;
@@ -24,23 +33,30 @@ const drawn = new WeakMap();
 
 /** Rebuild a node only when its data change, so that focus, selection and clicks survive. */
 export function redraw(node, data, build) {
-  const key = JSON.stringify(data);
+  const key = JSON.stringify(data ?? null);
   if (drawn.get(node) !== key) node.replaceChildren(...build(data));
   drawn.set(node, key);
 }
 
-/** A cell is its text, or [text, class name]. */
-export function fillTable(table, headers, rows) {
-  const cell = (tag) => (content) => {
-    const [text, className = ""] = [content].flat();
-    return element(tag, { className }, text ?? "–");
+/** Rows are {name, cells, remarks}, and are built when the data change. A cell is its content, or [content, class name]. */
+export function fillTable(table, headers, data, rows) {
+  const cell = (tag) => (given) => {
+    const [content, className = ""] = [given].flat();
+    return element(tag, { className }, content ?? "–");
   };
   const line = (tag, cells) => element("tr", {}, ...cells.map(cell(tag)));
-  redraw(table, rows, () => [line("th", headers), ...rows.map((row) => line("td", row))]);
+  const group = ({ name, cells, remarks = [] }) => {
+    const below = element("tr", {}, element("td", { colSpan: headers.length, className: "remarks" }, ...lines(remarks)));
+    const body = element("tbody", {}, line("td", cells), ...(remarks.length ? [below] : []));
+    body.dataset.name = name;
+    return body;
+  };
+  redraw(table, data, () => [element("thead", {}, line("th", headers)), ...rows().map(group)]);
 }
 
 export function fillSelect(select, names, chosen) {
-  redraw(select, names, () => names.map((name) => new Option(name, name, false, name === chosen)));
+  redraw(select, names, () => names.map((name) => new Option(name, name)));
+  if (select.value !== (chosen ?? "")) select.value = chosen ?? "";
 }
 
 /** Show a picture, and give its frame the picture's shape. */

@@ -1,11 +1,12 @@
-// Running jobs' progress, finished jobs' outcomes, and which buttons must wait.
+// Running jobs' progress, why a job did not succeed, and which buttons must wait.
 
-import { $, $$, duration, element, redraw } from "./dom.js";
+import { $, $$, duration, element, lines, redraw } from "./dom.js";
+import { chosen } from "./choices.js";
 import { on, post, showRefusal } from "./server.js";
 
 const TONES = { done: "good", stopped: "warn", failed: "bad" };
 const ESTIMATE_FROM_SHARE = 0.15;
-const STARTERS = ":is(button[data-post], form[data-post] button, button[data-lane]):not(#rail-question *)";
+const STARTERS = ":is(button[data-post], form[data-post] > button, form[data-post] .row button, button[data-lane])";
 
 function bar({ title, lane }) {
   const cancel = element("button", { onclick: () => post(`stop/${lane}`) }, "Cancel");
@@ -23,16 +24,9 @@ function showRunning(jobs) {
   });
 }
 
-function outcomeLines([outcome, message, warnings, lane]) {
-  if (!message) return [];
-  const count = `${warnings.length} warning${warnings.length > 1 ? "s" : ""}`;
-  const texts = warnings.map((warning) => element("p", {}, warning));
-  // A doubtful take must be noticed now, while it can be recorded again.
-  const doubtful = lane === "rig" && outcome === "done" && texts.length > 0;
-  const open = doubtful || texts.length === 1;
-  const more = element("details", { open }, element("summary", {}, count), ...texts);
-  const className = doubtful ? "warn" : TONES[outcome];
-  return [element("span", { className }, message), ...(texts.length ? [more] : [])];
+function outcomeLines([outcome, message, warnings = []]) {
+  if (outcome === "running") return [];
+  return [...(message ? [element("span", { className: TONES[outcome] }, message)] : []), ...lines(warnings, "warn")];
 }
 
 on("state", ({ jobs }) => {
@@ -41,13 +35,23 @@ on("state", ({ jobs }) => {
   showRunning(running.filter((job) => job.kind !== "rail"));
   for (const output of $$("[data-job]")) {
     const job = jobs.find(({ kind }) => kind === output.dataset.job);
-    redraw(output, [job?.outcome, job?.message, job?.warnings, job?.lane], outcomeLines);
+    // What a job achieved is shown from the session, where it stays true.
+    const told = job?.outcome !== "done" || "told" in output.dataset;
+    const foreign = job?.kind === "shot" && ![chosen.shot, chosen.awaited?.shot].includes(job.number);
+    redraw(output, job && !foreign ? [job.outcome, told && job.message, job.warnings] : [], outcomeLines);
   }
   for (const button of $$(STARTERS)) {
     const lane = button.closest("[data-lane]")?.dataset.lane ?? "rig";
-    button.disabled = running.some((job) => job.lane === lane);
+    // A button that is disabled in earnest would lose the keyboard's focus.
+    button.ariaDisabled = running.some((job) => job.lane === lane);
   }
 });
+
+addEventListener("click", (event) => {
+  if (!event.target.closest("[aria-disabled=true]")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}, true);
 
 on("ended", ({ kind, title, outcome, message }) => {
   const inSight = $$(`[data-job="${kind}"]`).some((output) => !output.closest("[hidden]"));

@@ -1,10 +1,10 @@
 // The live picture: all views as the rig has them, or one enlarged with its meters.
 
-import { $, $$, element, number, redraw, setText, shape, showMap, showPicture } from "./dom.js";
+import { $, $$, duration, element, number, redraw, setText, shape, showMap, showPicture } from "./dom.js";
 import { get, on, pause } from "./server.js";
 
 const IDLE_MS = 200;
-const RATE_OVER_MS = 3000;
+const RATE_OVER_MS = 5000;
 const CLIPPED_SHARE = 0.005;
 const SOFT_SHARE = 0.8;
 const CHANNEL_COLOURS = { 1: ["#aab2c0"], 3: ["#ff5a4f", "#3fd07f", "#4f8dff"] };
@@ -14,6 +14,7 @@ let chosen = null;
 let serial = "";
 let boardRefusal = { text: null, message: "" };
 let shownAt = [];
+let watchedSince = 0;
 let turn = 0;
 const focusOf = new Map();
 
@@ -26,7 +27,7 @@ function choose(name) {
 }
 
 function cell(name) {
-  const parts = [shape("svg", { class: "board" }), element("span", {}, name)];
+  const parts = [shape("svg", { class: "board" }), element("span", {}, name), element("em")];
   return element("button", { onclick: () => choose(name), ariaLabel: `Enlarge ${name}` }, ...parts);
 }
 
@@ -90,10 +91,13 @@ async function show({ sheet, view, board = {} }, name) {
     drawBoard($("#enlarged .board"), board[name]);
     drawMeters(view);
   }
+  const hadFocus = $("#sheet").contains(document.activeElement);
   $("#sheet").hidden = !sheet;
   $("#depth").hidden = !view?.depth;
   $("#enlarged").hidden = $("#meters").hidden = !view?.picture;
+  const opened = view && cameras.length > 1 && $("#all-views").hidden;
   $("#all-views").hidden = !view || cameras.length === 1;
+  if (opened && hadFocus) $("#all-views").focus();
   setText($("#live-title"), view ? name : "All views");
 }
 
@@ -110,12 +114,13 @@ async function showNext() {
     return pause(IDLE_MS);
   }
   if (view !== enlargedView()) return;
+  const isNew = serial && serial !== preview.serial;
   serial = preview.serial;
   if (!preview.sheet && !preview.view) return;
   await show(preview, view);
   drawFocus(preview.focus ?? {});
   setText($("#live-note"), describe(preview, typed));
-  shownAt.push(performance.now());
+  if (isNew) shownAt.push(performance.now());
 }
 
 $("#all-views").addEventListener("click", () => choose(null));
@@ -129,16 +134,24 @@ on("state", (state) => {
   redraw(cells, names, () => names.map(cell));
   redraw($("#focus-grid"), names, () =>
     names.map((name) => element("button", { title: name, onclick: () => choose(name) }, "–")));
-  cameras.forEach((camera, index) => (cells.children[index].className = camera.state));
-  $("#live").classList.toggle("stale", Boolean(state.fault) || !state.open || state.awaiting_pulses);
-  shownAt = shownAt.filter((ms) => ms > performance.now() - RATE_OVER_MS);
-  const rate = (1000 * (shownAt.length - 1)) / (shownAt.at(-1) - shownAt[0]);
-  setText($("#gauge-rate"), shownAt.length > 1 ? `${rate.toFixed(1)} fps` : "–");
+  const age = (camera) => (camera?.old_s ? `${duration(camera.old_s)} old` : "");
+  cameras.forEach((camera, index) => {
+    cells.children[index].className = `${camera.state}${camera.old_s ? " old" : ""}`;
+    setText($("em", cells.children[index]), age(camera));
+  });
+  const enlarged = cameras.find(({ name }) => name === enlargedView());
+  setText($("#live-age"), age(enlarged) && `Not live: this picture is ${age(enlarged)}`, "warn");
+  $("#live").classList.toggle("stale", Boolean(state.fault) || !state.open || state.awaiting_pulses || Boolean(enlarged?.old_s));
+  // The time in which no picture came counts too.
+  const span = Math.min(performance.now() - watchedSince, RATE_OVER_MS);
+  shownAt = shownAt.filter((ms) => ms > performance.now() - span);
+  setText($("#gauge-rate"), span > 1000 ? `${((1000 * shownAt.length) / span).toFixed(1)} fps` : "–");
 });
 
 (async () => {
   for (;;) {
     const watched = cameras.length && !$("#live").hidden && !document.hidden;
+    if (!watched) watchedSince = performance.now();
     await (watched ? showNext() : pause(IDLE_MS));
   }
 })();

@@ -1,16 +1,19 @@
 // Wires the controls that need no more than a request, and starts the rest.
 
 import { $, $$ } from "./dom.js";
-import { follow, on, post, showRefusal } from "./server.js";
+import { choose, chosen } from "./choices.js";
+import { follow, now, on, post, readSessionAgain, showRefusal } from "./server.js";
 import "./steps.js";
 import "./beep.js";
-import "./compare.js";
+import "./comparison.js";
 import "./devices.js";
+import "./focus.js";
 import "./jobs.js";
 import "./live.js";
 import "./rail.js";
-import "./session.js";
+import "./results.js";
 import "./shot.js";
+import "./takes.js";
 
 const stop = () => post("stop/rig");
 // On the press, not the release; the click is for keyboards.
@@ -31,21 +34,15 @@ for (const form of $$("form[data-post]")) {
 $("#poses").addEventListener("click", () => post("poses", { board: $("#board").value }));
 $("#refusal button").addEventListener("click", () => showRefusal(null));
 
-function setSafelight(lit) {
-  document.documentElement.classList.toggle("safelit", lit);
-  $("#safelight").setAttribute("aria-pressed", lit);
-  localStorage.safelight = lit;
-}
-setSafelight(localStorage.safelight === "true");
-$("#safelight").addEventListener("click", () => setSafelight(localStorage.safelight !== "true"));
+addEventListener("focus", readSessionAgain);
+on("step", readSessionAgain);
 
-$("#board").addEventListener("change", () => (localStorage.board = $("#board").value));
-let recordedBoard;
-on("session", ({ takes }) => (recordedBoard = takes.findLast((take) => take.board)?.board));
+$("#board").addEventListener("change", () => choose({ board: $("#board").value }));
 on("state", (state) => {
   $("#scene-frames").defaultValue = state.frames;
   // A guessed square would give every length the wrong scale, so only a known one is filled in.
-  $("#board").defaultValue = recordedBoard ?? (state.simulated ? state.board : (localStorage.board ?? ""));
+  const recorded = now.session?.takes.findLast((take) => take.board && !take.set_aside)?.board;
+  $("#board").defaultValue = chosen.board ?? recorded ?? state.board ?? "";
 });
 
 follow();

@@ -1,7 +1,7 @@
 // The rail: where its carriage is, jogging, and a manual rail's questions.
 
 import { $, $$, redraw, setText, shape } from "./dom.js";
-import { on, post } from "./server.js";
+import { now, on, post } from "./server.js";
 
 function track({ stops_mm, limits_mm, position_mm }) {
   const known = [...stops_mm, ...limits_mm, position_mm].filter((mm) => mm != null);
@@ -14,16 +14,27 @@ function track({ stops_mm, limits_mm, position_mm }) {
   ];
 }
 
+let asked = null;
+
 function showQuestion(question) {
   const form = $("#rail-question");
-  const isNew = question && (form.hidden || $("label", form).textContent !== question);
-  form.hidden = !question;
-  if (isNew) {
+  // Between two questions it keeps the focus, so that a second Enter presses nothing else.
+  form.hidden = !question && !(now.state.recording && !form.hidden);
+  if (!question) $("label", form).textContent = "Recording. Do not touch the rail.";
+  if (question && question.number !== asked) {
     form.reset();
-    $("label", form).textContent = question;
+    $("label", form).textContent = question.text;
     $("input", form).focus();
   }
+  asked = question?.number;
 }
+
+$("#rail-question").addEventListener("submit", (event) => {
+  event.preventDefault();
+  if (asked) post("rail/answer", { number: asked, text: $("#rail-reading").value });
+});
+// A key that is held down would confirm one stop after another.
+addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && event.preventDefault());
 
 for (const button of $$("[data-jog]")) {
   button.addEventListener("click", () => post("rail/move", { mm: +button.dataset.jog, relative: true }));

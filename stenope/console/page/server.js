@@ -3,8 +3,11 @@
 import { $ } from "./dom.js";
 
 const STATE_EVERY_MS = 250;
-const WITH_RESULTS = ["check", "shot", "run"];
-const listeners = { state: [], ended: [], result: [], session: [], step: [] };
+const listeners = { state: [], begun: [], ended: [], step: [], choice: [], shot: [] };
+let revision = null;
+
+/** The rig as it stands, and the session as it is on the disk. The page is drawn from these. */
+export const now = { state: null, session: null };
 
 export const on = (event, listener) => listeners[event].push(listener);
 export const emit = (event, ...values) => listeners[event].forEach((listener) => listener(...values));
@@ -18,7 +21,7 @@ async function request(path, options) {
 }
 
 export function get(path, query = {}) {
-  const given = Object.entries(query).filter(([, value]) => value != null);
+  const given = Object.entries(query).flatMap(([key, values]) => [values ?? []].flat().map((value) => [key, value]));
   return request(`${path}?${new URLSearchParams(given)}`);
 }
 
@@ -26,7 +29,8 @@ export function get(path, query = {}) {
 export async function post(path, body = {}) {
   const headers = { "content-type": "application/json" };
   try {
-    await request(path, { method: "POST", headers, body: JSON.stringify(body) });
+    const job = await request(path, { method: "POST", headers, body: JSON.stringify(body) });
+    if (job) emit("begun", job);
     showRefusal(null);
     return true;
   } catch (error) {
@@ -40,7 +44,10 @@ export function showRefusal(error) {
   $("#refusal p").textContent = error?.message ?? "";
 }
 
-/** Follow the rig for ever, and read the session again whenever a job has ended. */
+/** Files may have changed in ways that the revision does not tell, as by another program. */
+export const readSessionAgain = () => (revision = null);
+
+/** Follow the rig for ever. The state is shown only together with the session that goes with it. */
 export async function follow() {
   const ended = new Set();
   for (;;) {
@@ -48,17 +55,17 @@ export async function follow() {
     $("#offline").hidden = state !== null;
     document.body.classList.toggle("stale", state === null);
     if (state) {
-      emit("state", state);
       const fresh = state.jobs.filter((job) => job.outcome !== "running" && !ended.has(job.number));
+      if (fresh.length) showRefusal(null); // It may have been waiting for that job.
+      if (state.revision !== revision) {
+        revision = state.revision;
+        now.session = await get("session").catch((error) => showRefusal(error) ?? now.session);
+      }
+      now.state = state;
+      emit("state", state);
       for (const job of fresh) {
         ended.add(job.number);
         emit("ended", job);
-        if (WITH_RESULTS.includes(job.kind)) {
-          get(`result/${job.kind}`).then((result) => emit("result", job, result), showRefusal);
-        }
-      }
-      if (fresh.some((job) => !["rail", "shot"].includes(job.kind))) {
-        get("session").then((session) => emit("session", session), showRefusal);
       }
     }
     await pause(state ? STATE_EVERY_MS : 4 * STATE_EVERY_MS);

@@ -1,10 +1,9 @@
 // The day's steps: which there are for this kind of rig, which is open, and which are done.
 
 import { $, $$, element } from "./dom.js";
-import { emit, on, post } from "./server.js";
+import { emit, now, on, post } from "./server.js";
 
 let steps = [];
-let doneInSession = [];
 let subject = null;
 let visited = [];
 
@@ -32,32 +31,43 @@ function open() {
   $("#next").hidden = !next;
   $("#next").textContent = `Next: ${next?.dataset.step} ›`;
   $("#next").onclick = () => (location.hash = anchor(next));
-  setUp(step.dataset.subject ?? "scene");
+  if (screens.includes("live")) setUp(step.dataset.subject ?? "scene");
   if (step.dataset.done === "visit") visited = ["visit"];
   emit("step", step);
 }
 
 /** A simulated rig has the caps, the flat field or the board put before it. */
 function setUp(purpose) {
-  if (purpose !== subject) post("subject", { purpose: (subject = purpose) });
+  if (purpose !== subject && now.state.simulated) post("subject", { purpose: (subject = purpose) });
 }
 
 addEventListener("hashchange", () => steps.length && open());
+// Another tab may have put something else there.
+addEventListener("focus", () => subject && now.state.simulated && post("subject", { purpose: subject }));
 for (const form of $$("form[data-subject]")) {
   form.addEventListener("focusin", () => setUp(form.dataset.subject));
 }
 
-on("session", ({ takes, calibrations, reports }) => {
-  const results = reports.map((report) => report.name.split(/[-.]/)[0]);
-  const purposes = takes.filter((take) => take.ending === "finished").map((take) => take.purpose);
-  doneInSession = [...purposes, ...calibrations, ...results];
-});
+function doneIn({ takes, lost, noise, noise_misfit, poses, truth, results }) {
+  const inUse = takes.filter((take) => !take.set_aside);
+  const scene = inUse.findLast((take) => take.purpose === "scene");
+  const steps = {
+    noise: noise.length && !noise_misfit,
+    cameras: poses,
+    truth,
+    scene: scene?.verdict === "good",
+    denoised: results.some((result) => result.finished && result.method && result.take === scene?.name),
+    verify: inUse.length && !lost.length && !now.state.recording && inUse.every((take) => take.verification === "verified"),
+  };
+  return Object.keys(steps).filter((name) => steps[name]);
+}
 
 on("state", ({ kind, jobs }) => {
   if (!document.body.dataset.rig) arrange(kind);
   // The rig file has been changed to another kind.
   if (document.body.dataset.rig !== kind) location.reload();
-  const done = [...doneInSession, ...jobs.filter((job) => job.outcome === "done").map((job) => job.kind)];
+  const tried = jobs.filter((job) => job.outcome === "done" && ["check", "shot"].includes(job.kind));
+  const done = [...tried.map((job) => job.kind), ...(now.session ? doneIn(now.session) : [])];
   $$("#steps a").forEach((link, at) => {
     // A step with nothing to finish is done once it has been left.
     const reasons = link.ariaCurrent ? done : [...done, ...visited];

@@ -68,7 +68,11 @@ def _opened(folder: Path, entry: TakeEntry) -> Listed:
         take = Take(folder)
     except DamageError as damage:
         return Listed(entry, damage=damage)
-    return Listed(replace(TakeEntry.of(take.name, take.record), set_aside=entry.set_aside), take)
+    found = replace(TakeEntry.of(take.name, take.record), set_aside=entry.set_aside)
+    # What was noted of another take under this name says nothing of this one.
+    if (entry.number, entry.started) == (found.number, found.started):
+        found = replace(found, faults=entry.faults, verification=entry.verification)
+    return Listed(found, take)
 
 
 def _gaps(found: Sequence[Listed]) -> list[TakeEntry]:

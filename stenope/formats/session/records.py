@@ -228,6 +228,26 @@ class TakeRecord:
 
 
 @dataclass(frozen=True)
+class Verification:
+    """The last comparison of a take's frames with their checksums.
+
+    Attributes:
+        time: in ISO 8601.
+        stamp: the take's, when the comparison began. It holds only while that stays the same.
+        damaged_frames: how many it found.
+    """
+
+    time: str
+    stamp: str
+    damaged_frames: int
+
+    @classmethod
+    def from_plain(cls, data: Mapping[str, Any]) -> "Verification":
+        """Return the record of parsed YAML."""
+        return cls(str(data["time"]), str(data["stamp"]), int(data["damaged_frames"]))
+
+
+@dataclass(frozen=True)
 class TakeEntry:
     """One item of ``takes`` in ``session.yaml``: what is known of a take even when it is gone.
 
@@ -235,6 +255,7 @@ class TakeEntry:
         name: None where only a gap in the numbers shows that there was a take.
         number, purpose, kind, started: as in its ``take.yaml``; None if that was never read.
         set_aside: whether the commands pass over it, unless they are given its name.
+        faults: what was found wrong with it when it ended; None if it was not judged then.
     """
 
     name: str | None = None
@@ -243,6 +264,8 @@ class TakeEntry:
     kind: str | None = None
     started: str | None = None
     set_aside: bool = False
+    faults: tuple[str, ...] | None = None
+    verification: Verification | None = None
 
     @classmethod
     def of(cls, name: str, record: TakeRecord) -> "TakeEntry":
@@ -253,7 +276,14 @@ class TakeEntry:
     def from_plain(cls, data: Mapping[str, Any]) -> "TakeEntry":
         """Return the entry of parsed YAML."""
         texts = _converted(data, str, "name", "purpose", "kind", "started")
-        return _build(cls, data, **texts, **_converted(data, int, "number"))
+        return _build(
+            cls,
+            data,
+            **texts,
+            **_converted(data, int, "number"),
+            **_converted(data, lambda faults: tuple(map(str, faults)), "faults"),
+            **_converted(data, Verification.from_plain, "verification"),
+        )
 
 
 def _build(kind: type[Record], data: Mapping[str, Any], /, **replacements: Any) -> Record:

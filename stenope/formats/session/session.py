@@ -3,9 +3,10 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from stenope.formats.files import plain
 from stenope.formats.session.calibrations import (
@@ -103,6 +104,14 @@ class Session:
             data = document.data | plain(contents)
             rig = data.pop("rig", {})  # It is long, so it stays last.
             write_yaml(document.path, data | {"rig": rig})
+
+    def note(self, take: str, **findings: Any) -> None:
+        """Store some fields of a take's entry."""
+        with self.editing() as contents:
+            contents.takes = [
+                replace(entry, **findings) if entry.name == take else entry
+                for entry in contents.takes or ()
+            ]
 
     def listed_takes(self) -> list[Listed]:
         """Return every take that the session has or should have, the oldest first."""

@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+import os
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -153,6 +154,16 @@ class Take:
                 if path.stat().st_size < width * height:
                     return self._damage(path, "is empty or cut short")
         return None
+
+    def stamp(self) -> str:
+        """Return a digest of its files' names, sizes and dates, which any write or copy changes."""
+        digest = xxhash.xxh3_64()
+        for folder in filter(Path.is_dir, (self.folder / name for name in ("", *self.devices))):
+            for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+                if entry.is_file() and not entry.name.startswith("."):
+                    status = entry.stat()
+                    digest.update(ascii((entry.name, status.st_size, status.st_mtime_ns)).encode())
+        return digest.hexdigest()
 
     def announce(self) -> None:
         """Tell the user that a job reads this take."""

@@ -43,7 +43,6 @@ from stenope.formats.session.layout import (
     holds_recordings,
 )
 from stenope.formats.session.records import FORMAT_VERSION, FrameRecord, TakeRecord
-from stenope.formats.session.records import purpose_of as purpose_of
 from stenope.formats.session.session import Session
 from stenope.formats.session.syncing import Groups
 from stenope.formats.yaml_files import VERSION_KEY, write_yaml

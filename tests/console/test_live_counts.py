@@ -1,0 +1,133 @@
+"""Under each simulated fault, what is shown while the cameras run is what was planted."""
+
+import re
+
+import pytest
+
+from stenope.capture.simulated.link import Link
+from stenope.capture.takes import Plan, TakeRun, Watch
+from tests.console.actions import do, expect, numbers, press
+from tests.console.client import until
+from tests.recording.rigs import last_take, opened, rig_file
+
+EXTERNAL = {"mode": "external", "rate_hz": 10, "timeout_s": 0.5}
+
+
+@pytest.fixture
+def planted(monkeypatch):
+    """For each trigger of a link, whether a whole frame was sent, by the link."""
+    sent, carry = {}, Link.carry
+
+    def noting(link, *arguments):
+        frames = carry(link, *arguments)
+        sent.setdefault(link, []).append(any(frame.complete for frame in frames))
+        return frames
+
+    monkeypatch.setattr(Link, "carry", noting)
+    return sent
+
+
+@pytest.mark.parametrize("trigger", [{"timeout_s": 0.05}, EXTERNAL], ids=["software", "external"])
+@pytest.mark.parametrize(
+    "faults",
+    [
+        {"dropped": 0.2},
+        {"ignored": 0.3},
+        {"ignore_every": 5},
+        {"incomplete": 0.98},
+        {"repeated": 0.5},
+        {"late": 0.1, "late_s": 0.08},
+        {"overtaken": 0.2, "late_s": 0.08},
+        {"silent": [9, 20]},
+    ],
+    ids=lambda faults: next(iter(faults)),
+)
+def test_counts_are_within_two_triggers_of_the_planted_ones(tmp_path, planted, faults, trigger):
+    trigger = trigger | {"rate_hz": 20} if trigger is EXTERNAL else trigger
+    samples = []
+
+    def sample(step, share):
+        sent = list(planted.values())
+        triggers, lost = max(map(len, sent), default=0), sum(one.count(False) for one in sent)
+        samples.append((watch.counts.triggers - triggers, watch.counts.lost_frames - lost))
+        if triggers >= 30:
+            watch.stop.set()
+
+    watch = Watch(sample)
+    with opened(rig_file(tmp_path, faults=faults, trigger=trigger)) as rig:
+        TakeRun(
+            rig, Plan(None, interval_s=0 if "mode" in trigger else 0.02), lambda *_: None, watch
+        ).run()
+    assert len(samples) > 5
+    assert max(abs(error) for errors in samples for error in errors) <= 2, samples
+    assert watch.counts.lost["left"] == 0
+
+
+def test_the_header_counts_drops_and_the_true_rate(page, serve, tmp_path, planted):
+    console = serve(rig_file(tmp_path, faults={"ignore_every": 5}, trigger={"timeout_s": 1}))
+    page.goto(console.url)
+    expect(page.locator("#losses")).to_contain_text("Camera right does not answer some triggers")
+    expect(page.locator("#gauge-cameras")).to_have_text("1 of 2")
+    expect(page.locator("#gauge-dropped")).to_have_text("4")
+    assert 4 <= sum(one.count(False) for one in planted.values()) <= 5
+    # Five triggers take 0.4 s and one timeout.
+    assert 1.5 < numbers(page.inner_text("#gauge-rate"))[0] < 5 / 1.4 + 1
+    console.post("record", purpose="scene", frames=10_000).raise_for_status()
+    expect(page.locator(".job")).to_contain_text("1 dropped")
+    expect(page.locator("#gauge-dropped")).to_have_text(re.compile("^[12]$"))
+
+
+def test_an_old_picture_is_marked_until_its_camera_comes_back(page, serve, tmp_path):
+    page.goto(serve(rig_file(tmp_path, faults={"silent": [10, 45]})).url)
+    cell = page.get_by_role("button", name="Enlarge right")
+    expect(cell).to_contain_text(re.compile(r"\d s old"))
+    expect(page.locator("#losses")).to_contain_text(re.compile("Camera right .* Check its"))
+    expect(page.locator("#losses")).to_be_hidden()
+    expect(cell).to_have_text("right")
+    expect(page.locator("#gauge-cameras")).to_have_text("2 of 2")
+    expect(page.locator("#gauge-dropped")).to_have_text("36")
+
+
+def test_frames_without_pixels_are_named_until_reconnect(page, serve, tmp_path):
+    rig = rig_file(tmp_path, cameras=list("abcd"), simulation={"faults": {"incomplete": 0.98}})
+    page.goto(f"{serve(rig).url}#scene")
+    notice = "Each of the cameras a, b, c, d sends frames that arrive without their pixels. Check"
+    expect(page.locator("#losses p")).to_have_text([re.compile(notice)])
+    rig_file(tmp_path, faults={"unplugged_after": 0})
+    page.evaluate("fetch('api/connect', {method: 'POST'})")
+    expect(page.locator("#fault")).to_contain_text("and press Reconnect")
+    do(page, "Record the scene", "failed")
+    rig_file(tmp_path)
+    do(page, "Reconnect")
+    expect(page.locator("#alerts")).to_be_hidden()
+    expect(page.locator("[data-job=scene]")).to_be_empty()
+
+
+def test_a_take_waits_for_a_source_and_counts_its_first_pulses(page, serve, tmp_path):
+    rig = rig_file(
+        tmp_path, frames=6, trigger=EXTERNAL | {"rate_hz": 3}, simulation={"first_pulse_s": 2.5}
+    )
+    page.goto(f"{serve(rig).url}#scene")
+    press(page, "Record the scene")
+    expect(page.locator(".job")).to_contain_text("Trigger 0 of 6")
+    expect(page.locator("#no-pulses")).to_be_visible()
+    expect(page.locator(".job")).to_contain_text(re.compile("Trigger [1-5] of 6"))
+    expect(page.locator("#no-pulses")).to_be_hidden()
+    expect(page.locator("[data-newest=scene]")).to_have_text("scene-1: 6 of 6 sets complete.")
+
+
+def test_an_outside_source_keeps_a_boards_poses_apart(serve, tmp_path):
+    console = serve(rig_file(tmp_path, trigger=EXTERNAL))
+    assert console.record("board", 3, interval_s=0.5)["whole_sets"] == 3
+    frames = last_take(console.session).log.frames
+    assert [one.time_s for one in frames[::2]] == pytest.approx([0, 0.5, 1], abs=0.04)
+
+
+def test_the_preview_goes_on_past_a_silent_camera(serve, tmp_path):
+    console = serve(rig_file(tmp_path, faults={"dropped": 1}))
+    until(
+        lambda: console.get("preview") and (console.get("state")["sync"] or {}).get("sets", 0) > 14
+    )
+    state = console.get("state")
+    assert [camera["state"] for camera in state["cameras"]] == ["ok", "dropping"]
+    assert state["fault"] is None
