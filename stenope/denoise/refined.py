@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from stenope.denoise.effort import Effort, choose_effort
+from stenope.denoise.fusion.fallback import pilot_with_fallback, with_own_shades
 from stenope.denoise.fusion.merge import merge_views
 from stenope.denoise.fusion.mosaic import with_own_detail
 from stenope.denoise.fusion.samples import Samples, gather_samples, with_raw_samples
@@ -16,6 +17,7 @@ from stenope.denoise.fusion.stack_filter import filter_stacks
 from stenope.denoise.fusion.stack_plan import plan_stacks
 from stenope.denoise.matching.depth import estimate_disparity
 from stenope.denoise.matching.neighbours import Rig, find_neighbours
+from stenope.denoise.matching.refinement import refine_disparity
 from stenope.denoise.planes import Planes, enlarged, reduced
 from stenope.denoise.spatial.pyramid import regress_at_scales
 from stenope.denoise.stabilised import Estimate, StabilisedView
@@ -32,18 +34,23 @@ def refine_views(
     views: Sequence[StabilisedView],
     geometry: Geometry,
     *,
+    disagreement: float = 1.0,
     fast: bool = False,
     progress: Progress = silent,
 ) -> list[Estimate]:
     """Denoise all views together. They may differ in size, and may be crops of larger ones."""
     progress("Measuring depth", 0.0)
-    samples = gather_samples(views)
+    samples = gather_samples(views, disagreement)
     sizes = samples.planes.sizes
     neighbours = find_neighbours(geometry, sizes)
     rig, bases = Rig.of(geometry, neighbours, sizes), view_bases(neighbours)
     effort = choose_effort(rig.members.shape[1], fast)
     measured = estimate_disparity(
-        samples.planes, geometry, neighbours, samples.band_variance(1), effort.label_step_px
+        samples.planes,
+        geometry,
+        neighbours,
+        samples.spectrum.scaled(disagreement),
+        effort.label_step_px,
     )
     disparity = _padded(measured, geometry, sizes)
 
@@ -78,16 +85,35 @@ def refine_views(
     del room, merge, plans
 
     def finish(view: int) -> Estimate:
-        progress("Filtering each view", 0.6 + 0.4 * view / len(views))
-        picture = _filter_merged(samples, view, pilot.inner(view), effort)
-        image, given = samples.to_rgb(picture), views[view]
-        if given.bayer:
-            image = with_own_detail(given.image[..., 0], given.bayer, image, given.precision)
+        progress("Filtering each view", 0.6 + 0.35 * view / len(views))
+        given, guide = views[view], pilot.inner(view)
         typical = max(float(np.mean(given.precision)), _LEAST_PRECISION)
         helping = samples.precision.inner(view)[0] / samples.unmerged_precision(view, typical)
+        if len(neighbours.members[view]) > 1:
+            guide = pilot_with_fallback(samples, view, guide, helping, effort.coverages)
+        picture = _filter_merged(samples, view, guide, effort)
+        if len(neighbours.members[view]) > 1 and samples.aliasing is None:
+            picture = with_own_shades(picture, given, samples.spectrum.scaled(disagreement))
+        image = samples.to_rgb(picture)
+        if given.bayer:
+            image = with_own_detail(given.image[..., 0], given.bayer, image, given.precision)
         return Estimate(image, _known_disparity(measured.get(view), picture[0]), helping)
 
-    return thread_map(finish, range(len(views)), _filtering_bytes(samples))
+    estimates = thread_map(finish, range(len(views)), _filtering_bytes(samples))
+    if fast:
+        return estimates
+    progress("Refining depth", 0.95)
+    images, firsts = [one.image for one in estimates], [one.disparity for one in estimates]
+    refined = refine_disparity(images, firsts, geometry, neighbours)
+    return [
+        replace(estimate, disparity=disparity, confidence=confidence)
+        for estimate, (disparity, confidence) in zip(estimates, refined, strict=True)
+    ]
+
+
+def refine_alone(plane: np.ndarray) -> np.ndarray:
+    """Denoise one (row, column) float32 picture whose noise is white, with a variance of 1."""
+    return refine_views([StabilisedView(plane[..., None])], Geometry.single())[0].image[..., 0]
 
 
 def _padded(measured: dict[int, np.ndarray], geometry: Geometry, sizes: np.ndarray) -> np.ndarray:
@@ -124,9 +150,8 @@ def _filter_merged(samples: Samples, view: int, pilot: np.ndarray, effort: Effor
     # A lone missing sample was filled in from round it, and is not much worse than its neighbours.
     floor = cv2.blur(precision[0], (5, 5)) * np.float32(0.1) + np.float32(_LEAST_PRECISION)
     variance = 1 / np.maximum(precision, floor)
-    levels = [samples.band_variance(halvings) for halvings in range(effort.coarse_levels + 1)]
-    shares = (np.divide(levels[1:], levels[:-1]) / 4).tolist()
-    return regress_at_scales(samples.planes.inner(view), pilot, variance, effort.passes, shares)
+    noisy, spectrum = samples.planes.inner(view), samples.spectrum
+    return regress_at_scales(noisy, pilot, variance, spectrum, effort.passes, effort.coarse_levels)
 
 
 def _known_disparity(cells: np.ndarray | None, brightness: np.ndarray) -> np.ndarray:

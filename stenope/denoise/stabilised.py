@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stenope.model.noise import OPPONENT as OPPONENT
+from stenope.model.noise import NoiseSpectrum
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,14 +18,13 @@ class StabilisedView:
         image: (row, column, channel) float32, finite everywhere, missing samples too.
         precision: 1 / variance, for the whole view or as (row, column) float32; 0 is missing.
         bayer: the pattern, if the one channel is a mosaic.
-        noise_spectrum: (channel, 8, 8) variance of the noise in each orthonormal DCT coefficient
-            of a patch, at precision 1, in the channels of ``OPPONENT``. None for white noise.
+        noise_spectrum: at precision 1; None for white noise.
     """
 
     image: np.ndarray
     precision: float | np.ndarray = 1.0
     bayer: str | None = None
-    noise_spectrum: np.ndarray | None = None
+    noise_spectrum: NoiseSpectrum | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +35,10 @@ class Estimate:
         image: (row, column, channel) float32; RGB for a mosaic.
         disparity: (row, column) float32, NaN where unknown.
         helping_views: (row, column) float32, as in ``DenoisedView``.
+        confidence: likewise; None where the disparity was not refined.
     """
 
     image: np.ndarray
     disparity: np.ndarray
     helping_views: np.ndarray
+    confidence: np.ndarray | None = None

@@ -50,7 +50,15 @@ def _by_default_method(
         zip(views, survey.sensors, strict=True),
     )
     estimates = dict(
-        enumerate(refine_views(stabilised, survey.geometry, fast=fast, progress=progress))
+        enumerate(
+            refine_views(
+                stabilised,
+                survey.geometry,
+                disagreement=survey.disagreement,
+                fast=fast,
+                progress=progress,
+            )
+        )
     )
     del stabilised
 
@@ -58,7 +66,8 @@ def _by_default_method(
         estimate = estimates.pop(index)  # So that only one copy of all the views is held.
         image = scale.light(estimate.image, views[index], survey.sensors[index])
         depth = survey.geometry.depth(estimate.disparity)
-        return DenoisedView(views[index].name, image, depth, estimate.helping_views)
+        name = views[index].name
+        return DenoisedView(name, image, depth, estimate.helping_views, estimate.confidence)
 
     return thread_map(in_light, range(len(views)))
 

@@ -30,6 +30,11 @@ class Geometry:
     lenses: np.ndarray
     calibrated: bool
 
+    @classmethod
+    def single(cls) -> "Geometry":
+        """The geometry of one view alone."""
+        return cls(np.eye(4)[None], np.zeros((1, 2)), np.zeros((1, LENS_SIZE)), calibrated=False)
+
     def pixel_from_pixel(self, target: int, source: int) -> np.ndarray:
         """(4, 4) map from the source view's (x, y, 1, disparity) to the target's, up to scale."""
         return self.pixel_from_world[target] @ np.linalg.inv(self.pixel_from_world[source])

@@ -7,6 +7,7 @@ import numpy as np
 
 from stenope.model.noise import NoiseModel
 from stenope.model.views import to_mosaic
+from stenope.simulation.development import Development
 
 _LUMA = np.array([0.2126, 0.7152, 0.0722], np.float32)
 # Above this variance single electrons are lost in the noise, and a skewed normal law with the same
@@ -44,6 +45,7 @@ class Sensor:
         gamma: the signal is stored to the power ``1 / gamma``.
         flicker: deviation of the lamp's brightness between frames, as a share.
         response: sensitivity to red, green and blue.
+        development: what the camera does to its samples; None for raw frames.
         seed: chooses the fixed pattern, and with the frame's number the noise.
     """
 
@@ -61,6 +63,7 @@ class Sensor:
     flicker: float = 0.0
     response: tuple[float, float, float] = (1.0, 1.0, 1.0)
     seed: int = 0
+    development: Development | None = None
     _patterns: dict[tuple[int, ...], _Pattern] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
@@ -108,7 +111,8 @@ class Sensor:
             rows_e = self.row_noise_e * rng.standard_normal((len(mean_e), 1, 1), np.float32)
             signal_e += pattern.offset_e + rows_e
         counts = self._to_counts(signal_e, gain_db)
-        return np.rint(counts, out=counts).astype(np.uint8 if self.bit_depth <= 8 else np.uint16)
+        raw = np.rint(counts, out=counts).astype(np.uint8 if self.bit_depth <= 8 else np.uint16)
+        return raw if self.development is None else self.development.develop(raw, self.layout)
 
     def _through_lens(self, electrons: np.ndarray) -> np.ndarray:
         signal_e, response = np.asarray(electrons, np.float32), np.array(self.response, np.float32)

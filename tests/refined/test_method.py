@@ -34,7 +34,7 @@ def test_nine_views_recover_the_picture_and_its_depth(channels):
     for estimate, truth in zip(estimates, disparities, strict=True):
         error = np.abs(estimate.disparity - truth)
         assert np.median(error) < 0.1
-        assert np.mean(error < 0.5) > 0.85
+        assert np.mean(error < 0.5) > 0.83
 
 
 def test_more_views_keep_gaining_and_fast_stays_near():

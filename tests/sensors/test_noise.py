@@ -1,20 +1,23 @@
-"""What is measured of noise, limits, tone curves and mosaics, before any geometry."""
+"""What is measured of noise, limits, tone curves and mosaics."""
 
 import cv2
 import numpy as np
 import pytest
 
 from stenope.denoise.checks import checked_views
+from stenope.denoise.survey.alignment import align_views
 from stenope.denoise.survey.limits import find_limits
 from stenope.denoise.survey.mosaics import recognise_mosaics
-from stenope.denoise.survey.noise.sensors import survey_noise
+from stenope.denoise.survey.noise.sensors import NoiseEvidence
 from stenope.model.noise import NoiseModel
 from stenope.model.views import BAYER_PATTERNS
 from tests.sensors.rig import as_views, clean_stack, clipped, mosaic, noisy
 
 
 def surveyed(images, noise=None, black_level=None, white_level=None, **fields):
-    return survey_noise(checked_views(as_views(images, noise, **fields)), black_level, white_level)
+    views = checked_views(as_views(images, noise, **fields))
+    evidence = NoiseEvidence.of(views, black_level, white_level)
+    return evidence.measured(align_views(evidence)[0])
 
 
 def assert_same_variance(found, truth, levels, rel):
@@ -72,15 +75,16 @@ def test_a_background_with_hardly_a_photon_is_not_taken_for_a_lack_of_noise(back
     assert_same_variance(sensor.noise, NoiseModel(0, 100), [70, 150], 0.15)
 
 
-def test_texture_that_does_not_quite_cancel_is_not_correlated_noise():
+def test_texture_that_does_not_quite_cancel_hardly_counts_as_noise():
     rng = np.random.default_rng(0)
     grain = cv2.GaussianBlur(rng.normal(0, 1, (120, 160)), (0, 0), 1)
     # Most of the frame has a grain that changes with the view, as through glass.
     own = [cv2.GaussianBlur(rng.normal(0, 1, (120, 160)), (0, 0), 1) for _ in range(3)]
     x = np.arange(160)
-    scene = 128 + 100 * np.sin(x / 40) + grain * np.where(x > 130, 150, 8) * (x > 16)
-    found = surveyed(noisy(np.stack([scene + 14 * each * (x > 16) for each in own]), tau=3))
-    assert found.spectrum is None
+    scene = 128 + 100 * np.sin(x / 40) + grain * np.where(x > 130, 150, 8) * (x > 32)
+    found = surveyed(noisy(np.stack([scene + 25 * each * (x > 32) for each in own]), tau=3))
+    # Taken for noise, that grain would give a variance of 60.
+    assert np.mean(found.sensors[0].variance(np.full((1, 1), 160.0))) == pytest.approx(9, rel=0.5)
 
 
 def test_white_balanced_colours_get_a_model_each():
@@ -160,29 +164,33 @@ def test_the_spectrum_of_demosaiced_noise_is_measured(told):
         raw = (mosaic(image, "RGGB") for image in clipped(images + 60, 400, np.uint16))
         return np.stack([cv2.cvtColor(each, cv2.COLOR_BayerRGGB2RGB) for each in raw])
 
-    spectrum = surveyed(demosaiced(noisy(clean_stack(), tau=20)), told).spectrum
-    assert spectrum[0, 1, 1] > 5 * spectrum[0, 6, 6]
+    found = surveyed(demosaiced(noisy(clean_stack(), tau=20)), told)
+    spectrum = found.spectrum
+    assert spectrum.fine[0, 1, 1] > 5 * spectrum.fine[0, 6, 6]
+    assert spectrum.variance == pytest.approx(1)
     # Bilinear interpolation leaves 7/12 of a raw sample's variance.
-    assert spectrum.mean() == pytest.approx(1 if told is None else 7 / 12, rel=0.2)
+    variance = np.mean(found.sensors[0].variance(np.full((1, 3), 130.0)))
+    assert variance == pytest.approx(400 * (7 / 12 if told is None else 1), rel=0.2)
 
 
 def test_grey_saved_as_rgb_has_all_its_noise_in_brightness():
     grey = noisy(clean_stack()[..., 1:2], tau=15).repeat(3, axis=3)
     spectrum = surveyed(grey, NoiseModel(225)).spectrum
-    assert spectrum[0].mean() == pytest.approx(3, rel=0.15)
-    assert spectrum[1:].max() < 0.05
+    np.testing.assert_allclose(spectrum.colour_covariance, np.ones((3, 3)), atol=0.05)
 
 
 def test_a_told_noise_that_the_pictures_contradict_is_noticed_and_kept():
     found = surveyed(noisy(clean_stack(), tau=20), NoiseModel(20))
     assert found.found_over_told == pytest.approx(20, rel=0.15)
     assert found.sensors[0].noise.tau2 == 20
-    assert surveyed(noisy(clean_stack(), tau=20), NoiseModel(400)).found_over_told is None
+    assert surveyed(noisy(clean_stack(), tau=20), NoiseModel(400)).found_over_told == pytest.approx(
+        1, abs=0.15
+    )
 
 
 def test_a_told_noise_that_clipping_has_cut_down_is_not_contradicted():
     found = surveyed(clipped(noisy(clean_stack(), tau=100)), NoiseModel(100**2))
-    assert found.found_over_told is None
+    assert found.found_over_told == pytest.approx(1, abs=0.15)
 
 
 @pytest.mark.parametrize(("told_tau", "contradicted"), [(3, False), (1, True)])
@@ -191,7 +199,7 @@ def test_a_mosaics_aliased_texture_does_not_contradict_its_told_noise(told_tau, 
     scene[:24] = 20
     images = noisy(np.stack([scene[:, i : i + 160] for i in range(3)]), tau=3)
     found = surveyed(images, NoiseModel(told_tau**2), bayer="RGGB")
-    assert (found.found_over_told is not None) == contradicted
+    assert (found.found_over_told > 1.7) == contradicted
 
 
 def textured_mosaics(contrast):

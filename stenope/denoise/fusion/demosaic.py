@@ -11,9 +11,10 @@ import cv2
 import numpy as np
 
 from stenope.denoise.fusion.mosaic import SPREAD_VARIANCE, colour_masks
-from stenope.denoise.fusion.patches import dct_basis
 from stenope.denoise.fusion.placing import PATCH
-from stenope.denoise.stabilised import OPPONENT
+from stenope.imaging.blocks import cut_blocks, spread_corners, transformed
+from stenope.imaging.noise_spectrum import octave_powers
+from stenope.model.noise import OPPONENT, NoiseSpectrum
 from stenope.model.views import to_mosaic
 
 
@@ -50,14 +51,17 @@ def demosaic(
 
 
 @cache
-def demosaic_spectrum() -> np.ndarray:
-    """(channel, 8, 8) the DCT spectrum, in opponent colours, of white noise once demosaiced."""
+def demosaic_spectrum() -> NoiseSpectrum:
+    """The spectrum of white noise once it is demosaiced."""
     image = _demosaiced_noise()[1] @ OPPONENT.T
-    # Patches nine pixels apart meet the pattern in every phase.
-    patches = image.reshape(_NOISE_BLOCKS, PATCH + 1, _NOISE_BLOCKS, PATCH + 1, 3)
-    patches, basis = patches[:, :PATCH, :, :PATCH], dct_basis(np.arange(PATCH))
-    coefficients = np.einsum("aybxc,yu,xv->cuvab", patches, basis, basis, optimize=True)
-    return (coefficients**2).mean(axis=(3, 4))
+    tables = [
+        np.square(transformed(cut_blocks(image, spread_corners(image.shape, 1000, n), n))).mean(0)
+        * 4**n
+        for n in range(2)
+    ]
+    return NoiseSpectrum(
+        OPPONENT, tables[0], np.pad(octave_powers(tables), [(0, 0), (0, 2)], "edge")
+    )
 
 
 @cache

@@ -13,6 +13,7 @@ _BAND_ROWS = 16
 _LAYER_PX = 0.7  # the parallax that a layer may span, in a typical other view
 _TOLERANCE = 0.08  # the pilots' squared difference, over all channels, that halves a weight
 _ALIASING_TOLERANCE = 4.0  # the same, for each unit of variance by which aliasing parts the pilots
+_MOST_FURTHER_WIDENING = 5.0
 _LEAST_WEIGHT = 1e-4
 
 
@@ -53,7 +54,9 @@ def _merge_round(
 ) -> None:
     channels = pilot.channels
     images = (samples.planes.data, pilot.data, samples.precision.data)
-    tolerance = _TOLERANCE * (channels / 3) ** 0.5
+    # Noise that is stronger in places gets past the stack filter there, and parts the pilots more.
+    widening = samples.disagreement * min(samples.disagreement, _MOST_FURTHER_WIDENING)
+    tolerance = _TOLERANCE * widening * (channels / 3) ** 0.5
     gaps = [
         _LAYER_PX / max(np.sqrt(np.mean(neighbours.parallax_px[view, members] ** 2)), 1e-12)
         for view, members in enumerate(neighbours.members)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stenope.denoise.fusion.placing import HALF, PATCH, WARPED_REACH_PX
+from stenope.imaging.blocks import dct_basis
 from stenope.imaging.compiled import inlined, subroutine
 from stenope.imaging.simd import (
     REGISTER_LANES,
@@ -37,13 +38,6 @@ def lanczos_taps(positions: np.ndarray, count: int) -> np.ndarray:
     offsets = np.asarray(positions)[..., None] - np.arange(count)
     weights = np.where(np.abs(offsets) < 3, np.sinc(offsets) * np.sinc(offsets / 3), 0)
     return weights / weights.sum(axis=-1, keepdims=True)
-
-
-def dct_basis(positions: np.ndarray) -> np.ndarray:
-    """(..., frequency) the orthonormal DCT's functions at any positions along a patch."""
-    frequencies = np.arange(PATCH)
-    scale = np.where(frequencies == 0, 1, np.sqrt(2)) / np.sqrt(PATCH)
-    return scale * np.cos(np.pi * (positions[..., None] + 0.5) * frequencies / PATCH)
 
 
 class Tables(NamedTuple):

@@ -50,8 +50,10 @@ def filter_stacks(
     """
     noisy, most = samples.planes, rig.members.shape[1]
     channels, rule = noisy.channels, THRESHOLD if pilot is None else WIENER
+    rule = rule._replace(difference_energy=rule.difference_energy * samples.disagreement)
     guides = noisy if pilot is None else pilot
-    images = (noisy.data, guides.data, samples.block_precision, samples.spectrum, sums.data)
+    powers = np.ascontiguousarray(samples.spectrum.fine, np.float32)
+    images = (noisy.data, guides.data, samples.block_precision, powers, sums.data)
 
     def filter_batch(batch: np.ndarray) -> None:
         own, guide, filtered = aligned_zeros((3, most, channels, AREA))
@@ -68,7 +70,8 @@ def filter_stacks(
         summed = sums.inner(view)
         estimate = summed[:channels] / summed[channels]
         sums.data[view] = 0
-        result.put(view, _near_samples(estimate, noisy.inner(view), samples.block_precision[view]))
+        precision = samples.block_precision[view] / samples.disagreement
+        result.put(view, _near_samples(estimate, noisy.inner(view), precision))
 
     thread_map(normalise, range(len(noisy)))
     return result

@@ -9,6 +9,7 @@ from stenope.denoise.geometry.pyramid import Level
 from stenope.imaging.transfer import OUTSIDE_PX, transfer
 from stenope.model.geometry import NO_LENS, Geometry
 
+_AS_GOOD = 0.8
 _COMPANIONS, _STEEPEST_SLOPE = 5, 0.08
 
 
@@ -147,15 +148,26 @@ def sweep(
         add_sweep_evidence(
             evidence, image, level.scale, templates[slot], ties.points, disparities, matrix, lens
         )
-    rows, best = np.arange(len(evidence)), evidence.argmax(axis=1)
     padded = np.pad(evidence, ((0, 0), (1, 1)), mode="reflect")
+    peaks = evidence * ((evidence >= padded[:, :-2]) & (evidence >= padded[:, 2:]))
+    rows, best = np.arange(len(evidence)), _chosen_peaks(peaks, evidence.sum(axis=0), disparities)
     before, peak, after = (padded[rows, best + shift] for shift in range(3))
     between = best + 0.5 * (after - before) / np.maximum(2 * peak - before - after, 1e-9)
     found = np.interp(between, np.arange(len(disparities)), disparities)
-    evidence *= (evidence >= padded[:, :-2]) & (evidence >= padded[:, 2:])
-    evidence[rows, best] = 0
+    peaks[rows, best] = 0
     points = np.column_stack([ties.points[:, :2], found])
-    return replace(ties, points=points), peak, evidence.max(axis=1)
+    return replace(ties, points=points), peak, peaks.max(axis=1)
+
+
+def _chosen_peaks(peaks: np.ndarray, support: np.ndarray, disparities: np.ndarray) -> np.ndarray:
+    """Each point's best of (point, disparity) peaks.
+
+    A repeating pattern has several that are about as good. Then all points take the one nearest
+    to the same disparity: the smallest of those with about the most (disparity,) support.
+    """
+    common = np.where(support >= _AS_GOOD * support.max(), np.abs(disparities), np.inf).argmin()
+    as_good = peaks >= _AS_GOOD * peaks.max(axis=1, keepdims=True)
+    return np.where(as_good, np.abs(np.arange(len(support)) - common), np.inf).argmin(axis=1)
 
 
 def look_around(

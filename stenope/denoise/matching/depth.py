@@ -13,21 +13,27 @@ from stenope.denoise.planes import Planes, enlarged, reduced
 from stenope.imaging.compiled import thread_map
 from stenope.imaging.transfer import transfer
 from stenope.model.geometry import Geometry
+from stenope.model.noise import NoiseSpectrum
 
 _MOST_LABELS = 96
+_SPARSE_CELLS, _SURFACE_REACH = 4, 13
 _FINE_LABELS = 16
 _LEAST_PARALLAX_PX = 0.1
 
 
 def estimate_disparity(
-    planes: Planes, geometry: Geometry, neighbours: Neighbours, variance: float, step_px: float
+    planes: Planes,
+    geometry: Geometry,
+    neighbours: Neighbours,
+    spectrum: NoiseSpectrum,
+    step_px: float,
 ) -> dict[int, np.ndarray]:
     """Return (cell row, cell column) disparities, in cells of 2×2 pixels, by view.
 
     Views that have no neighbour, or no parallax to measure, are left out.
 
     Args:
-        variance: of the noise at low frequencies.
+        spectrum: of the noise.
         step_px: parallax between labels, in the farthest view.
     """
     disparity: dict[int, np.ndarray] = {}
@@ -37,7 +43,7 @@ def estimate_disparity(
         span_px = span * neighbours.parallax_px[anchor, members].max()
         if span_px >= _LEAST_PARALLAX_PX:
             steps = span_px / step_px
-            disparity |= _sweep_levels(planes, geometry, anchor, members, served, steps, variance)
+            disparity |= _sweep_levels(planes, geometry, anchor, members, served, steps, spectrum)
     return disparity
 
 
@@ -48,7 +54,7 @@ def _sweep_levels(
     members: list[int],
     served: list[int],
     steps: float,
-    variance: float,
+    spectrum: NoiseSpectrum,
 ) -> dict[int, np.ndarray]:
     """Sweep the whole range where that takes few labels, then only round the surface found."""
     factor = 1
@@ -69,12 +75,25 @@ def _sweep_levels(
         level = geometry.reduced(factor)
         canvas = _canvas(level, anchor, bases, step, labels)
         images = {view: reduced(planes.inner(view), factor) for view in members}
-        costs = sweep(images, level, canvas, variance / factor**2)
+        costs = sweep(images, level, canvas, spectrum.reduced(factor).fine)
         each = matching_bytes(max(base.size for base in bases.values()), labels)
         matched = thread_map(partial(_match, costs, canvas, level, strength), bases.items(), each)
         found = dict(zip(served, matched, strict=True))
         factor, step, labels = factor // 2, step / 2, _FINE_LABELS
-    return found
+    # Coarse grains of noise leave few independent samples in a cell, and so a jitter of labels.
+    fine = spectrum.fine
+    jitter = 2 * step * float(1 - fine.mean() ** 2 / np.square(fine).mean())
+    return {view: _flattened(cells, jitter) for view, cells in found.items()}
+
+
+def _flattened(cells: np.ndarray, jitter: float) -> np.ndarray:
+    """Even out differences of about ``jitter`` within each surface."""
+    sparse = cells[_SPARSE_CELLS // 2 :: _SPARSE_CELLS, _SPARSE_CELLS // 2 :: _SPARSE_CELLS].copy()
+    if sparse.size == 0 or jitter <= 0:
+        return cells
+    smooth = cv2.bilateralFilter(sparse, _SURFACE_REACH, 1.5 * jitter, _SURFACE_REACH / 2)
+    off = cells - cv2.resize(smooth, cells.shape[::-1])
+    return cells - off / (1 + np.square(np.square(off / np.float32(2 * jitter))))
 
 
 def _match(

@@ -67,11 +67,27 @@ def find_neighbours(geometry: Geometry, sizes: np.ndarray) -> Neighbours:
     """Relate views of (view, 2) widths and heights by a few probe points in each."""
     world_from_pixel = np.linalg.inv(geometry.pixel_from_world)
     matrices = np.ascontiguousarray(geometry.pixel_from_world[None] @ world_from_pixel[:, None])
-    middle = geometry.disparity_range.mean(axis=1)
+    far, middle = geometry.disparity_range[:, 0], geometry.disparity_range.mean(axis=1)
+    overlap, parallax_px, turn_deg = _relations(geometry, matrices, sizes, middle)
+    # One near object must not cut a view off from the far surfaces that it could help with. Which
+    # surfaces it does help with, the patches and the merge decide for themselves.
+    far_overlap, _, far_turn_deg = _relations(geometry, matrices, sizes, far)
+    usable = (overlap >= _LEAST_OVERLAP) & (turn_deg <= _MOST_TURN_DEG)
+    usable |= (far_overlap >= _LEAST_OVERLAP) & (far_turn_deg <= _MOST_TURN_DEG)
+    members = []
+    for view in range(len(sizes)):
+        others = [o for o in np.argsort(parallax_px[view]) if usable[view, o] and o != view]
+        members.append(np.sort([view, *others[: MOST_MEMBERS - 1]]))
+    return Neighbours(matrices, parallax_px, overlap, turn_deg, members)
+
+
+def _relations(
+    geometry: Geometry, matrices: np.ndarray, sizes: np.ndarray, disparities: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The overlap, parallax and turn of ``Neighbours``, at each source's disparity."""
     shares = np.stack(np.meshgrid(*[np.linspace(0.1, 0.9, 5)] * 2), axis=-1).reshape(-1, 2)
     probes = np.ones((len(sizes), len(shares), 4))
-    probes[..., :2], probes[..., 3] = shares * sizes[:, None], middle[:, None]
-
+    probes[..., :2], probes[..., 3] = shares * sizes[:, None], disparities[:, None]
     landed = probes[:, None] @ matrices.swapaxes(2, 3)
     scale = np.maximum(landed[..., 2:3], 1e-9)
     pixels = landed[..., :2] / scale
@@ -79,16 +95,10 @@ def find_neighbours(geometry: Geometry, sizes: np.ndarray) -> Neighbours:
     epipole = matrices[:, :, None, :3, 3]
     motion = (epipole[..., :2] - pixels * epipole[..., 2:]) / scale
     parallax_px = np.median(np.linalg.norm(motion, axis=-1), axis=-1)
-
-    turn_deg = np.zeros_like(overlap)
-    if geometry.calibrated:
-        turn_deg = _turn_deg(world_from_pixel, probes[:, len(shares) // 2])
-    usable = (overlap >= _LEAST_OVERLAP) & (turn_deg <= _MOST_TURN_DEG)
-    members = []
-    for view in range(len(sizes)):
-        others = [o for o in np.argsort(parallax_px[view]) if usable[view, o] and o != view]
-        members.append(np.sort([view, *others[: MOST_MEMBERS - 1]]))
-    return Neighbours(matrices, parallax_px, overlap, turn_deg, members)
+    if not geometry.calibrated:
+        return overlap, parallax_px, np.zeros_like(overlap)
+    world_from_pixel = np.linalg.inv(geometry.pixel_from_world)
+    return overlap, parallax_px, _turn_deg(world_from_pixel, probes[:, len(shares) // 2])
 
 
 def _turn_deg(world_from_pixel: np.ndarray, centre_probes: np.ndarray) -> np.ndarray:

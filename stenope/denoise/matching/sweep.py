@@ -57,13 +57,13 @@ class Canvas:
 
 
 def sweep(
-    images: dict[int, np.ndarray], geometry: Geometry, canvas: Canvas, variance: float
+    images: dict[int, np.ndarray], geometry: Geometry, canvas: Canvas, power: np.ndarray
 ) -> np.ndarray:
     """Return the (label, cell row, cell column) cost: about 1 where only noise differs.
 
     Args:
         images: the (channel, row, column) pictures that vote, by view.
-        variance: of their noise.
+        power: (channel, 8, 8) of their noise, as in ``NoiseSpectrum.fine``.
     """
     rows, columns = canvas.base.shape
     offsets = (np.arange(canvas.labels) - (canvas.labels - 1) / 2) * canvas.step
@@ -88,10 +88,7 @@ def sweep(
         return _epipole_on_canvas(matrix, middle, corner_px)
 
     epipoles = np.array(thread_map(align, enumerate(images)))
-    taps = cv2.getGaussianKernel(5, _BLUR_PX).ravel()
-    # The constants allow for the interpolation in ``align``, at a typical phase.
-    blurred_variance = variance * channels * float(taps @ taps) ** 2 * 0.8
-    noise = (blurred_variance, float(taps[1:] @ taps[:-1] / (taps @ taps)) * 1.04)
+    noise = _blurred_noise(power)
     costs = np.empty((canvas.labels, rows, columns), np.float32)
 
     def sweep_band(first_row: int) -> None:
@@ -103,6 +100,17 @@ def sweep(
     for cost in costs:
         cv2.GaussianBlur(cost, (5, 5), _BLUR_PX, cost)
     return costs
+
+
+def _blurred_noise(power: np.ndarray) -> tuple[float, float]:
+    """The noise's variance over all channels after the blur, and its correlation between pixels."""
+    angles = np.pi * (np.arange(power.shape[1]) + 0.5) / power.shape[1]
+    taps = cv2.getGaussianKernel(5, _BLUR_PX).ravel()
+    gains = np.square(taps @ np.cos(np.outer(np.arange(-2, 3), angles)))
+    left = power.sum(axis=0) * np.outer(gains, gains)
+    correlation = float((left * np.cos(angles)).sum() / left.sum())
+    # The constants allow for the interpolation in ``align``, at a typical phase.
+    return 0.8 * float(left.mean()), min(1.04 * correlation, 1.0)
 
 
 def _epipole_on_canvas(matrix: np.ndarray, disparity: float, corner_px: np.ndarray) -> np.ndarray:

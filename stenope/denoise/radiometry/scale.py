@@ -11,7 +11,7 @@ from stenope.denoise.checks import colour_planes
 from stenope.denoise.radiometry.sensor import Sensor
 from stenope.denoise.stabilised import StabilisedView
 from stenope.imaging.stabilise import Stabiliser
-from stenope.model.noise import NoiseModel, per_channel
+from stenope.model.noise import NoiseModel, NoiseSpectrum, per_channel
 from stenope.model.views import View
 
 _FEW_PHOTONS = 1.25
@@ -32,7 +32,7 @@ class SharedScale:
 
     noise: NoiseModel
     typical_light: float
-    spectrum: np.ndarray | None = None
+    spectrum: NoiseSpectrum | None = None
 
     def stabilise(self, light: View, sensor: Sensor) -> StabilisedView:
         """Return a view, as ``sensor.light`` gave it, for the default method."""
@@ -90,7 +90,7 @@ def _lost_brightness(light: np.ndarray, noisy: View, least: float) -> np.ndarray
 
 
 def shared_scale(
-    sensors: Sequence[Sensor], thumbnails: Sequence[np.ndarray], spectrum: np.ndarray | None
+    sensors: Sequence[Sensor], thumbnails: Sequence[np.ndarray], spectrum: NoiseSpectrum | None
 ) -> SharedScale:
     """Return the scale of the median sound view. Thumbnails are in light, gains not taken out."""
     sound = [view for view, sensor in enumerate(sensors) if not sensor.fault]

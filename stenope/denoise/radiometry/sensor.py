@@ -27,6 +27,15 @@ def _centred(pixels: np.ndarray, axis: int, size_px: tuple[int, int]) -> np.ndar
     return (pixels - (size_px[axis] - 1) / 2) / (np.hypot(*size_px) / 2)
 
 
+def without_pattern(
+    image: np.ndarray, pattern: np.ndarray, floor_level: float | None, white_level: float | None
+) -> np.ndarray:
+    """Return an image less a pattern of its shape. Clipped samples stay at their limit."""
+    low = -np.inf if floor_level is None else floor_level
+    high = np.inf if white_level is None else white_level
+    return np.where((image <= low) | (image >= high), image, image - pattern)
+
+
 @dataclass(frozen=True, eq=False)
 class Sensor:
     """What turns a scene's light into one view's samples.
@@ -44,6 +53,7 @@ class Sensor:
         gain: against the typical camera.
         offset: error of the black level, in linear counts.
         shading: coefficients of ``SHADING_POWERS``, or None where it is like the other views'.
+        pattern: (row, column, channel) float32 counts that the sensor adds to every whole view.
         hot_pixels: (pixel, 2) as (x, y).
         row_noise: deviation of the offset that each row gets anew in every frame.
         row_offsets: (row,) in linear counts, for the instant that was last measured.
@@ -60,6 +70,7 @@ class Sensor:
     gain: PerChannel = 1.0
     offset: float = 0.0
     shading: np.ndarray | None = None
+    pattern: np.ndarray | None = None
     hot_pixels: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), np.int32))
     row_noise: float = 0.0
     row_offsets: np.ndarray | None = None
@@ -127,7 +138,7 @@ class Sensor:
 
         The image may be the view's own: do not write to it.
         """
-        image, weights = self._without_hot_pixels(view)
+        image, weights = self._without_hot_pixels(self.without_pattern(view))
         light = self.linear(image)
         if self.row_offsets is not None:
             top = self.origin_px[1]
@@ -142,6 +153,14 @@ class Sensor:
         return replace(
             view, image=light, weights=weights, noise=self.shared_noise(), bayer=self.bayer
         )
+
+    def without_pattern(self, view: View) -> View:
+        """Return a checked view, or the crop of one, with no fixed pattern."""
+        if self.pattern is None:
+            return view
+        (x, y), (height, width) = self.origin_px, view.image.shape[:2]
+        pattern = self.pattern[y : y + height, x : x + width]
+        return replace(view, image=without_pattern(view.image, pattern, *self.stored_limits))
 
     def linear(self, image: np.ndarray) -> np.ndarray:
         """Return float32 linear counts, clipped samples at their stand-ins. May share memory."""
@@ -167,7 +186,7 @@ class Sensor:
 
     def stored(self, counts: np.ndarray) -> np.ndarray:
         """Return linear counts as float32 in the file's own encoding."""
-        return (counts if self.tone is None else self.tone.encode(counts)).astype(
+        return (counts if self.tone is None else self.tone.encode_mean(counts)).astype(
             np.float32, copy=False
         )
 

@@ -8,9 +8,11 @@ import numpy as np
 from stenope.denoise.planes import Planes, enlarged, reduced
 from stenope.denoise.spatial.groups import SMALL_SIDE
 from stenope.denoise.spatial.ridge import RidgePass, regress
+from stenope.model.noise import NoiseSpectrum, harmful_power
 
 _COARSE_PASSES = (RidgePass(SMALL_SIDE, 4, 32, 11, 0.9),)
-_COARSE_CAUTION = 1.5  # a reduced pilot keeps most of its noise, which passes for signal
+# A reduced pilot keeps most of its noise, which passes for signal: more so if the noise is coarse.
+_WHITE_CAUTION, _MOST_CAUTION = 1.5, 2.4
 _PILOT_GRAFT_PX, _RESULT_GRAFT_PX = 0.7, 1.6
 
 
@@ -18,21 +20,47 @@ def regress_at_scales(
     noisy: np.ndarray,
     pilot: np.ndarray,
     variance: np.ndarray,
+    spectrum: NoiseSpectrum,
     passes: Sequence[RidgePass],
-    coarse_shares: Sequence[float],
+    halvings: int,
 ) -> np.ndarray:
     """Return the estimate of a (channel, row, column) picture, given a first one.
 
     Args:
         variance: (1, row, column) of the picture's noise.
-        coarse_shares: for each halving of the picture, the share of the variance that it keeps.
+        spectrum: of the noise where that variance is 1, levelled.
+        halvings: how many coarser scales are filtered too, each with its own noise.
     """
+    unevenness = float(np.mean(spectrum.fine.max(axis=(1, 2)) / spectrum.fine.mean(axis=(1, 2))))
+    caution = np.float32(min(_WHITE_CAUTION * unevenness**0.5, _MOST_CAUTION))
+    return _regress_from_coarse(
+        noisy, pilot, variance, variance * caution, spectrum, passes, halvings
+    )
+
+
+def _regress_from_coarse(
+    noisy: np.ndarray,
+    pilot: np.ndarray,
+    variance: np.ndarray,
+    cautious_variance: np.ndarray,
+    spectrum: NoiseSpectrum,
+    passes: Sequence[RidgePass],
+    halvings: int,
+) -> np.ndarray:
     coarse = None
-    if coarse_shares:
-        share, *others = coarse_shares
-        coarse_variance = reduced(variance, 2) * np.float32(share * _COARSE_CAUTION)
-        halves = reduced(noisy, 2), reduced(pilot, 2)
-        coarse = regress_at_scales(*halves, coarse_variance, _COARSE_PASSES, others)
+    if halvings:
+        halved, small_variance = spectrum.reduced(2), reduced(cautious_variance, 2)
+        deviations = np.sqrt(harmful_power(halved.fine)).astype(np.float32)[:, None, None]
+        small, guide = reduced(noisy, 2) / deviations, reduced(pilot, 2) / deviations
+        coarse = deviations * _regress_from_coarse(
+            small,
+            guide,
+            small_variance,
+            small_variance,
+            halved.levelled(),
+            _COARSE_PASSES,
+            halvings - 1,
+        )
         pilot = _grafted(pilot, coarse, _PILOT_GRAFT_PX)
     padded, padded_variance = Planes.of(noisy), Planes.of(variance)
     for stagger, settings in enumerate(passes):

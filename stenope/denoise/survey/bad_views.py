@@ -7,21 +7,21 @@ import numpy as np
 
 from stenope.denoise.radiometry.sensor import Sensor
 from stenope.denoise.survey.distances import nearest_views
-from stenope.denoise.survey.noise.blocks import (
-    SIDE,
+from stenope.denoise.survey.shared_points import SharedPoints
+from stenope.denoise.survey.view_summary import ViewSummary
+from stenope.imaging.blocks import (
     cut_blocks,
     energy,
     spread_corners,
     transformed,
 )
-from stenope.denoise.survey.shared_points import SharedPoints
-from stenope.denoise.survey.view_summary import ViewSummary
+from stenope.model.noise import BLOCK_SIDE
 
 COVERED = "shows no scene, as if its lens were covered"
 DEFOCUSED = "is out of focus"
 FOREIGN = "does not show what the other views show"
 
-_FREQUENCY = np.add.outer(np.arange(SIDE), np.arange(SIDE))
+_FREQUENCY = np.add.outer(np.arange(BLOCK_SIDE), np.arange(BLOCK_SIDE))
 _DETAIL = (_FREQUENCY >= 3) & (_FREQUENCY <= 6)
 _LEAST_SHARPNESS = 0.25  # Of the other views' detail, in energy.
 _LEAST_LIKENESS = 0.4
@@ -89,14 +89,10 @@ def moved_places(
     """Return where, as (x, y), a view differs from its neighbours while they agree."""
     if len(sensors) < 3:
         return {}
-    gains = np.stack(
-        [sensor.gains_at(pixels) for sensor, pixels in zip(sensors, patches.pixels, strict=True)]
-    )
-    offsets = np.array([sensor.offset for sensor in sensors])[:, None, None]
-    light = (patches.light - offsets) / gains
+    light, variance = patches.evened(sensors)
     # A dim background gives no depth to match it by, so its faint differences mean nothing.
     faint = _FAINT_SHARE * patches.bright_light
-    variance = patches.variance / gains**2 + (0.02 * light) ** 2 + faint**2 + 1e-300
+    variance = variance + (0.02 * light) ** 2 + faint**2 + 1e-300
     places = {}
     for view in range(len(sensors)):
         near = nearest_views(distances, view)[:3]
@@ -135,8 +131,8 @@ def _thick_areas(odd: np.ndarray, lattices: Sequence[tuple[int, ...]]) -> Iterat
 def _details(summary: ViewSummary, pixels: np.ndarray) -> np.ndarray:
     """Energy of fine detail round (point, 2) pixels, less the noise's; NaN outside the view."""
     image = summary.grey[..., None]
-    corners = np.rint(pixels - (SIDE - 1) / 2)
-    inside = ((corners >= 0) & (corners + SIDE <= image.shape[1::-1])).all(axis=1)
+    corners = np.rint(pixels - (BLOCK_SIDE - 1) / 2)
+    inside = ((corners >= 0) & (corners + BLOCK_SIDE <= image.shape[1::-1])).all(axis=1)
     at_points, anywhere = (
         energy(transformed(cut_blocks(image, each)), _DETAIL)[:, 0]
         for each in (corners[inside].astype(int), spread_corners(image.shape, 80))

@@ -37,12 +37,38 @@ class _Samples:
 
 
 def fit_brightness(
-    patches: SharedPoints, sensors: Sequence[Sensor], *, matched: bool
+    patches: SharedPoints, ties: SharedPoints | None, sensors: Sequence[Sensor]
 ) -> list[Sensor]:
     """Return the sensors with the gains, offsets and shading that are really there.
 
-    Unless the pictures ``matched`` the geometry, a patch may show something else in each view.
+    A patch may show something else in each view: on a repeating pattern, beside an occlusion, or
+    anywhere if the views have no ``ties``. So a correction must even the ties out too.
     """
+    fitted = _fitted(patches, sensors, matched=ties is not None, with_shading=True)
+    if ties is None or np.count_nonzero(ties.seen.sum(axis=0) > 1) < _LEAST_POINTS:
+        return fitted
+    if any(sensor.shading is not None for sensor in fitted):
+        unshaded = _fitted(patches, sensors, matched=True, with_shading=False)
+        if _misfit(ties, fitted) > (1 - _WORTH_SHADING) * _misfit(ties, unshaded):
+            fitted = unshaded
+    return (
+        fitted
+        if _misfit(ties, fitted) < (1 - _WORTH_A_GAIN) * _misfit(ties, sensors)
+        else [*sensors]
+    )
+
+
+def _misfit(points: SharedPoints, sensors: Sequence[Sensor]) -> float:
+    """A robust sum of how far the views differ from their mean at the points."""
+    light, variance = points.evened(sensors)
+    seen = points.seen[..., None]
+    mean = (light * seen).sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
+    return float((np.abs(light - mean) * seen / np.sqrt(variance + 1e-300)).sum())
+
+
+def _fitted(
+    patches: SharedPoints, sensors: Sequence[Sensor], *, matched: bool, with_shading: bool
+) -> list[Sensor]:
     seen = patches.seen & (patches.seen.sum(axis=0) > 1)
     if seen.sum(axis=1).max() < _LEAST_POINTS:
         return list(sensors)
@@ -63,10 +89,11 @@ def fit_brightness(
     # follows its changing reflections would run wild there.
     mostly_dark = np.median(patches.light[seen].max(axis=1)) < _DARK_SHARE * patches.bright_light
     worth_a_gain = _WORTH_A_GAIN if matched else _WORTH_IN_DOUBT
+    worth_shading = _WORTH_SHADING if matched and not mostly_dark else _WORTH_IN_DOUBT
     shared = _fit_grey(
         _Samples((light / tints).mean(axis=2), variance.mean(axis=2) / colours**0.5, seen, terms),
         worth_a_gain,
-        _WORTH_SHADING if matched and not mostly_dark else _WORTH_IN_DOUBT,
+        worth_shading if with_shading else 1.0,
     )
     log_gains = _fit_colours(each, shared, np.log(tints[:, 0]), worth_a_gain)
     log_gains -= np.median(log_gains, axis=0)

@@ -13,7 +13,7 @@ from stenope.denoise.survey.distances import view_distances
 from stenope.denoise.survey.hot_pixels import HotPixelCheck
 from stenope.denoise.survey.noise.sensors import NoiseSurvey
 from stenope.denoise.survey.rows import row_deviations
-from stenope.denoise.survey.shared_points import SharedPoints, find_shared_points
+from stenope.denoise.survey.shared_points import SharedPoints, find_shared_points, tie_points
 from stenope.denoise.survey.view_summary import ViewSummary, every_spike, thumbnail_factor
 from stenope.model.views import ViewSet
 
@@ -44,7 +44,11 @@ def compare_views(
 
     among = distances[np.ix_(sound, sound)]
     matched = any(found.views[view].verdict != "unknown" for view in sound)
-    fitted = fit_brightness(patches, [sensors[view] for view in sound], matched=matched)
+    ties = None
+    if matched and len(found.ties_px):
+        chosen, noises = [summaries[v] for v in sound], [sensors[v].shared_noise() for v in sound]
+        ties = tie_points(chosen, noises, found.ties_px[:, sound], thumbnail_factor(sensors))
+    fitted = fit_brightness(patches, ties, [sensors[view] for view in sound])
     moved = bad_views.moved_places(patches, fitted, among) if matched else {}
     for view, sensor in zip(sound, fitted, strict=True):
         sensors[view] = sensor

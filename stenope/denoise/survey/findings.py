@@ -13,6 +13,7 @@ from stenope.model.noise import NoiseModel, PerChannel
 
 _MOST_NAMES = 6
 _NOTABLE_GAIN = 1.02
+_FAR_OFF = 1.7
 
 
 def write_warnings(
@@ -33,11 +34,7 @@ def write_warnings(
         "or came in the way. That part is not shared with the other views."
         for view, (x, y) in moved.items()
     ]
-    if corrected := geometry.named("corrected"):
-        lines.append(
-            f"The pictures contradict the pose of {_listed(corrected)}, which was corrected for "
-            "this run. A camera may have been bumped: calibrate the poses again."
-        )
+    lines += geometry.warnings()
     lost = _which(names, sensors, lambda sensor: sensor.fault == FOREIGN)
     if lost and geometry.geometry.calibrated:
         lines.append(
@@ -50,7 +47,7 @@ def write_warnings(
             "blue. It was denoised colour by colour and is returned as a mosaic. "
             "Give its pattern with --bayer to get RGB."
         )
-    if noise.found_over_told is not None:
+    if not 1 / _FAR_OFF < noise.found_over_told < _FAR_OFF:
         lines.append(
             f"The pictures' noise variance is {noise.found_over_told:.2g} times the stated one, "
             "which was used. Check its units and gain, or leave it out to have it measured."
@@ -64,9 +61,7 @@ def write_notes(
     """Return what was found and dealt with."""
     lines = _on_noise(names, sensors, noise) + _on_files(names, sensors, noise)
     lines += _on_cameras(names, sensors)
-    if geometry.grid:
-        lines.append(geometry.grid.describe())
-    return lines
+    return lines + geometry.notes()
 
 
 def noise_figures(sensor: Sensor) -> dict[str, Any]:

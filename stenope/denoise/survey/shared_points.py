@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from stenope.denoise.radiometry.sensor import Sensor
 from stenope.denoise.survey.coarse_depth import detail_band, read_at, swept_lattice
 from stenope.denoise.survey.view_summary import ViewSummary
 from stenope.imaging.transfer import transfer
@@ -33,6 +34,12 @@ class SharedPoints:
     seen: np.ndarray
     pixels: np.ndarray
     lattices: tuple[tuple[int, ...], ...]
+
+    def evened(self, sensors: Sequence[Sensor]) -> tuple[np.ndarray, np.ndarray]:
+        """Return the light and its variance, with each sensor's gain, offset and shading out."""
+        gains = np.stack([s.gains_at(at) for s, at in zip(sensors, self.pixels, strict=True)])
+        offsets = np.array([sensor.offset for sensor in sensors])[:, None, None]
+        return (self.light - offsets) / gains, self.variance / gains**2
 
     @property
     def bright_light(self) -> float:
@@ -64,10 +71,27 @@ def find_shared_points(
         covered += inside.all(axis=3).mean(axis=(1, 2))
         reference = int(covered.argmin())
     places = np.concatenate([each.reshape(len(summaries), -1, 2) for each in lattices], axis=1)
+    return _sampled(summaries, noises, places, factor, tuple(each.shape[1:3] for each in lattices))
+
+
+def tie_points(
+    summaries: Sequence[ViewSummary], noises: Sequence[NoiseModel], ties_px: np.ndarray, factor: int
+) -> SharedPoints:
+    """Return the geometry's (point, view, 2) ties: fewer than a lattice has, but surely matched."""
+    places = (np.nan_to_num(ties_px.swapaxes(0, 1), nan=-factor) + 0.5) / factor - 0.5
+    return _sampled(summaries, noises, places, factor, ())
+
+
+def _sampled(
+    summaries: Sequence[ViewSummary],
+    noises: Sequence[NoiseModel],
+    places: np.ndarray,
+    factor: int,
+    lattices: tuple[tuple[int, ...], ...],
+) -> SharedPoints:
     samples = [_sample(*each, factor) for each in zip(summaries, noises, places, strict=True)]
     light, variance, seen = (np.stack(part) for part in zip(*samples, strict=True))
-    pixels = (places + 0.5) * factor - 0.5
-    return SharedPoints(light, variance, seen, pixels, tuple(each.shape[1:3] for each in lattices))
+    return SharedPoints(light, variance, seen, (places + 0.5) * factor - 0.5, lattices)
 
 
 def _sample(

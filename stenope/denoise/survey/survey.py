@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from stenope.denoise.checks import checked_views
-from stenope.denoise.geometry import GeometrySurvey, find_geometry
+from stenope.denoise.geometry import GeometrySurvey
 from stenope.denoise.radiometry.scale import SharedScale, shared_scale
 from stenope.denoise.radiometry.sensor import Sensor
+from stenope.denoise.survey.alignment import align_views
 from stenope.denoise.survey.comparison import compare_views
 from stenope.denoise.survey.distances import view_distances
 from stenope.denoise.survey.findings import (
@@ -19,10 +20,9 @@ from stenope.denoise.survey.findings import (
     write_notes,
     write_warnings,
 )
-from stenope.denoise.survey.noise.sensors import survey_noise
+from stenope.denoise.survey.noise.sensors import NoiseEvidence
 from stenope.denoise.survey.row_offsets import Rows, measure_row_offsets
-from stenope.denoise.survey.view_summary import spikes_hidden, summarise_view, thumbnail_factor
-from stenope.imaging.compiled import thread_map
+from stenope.denoise.survey.view_summary import summarise_views, thumbnail_factor
 from stenope.model.geometry import Geometry
 from stenope.model.progress import Progress, silent
 from stenope.model.views import View, ViewSet
@@ -38,6 +38,7 @@ class Survey:
         geometry: of those views, or of their crops.
         distances: (view, view), between their places in the rig.
         scale: the brightness scale and noise that the views are brought to.
+        disagreement: the variance by which matched views may differ, over the modelled one.
         geometry_survey: the evidence for the geometry of all the whole views.
         noise_measured: whether any view's noise came from the pictures.
         warnings: sentences on what a user may want to act on.
@@ -49,6 +50,7 @@ class Survey:
     geometry: Geometry
     distances: np.ndarray
     scale: SharedScale
+    disagreement: float
     geometry_survey: GeometrySurvey
     noise_measured: bool
     warnings: tuple[str, ...]
@@ -141,18 +143,18 @@ def survey_views(
     """
     views = checked_views(views)
     progress("Measuring noise", 0.0)
-    noise = survey_noise(views, black_level, white_level)
-    factor = thumbnail_factor(noise.sensors)
-    summaries = thread_map(
-        lambda pair: summarise_view(*pair, factor, noise.coarse_deviation),
-        zip(views, noise.sensors, strict=True),
-    )
+    evidence = NoiseEvidence.of(views, black_level, white_level)
 
-    progress("Finding the geometry", 0.25)
-    with spikes_hidden(summaries):
-        found = find_geometry(views, [summary.grey for summary in summaries])
+    progress("Finding the geometry", 0.15)
+    found, pattern = align_views(evidence)
+    if pattern is not None:
+        evidence = evidence.without(pattern)
 
-    progress("Comparing the cameras", 0.85)
+    progress("Comparing the cameras", 0.7)
+    noise = evidence.measured(found)
+    if pattern is not None:
+        noise = replace(noise, sensors=tuple(replace(s, pattern=pattern) for s in noise.sensors))
+    summaries = summarise_views(views, noise)
     compared = compare_views(views, noise, summaries, found)
     names, sensors = tuple(view.name for view in views), tuple(compared.sensors)
     return Survey(
@@ -160,7 +162,12 @@ def survey_views(
         sensors,
         found.geometry,
         view_distances(views),
-        shared_scale(sensors, [summary.thumbnail for summary in summaries], noise.spectrum),
+        shared_scale(
+            sensors,
+            [summary.thumbnail for summary in summaries],
+            noise.spectrum and noise.spectrum.scaled(noise.strength),
+        ),
+        noise.disagreement,
         found,
         any(noise.measured),
         tuple(write_warnings(names, sensors, noise, found, compared.moved)),

@@ -1,7 +1,6 @@
 """One pass over a view's pixels, for all that the survey needs of them."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -10,8 +9,10 @@ import numpy as np
 from stenope.denoise.checks import colour_image, row_samples
 from stenope.denoise.radiometry.sensor import Sensor
 from stenope.denoise.survey.hot_pixels import around, find_spikes, spills_over
+from stenope.denoise.survey.noise.sensors import NoiseSurvey
+from stenope.imaging.compiled import thread_map
 from stenope.imaging.stabilise import Stabiliser
-from stenope.model.views import View
+from stenope.model.views import View, ViewSet
 
 _THUMBNAIL_SIDE_PX = 100
 _STRIP_PX = 16
@@ -48,14 +49,40 @@ def thumbnail_factor(sensors: Sequence[Sensor]) -> int:
     return 2 * int(np.clip(wanted, 1, sides.min() // 4))
 
 
-def summarise_view(view: View, sensor: Sensor, factor: int, coarse_deviation: float) -> ViewSummary:
-    """Summarise a checked view; ``coarse_deviation`` is 1 unless its noise is correlated."""
-    light = sensor.light(view).image
-    rows = row_samples(light, sensor.bayer)
+def summarise_views(views: ViewSet, noise: NoiseSurvey) -> list[ViewSummary]:
+    """Summarise checked views."""
+    factor = thumbnail_factor(noise.sensors)
+    pairs = zip(views, noise.sensors, strict=True)
+    return thread_map(lambda pair: _summary(*pair, factor, noise.coarse_deviation), pairs)
+
+
+def matching_greys(views: ViewSet, noise: NoiseSurvey) -> list[np.ndarray]:
+    """``ViewSummary.grey`` with its spikes levelled, or hot pixels would pass for still points."""
+
+    def levelled(pair: tuple[View, Sensor]) -> np.ndarray:
+        view, sensor = pair
+        light = sensor.light(view).image
+        rows = row_samples(light, sensor.bayer)
+        grey, spikes, _ = _grey(light, rows, sensor, noise.coarse_deviation)
+        grey[spikes[:, 1], spikes[:, 0]] = np.median(around(grey, spikes, 1), axis=-1)
+        return grey
+
+    return thread_map(levelled, zip(views, noise.sensors, strict=True))
+
+
+def _grey(
+    light: np.ndarray, rows: np.ndarray, sensor: Sensor, coarse_deviation: float
+) -> tuple[np.ndarray, np.ndarray, int]:
     grey = _levels(light, rows, sensor, coarse_deviation)
     spikes, real = _spikes(grey, sensor.bayer, in_pairs=False)
-    if sensor.bayer:
-        grey = cv2.GaussianBlur(grey, (3, 3), 0)  # [1, 2, 1] both ways cancels the pattern.
+    # [1, 2, 1] both ways cancels a mosaic's pattern.
+    return cv2.GaussianBlur(grey, (3, 3), 0) if sensor.bayer else grey, spikes, real
+
+
+def _summary(view: View, sensor: Sensor, factor: int, coarse_deviation: float) -> ViewSummary:
+    light = sensor.light(view).image
+    rows = row_samples(light, sensor.bayer)
+    grey, spikes, real = _grey(light, rows, sensor, coarse_deviation)
     thumbnail = reduced(colour_image(light, sensor.bayer), factor // 2 if sensor.bayer else factor)
     usable = _usable(view, sensor, factor)
     return ViewSummary(
@@ -68,18 +95,6 @@ def every_spike(view: View, sensor: Sensor, coarse_deviation: float) -> np.ndarr
     light = sensor.light(view).image
     levels = _levels(light, row_samples(light, sensor.bayer), sensor, coarse_deviation)
     return _spikes(levels, sensor.bayer, in_pairs=True)[0]
-
-
-@contextmanager
-def spikes_hidden(summaries: Sequence[ViewSummary]) -> Iterator[None]:
-    """Level the greys' spikes for a while: hot pixels would pass for points that do not move."""
-    places = [(summary.spikes[:, 1], summary.spikes[:, 0]) for summary in summaries]
-    values = [summary.grey[place] for summary, place in zip(summaries, places, strict=True)]
-    for summary, place in zip(summaries, places, strict=True):
-        summary.grey[place] = np.median(around(summary.grey, summary.spikes, 1), axis=-1)
-    yield
-    for summary, place, own in zip(summaries, places, values, strict=True):
-        summary.grey[place] = own
 
 
 def _contrast(grey: np.ndarray) -> float:

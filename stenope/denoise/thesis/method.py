@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from stenope.denoise.thesis.aggregation import Aggregator, FitBatch
 from stenope.denoise.thesis.depth import match_disparities
@@ -14,6 +13,7 @@ from stenope.denoise.thesis.stack import Stack, noise_of, stack_views
 from stenope.denoise.thesis.subspace import GroupFitter
 from stenope.denoise.thesis.warp import Warp
 from stenope.imaging.compiled import thread_count, thread_map
+from stenope.imaging.threads import library_limits
 from stenope.imaging.transfer import transfer
 from stenope.model.geometry import Geometry
 from stenope.model.progress import Progress, silent, span
@@ -42,7 +42,7 @@ def denoise_by_subspace(
     totals: list[np.ndarray] = [np.zeros(view.image.shape, np.float32) for view in views]
     bounds = np.linspace(start, 1, rounds + 1)
     # Small products gain nothing from BLAS's threads, and their sums would depend on the count.
-    with threadpool_limits(1, user_api="blas"):
+    with library_limits():
         for sample in range(rounds):
             part, disparities = span(progress, bounds[sample], bounds[sample + 1]), best
             if options.depth_samples:

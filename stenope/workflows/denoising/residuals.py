@@ -9,6 +9,7 @@ from stenope.denoise.tiles import Box
 from stenope.model.views import DenoisedView, View, shifted_pattern, to_mosaic
 
 _SAMPLED_PIXELS = 4000
+_OUTLIER_VARIANCES = 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +51,16 @@ def residual_sums(view: View, result: DenoisedView, sensor: Sensor, core: Box) -
     step = int(np.sqrt(core.pixels / _SAMPLED_PIXELS)) | 1  # An odd step keeps a mosaic's pattern.
     sample = np.s_[core.top : core.bottom : step, core.left : core.right : step]
     bayer = shifted_pattern(sensor.bayer, core.left, core.top)
-    residual = Residual.of(view.image[sample], result.image[sample], sensor, bayer)
+    residual = Residual.of(
+        sensor.without_pattern(view).image[sample], result.image[sample], sensor, bayer
+    )
     usable = np.isfinite(residual.removed)
+    # A few hot pixels say nothing of how the rest was treated.
+    squares = np.minimum(np.square(residual.removed), _OUTLIER_VARIANCES * residual.variance)
     share = core.pixels / residual.clean[..., 0].size
     sums = {
         "pixels": float(core.pixels),
-        "removed": share * float(np.square(residual.removed[usable], dtype=np.float64).sum()),
+        "removed": share * float(squares[usable].sum(dtype=np.float64)),
         "expected": share * float(residual.variance[usable].sum(dtype=np.float64)),
     }
     if result.helping_views is not None:

@@ -6,26 +6,37 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stenope.denoise.radiometry.tone import ToneCurve
-from stenope.denoise.survey.distances import nearest_views, view_distances
 from stenope.denoise.survey.limits import Limits, rig_limits
-from stenope.denoise.survey.noise.blocks import (
-    Blocks,
-    NoiseCurve,
-    joined,
-    lone_blocks,
-    measure_curve,
-    paired_blocks,
-)
+from stenope.denoise.survey.noise.curve import NoiseCurve, measure_curve
 from stenope.denoise.survey.noise.fit import choose_tone, fit_noise, with_limits
-from stenope.denoise.survey.noise.spectrum import is_correlated
+from stenope.denoise.survey.noise.sampling import lone_blocks
+from stenope.imaging.blocks import Blocks, joined
 from stenope.imaging.compiled import thread_map
-from stenope.model.noise import NoiseModel
+from stenope.imaging.noise_spectrum import block_powers, is_white, measure_spectrum
+from stenope.model.noise import NoiseModel, NoiseSpectrum
 from stenope.model.views import View, ViewSet
 
-_PAIRS, _PAIRED_BLOCKS = 6, 10_000
-_LONE_BLOCKS, _LEAST_LONE_BLOCKS = 12_000, 800
+_LONE_BLOCKS, _LEAST_LONE_BLOCKS, _GLIMPSE_BLOCKS = 12_000, 800, 100
 _POINTS, _POINTS_FOR_ONE_VIEW = 14, 6
+_LIGHT_HAND = 0.58  # Processing smoothed the detail too, which filters then take for noise.
+_MOST_POWER = 8.0  # More is a mismatch, not noise.
 _CAMERAS_DIFFER = 0.12  # In log variance. Less costs no quality, and pooling is more accurate.
+
+
+@dataclass(frozen=True)
+class SampleNoise:
+    """The noise of some blocks.
+
+    Attributes:
+        spectrum: None for white noise.
+        strength: the multiple of this noise's variance that views are best filtered for.
+        disagreement: the multiple of that by which matched views differ in places.
+    """
+
+    curve: NoiseCurve
+    spectrum: NoiseSpectrum | None = None
+    strength: float = 1.0
+    disagreement: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -35,105 +46,109 @@ class MeasuredNoise:
     Attributes:
         models: each view's, in linear counts; None for a view with no noise at all.
         tone: the curve that the files went through.
-        correlated_pairs: blocks to take the noise's spectrum from, if it is not white.
     """
 
     models: list[NoiseModel | None]
     tone: ToneCurve | None = None
-    correlated_pairs: Blocks | None = None
+
+
+def measure_sample(scales: Sequence[Blocks]) -> SampleNoise:
+    """Measure blocks that were cut at each scale."""
+    curve = measure_curve(scales[0], _POINTS)
+    if len(curve) == 0 or scales[0].mosaic:
+        return SampleNoise(curve)
+    spectrum = measure_spectrum(scales, curve.variance_at)
+    if spectrum is None:
+        return SampleNoise(curve)
+    if is_white(spectrum):
+        # One view's finest frequencies still hold some texture, which the spectrum leaves out.
+        share = spectrum.variance if scales[0].other is None and spectrum.variance < 0.8 else 1
+        return SampleNoise(replace(curve, variance=curve.variance * share))
+    band = curve
+    if spectrum.octaves[0, 1] > 1.5 * spectrum.octaves[0, 0]:
+        band = measure_curve(scales[0], _POINTS, white=False) or curve
+        spectrum = measure_spectrum(scales, band.variance_at) or spectrum
+    band = replace(band, variance=band.variance * spectrum.variance)
+    spectrum = spectrum.scaled(1 / spectrum.variance)
+    if scales[0].other is None:
+        return SampleNoise(band, spectrum)
+    # Processed noise depends on hue and on nearby edges too, so it is stronger in places.
+    powers = block_powers(scales[0], band.variance_at, spectrum)
+    powers = np.vstack([powers[powers.max(axis=1) < _MOST_POWER], np.ones(powers.shape[1])])
+    mean = float(powers.mean())
+    return SampleNoise(
+        replace(band, variance=band.variance * mean),
+        spectrum,
+        _LIGHT_HAND * float(np.average(powers, weights=powers)) / mean,
+        max(float(np.quantile(powers.max(axis=1), 0.99)), 1.0),
+    )
 
 
 def measure_noise(
-    views: ViewSet, limits: Sequence[Limits], black_level: float | None
+    views: ViewSet,
+    blocks: Blocks,
+    sample: SampleNoise,
+    limits: Sequence[Limits],
+    black_level: float | None,
 ) -> MeasuredNoise:
-    """Fit one model to all the views, and one of its own to each camera that really differs."""
-    count = max(_LONE_BLOCKS // len(views), _LEAST_LONE_BLOCKS)
-    lone = thread_map(lambda view: lone_blocks(view, count), views)
-    # A blank frame, from a dead or dazzled camera, would pass for a picture with no noise.
-    live = [i for i, blocks in enumerate(lone) if not _is_blank(blocks)] or list(range(len(views)))
-    chosen = [(live[a], live[b]) for a, b in neighbouring_pairs([views[i] for i in live])]
-    pairs = sample_pairs(views, chosen) or joined([lone[i] for i in live])
-    correlated = is_correlated(pairs)
-    curve = measure_curve(pairs, _POINTS, white=not correlated)
+    """Fit one model to blocks of all the views, and its own to each camera that really differs."""
+    curve, white = sample.curve, sample.spectrum is None
     shared_limits = rig_limits(limits)
-    if len(curve) == 0 or _is_noiseless(pairs, shared_limits):
+    if len(curve) == 0 or _is_noiseless(blocks, shared_limits):
         return MeasuredNoise([None] * len(views))
-
-    own_curves = thread_map(lambda blocks: measure_curve(blocks, _POINTS_FOR_ONE_VIEW), lone)
-    odd = _odd_views(own_curves)
-    curves = {}
-    if odd:
-        # One view's curve holds some texture. The pairs show how much, at each level.
-        sampled = {index for pair in chosen for index in pair} or set(live)
-        with_texture = measure_curve(joined([lone[index] for index in sorted(sampled)]), _POINTS)
-
-        def corrected(own: NoiseCurve) -> NoiseCurve:
-            return replace(own, variance=own.variance * curve.at(own) / with_texture.at(own))
-
-        curves = {index: corrected(own_curves[index]) for index in odd}
-        if alike := [blocks for index, blocks in enumerate(lone) if index not in odd]:
-            curve = corrected(measure_curve(joined(alike), _POINTS)) or curve
-
+    if not white:
+        # Processing mixed clipped samples with their neighbours, so the floor cannot be undone.
+        limits = [replace(each, floor_level=None) for each in limits]
+        shared_limits = replace(shared_limits, floor_level=None)
+    curve, own_curves = _curves_by_camera(views, curve, white)
     # A mixture of unlike cameras can look bent when none of them is.
     tone = None
-    if len(odd) < len(views):
-        tone = choose_tone(curve, shared_limits, black_level, mosaic=pairs.aliased)
+    if len(own_curves) < len(views):
+        tone = choose_tone(curve, shared_limits, black_level, white=white, mosaic=blocks.mosaic)
     shared = fit_noise(curve, shared_limits, black_level, tone)
     models: list[NoiseModel | None] = [
-        fit_noise(curves[index], own_limits, black_level, tone)
-        if index in curves
+        fit_noise(own_curves[index], own_limits, black_level, tone)
+        if index in own_curves
         else with_limits(shared, own_limits, tone)
         for index, own_limits in enumerate(limits)
     ]
-    return MeasuredNoise(models, tone, pairs if correlated else None)
+    return MeasuredNoise(models, tone)
 
 
-def neighbouring_pairs(views: ViewSet) -> list[tuple[int, int]]:
-    """Return a few pairs of near views of one size, spread over the rig."""
-    distances = view_distances(views)
-    pairs: list[tuple[int, int]] = []
-    for first in np.unique(np.linspace(0, len(views) - 1, _PAIRS).round().astype(int)).tolist():
-        nearest = (
-            other
-            for other in nearest_views(distances, first)
-            if _pairable(views[first], views[other])
-        )
-        second = next(nearest, None)
-        if second is not None and (second, first) not in pairs:
-            pairs.append((first, second))
-    return pairs
+def is_blank(view: View) -> bool:
+    """Whether a view is of a dead or dazzled camera, which would pass for one with no noise."""
+    constant = lone_blocks(view, _GLIMPSE_BLOCKS).constant
+    return bool(np.count_nonzero(constant) > 0.9 * constant.size)
 
 
-def sample_pairs(views: ViewSet, pairs: Sequence[tuple[int, int]]) -> Blocks | None:
-    """Return the paired blocks of those pairs of views."""
-    if not pairs:
-        return None
-    count = _PAIRED_BLOCKS // len(pairs)
-    return joined(
-        thread_map(lambda pair: paired_blocks(views[pair[0]], views[pair[1]], count), pairs)
-    )
+def _curves_by_camera(
+    views: ViewSet, pooled: NoiseCurve, white: bool
+) -> tuple[NoiseCurve, dict[int, NoiseCurve]]:
+    """The curve of the cameras that are alike, and that of each of the others by its index."""
+    if len(views) == 1:
+        return pooled, {}
+    count = max(_LONE_BLOCKS // len(views), _LEAST_LONE_BLOCKS)
+    lone = thread_map(lambda view: lone_blocks(view, count), views)
+    curves = thread_map(lambda each: measure_curve(each, _POINTS_FOR_ONE_VIEW, white=white), lone)
+    if not (odd := _odd_views(curves)):
+        return pooled, {}
+    # One view's curve holds some texture. The pooled one shows how much, at each level.
+    with_texture = measure_curve(joined(lone), _POINTS, white=white) or pooled
 
+    def corrected(own: NoiseCurve) -> NoiseCurve:
+        return replace(own, variance=own.variance * pooled.at(own) / with_texture.at(own))
 
-def _pairable(view: View, other: View) -> bool:
-    """Copies of one file share their noise, which would cancel."""
-    return (
-        view.image.shape == other.image.shape
-        and (view.bayer is None) == (other.bayer is None)
-        and not np.array_equal(view.image[::5, ::5], other.image[::5, ::5])
-    )
-
-
-def _is_blank(blocks: Blocks) -> bool:
-    return bool(np.count_nonzero(blocks.constant()) > 0.9 * blocks.means().size)
+    alike = [blocks for index, blocks in enumerate(lone) if index not in odd]
+    shared = corrected(measure_curve(joined(alike), _POINTS, white=white)) if alike else None
+    return shared or pooled, {index: corrected(curves[index]) for index in odd}
 
 
 def _is_noiseless(blocks: Blocks, limits: Limits) -> bool:
     """Whether many blocks are exactly flat, or exactly like their pair, with no limit to blame."""
-    sides = [blocks.own] if blocks.other is None else [blocks.own, blocks.other]
     # Each side for itself: in very little light one block has a photon and its pair has none.
-    means = np.stack([side.mean(axis=(2, 3)) for side in sides])
+    means = np.stack([side.mean(axis=(2, 3)) for side in blocks.sides])
     free = ((means > limits.lowest) & (means < limits.highest)).all(axis=0)
-    flat = blocks.constant()
+    flat = blocks.constant.copy()
     if blocks.other is not None:
         flat |= (blocks.own == blocks.other).all(axis=(2, 3))
     return bool(np.count_nonzero(flat & free) > 0.4 * np.count_nonzero(free))

@@ -4,14 +4,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stenope.denoise.radiometry.tone import ToneCurve, levelling_curve, standard_curves
+from stenope.denoise.radiometry.tone import (
+    MEASURED_CURVE,
+    ToneCurve,
+    levelling_curve,
+    standard_curves,
+)
 from stenope.denoise.survey.limits import Limits
-from stenope.denoise.survey.noise.blocks import NoiseCurve
+from stenope.denoise.survey.noise.curve import NoiseCurve
 from stenope.imaging.stabilise import even_samples
 from stenope.model.noise import NoiseModel, per_channel
 
 _ROUNDS = 6
 _MODEL_ERROR = 0.02  # No sensor follows a line more closely than this share.
+_SHAPE_ERROR = 0.15  # Nor does processed noise depend on brightness alone.
 _WORTH_A_TERM = 10.0  # Fall in chi-square that a second parameter must bring.
 _LIKELY_READ_E2 = 4.0
 _COLOURS_DIFFER = 0.12  # In log variance; less is not worth a model for each colour.
@@ -37,36 +43,42 @@ class _Fit:
 
 
 def choose_tone(
-    curve: NoiseCurve, limits: Limits, black_level: float | None, *, mosaic: bool
+    curve: NoiseCurve, limits: Limits, black_level: float | None, *, white: bool, mosaic: bool
 ) -> ToneCurve | None:
     """Return the tone curve that explains a bent noise curve, or None for a straight one.
 
     A mosaic has been through a standard curve at most. Any other bend is its aliased texture.
+    Noise that is not ``white`` has been through more than a curve, so its bend is taken as it is.
     """
     cost, misfit = _badness(curve, _fit(curve, limits, black_level, None))
     if misfit < _BENT or cost < 2 * len(curve):
         return None
+    span = (limits.lowest, limits.highest)
+    if not white:
+        return levelling_curve(*_smoothed(curve), span, processed=True)
     best = None
     # A camera adds its black level after encoding, and no encoded sample lies under it.
     start = next(level for level in (black_level, limits.floor_level, 0.0) if level is not None)
     if start <= limits.lowest + 0.01 * (limits.highest - start):
         whites = (1, 255, 1023, 4095, 65535, limits.highest)
-        white = limits.white_level or next(w for w in whites if w >= curve.level.max())
+        top = limits.white_level or next(w for w in whites if w >= curve.level.max())
         # The curves differ only near black, so a later one must fit clearly better.
         to_beat = cost / 2.5
-        for tone in standard_curves(start, white, limits.highest):
+        for tone in standard_curves(start, top, limits.highest):
             tone_cost, tone_misfit = _badness(curve, _fit(curve, limits, black_level, tone))
             if tone_cost < to_beat:
                 best, cost, misfit, to_beat = tone, tone_cost, tone_misfit, 0.8 * tone_cost
     if mosaic or misfit < _BENT_FREELY or cost < 2 * len(curve):
         return best
-    return levelling_curve(*_smoothed(curve), (limits.lowest, limits.highest))
+    return levelling_curve(*_smoothed(curve), span, processed=False)
 
 
 def fit_noise(
     curve: NoiseCurve, limits: Limits, black_level: float | None, tone: ToneCurve | None
 ) -> NoiseModel:
     """Return the model in linear counts, with values for each colour only if they really differ."""
+    if tone is not None and tone.name == MEASURED_CURVE:
+        return with_limits(_levelled_noise(curve, tone), limits, tone)
     pooled = _fit(curve, limits, black_level, tone)
     colours = [curve.colour == colour for colour in range(3)]
     if not all(chosen.any() for chosen in colours):
@@ -82,6 +94,16 @@ def fit_noise(
         kappa=per_channel(np.array([noise.kappa for noise in fits])),
         black_level=per_channel(np.array([noise.black_level for noise in fits])),
     )
+
+
+def _levelled_noise(curve: NoiseCurve, tone: ToneCurve) -> NoiseModel:
+    """Each colour's one variance, under a curve that was made to level it."""
+    deviations = np.sqrt(curve.variance)
+    spans = tone.decode(curve.level + deviations) - tone.decode(curve.level - deviations)
+    logs, weights = 2 * np.log(spans / 2), 1 / (curve.error**2 + _SHAPE_ERROR**2)
+    colours = [curve.colour == colour for colour in range(3)]
+    colours = colours if all(each.any() for each in colours) else [curve.colour >= 0]
+    return NoiseModel(per_channel(np.exp([np.average(logs[c], None, weights[c]) for c in colours])))
 
 
 def with_limits(noise: NoiseModel, limits: Limits, tone: ToneCurve | None) -> NoiseModel:
@@ -200,4 +222,10 @@ def _smoothed(curve: NoiseCurve) -> tuple[np.ndarray, np.ndarray]:
     levels = np.linspace(curve.level.min(), curve.level.max(), 32)
     distance = (levels[:, None] - curve.level) / (np.ptp(levels) / 30)
     weights = 1 / (curve.error**2 + _MODEL_ERROR**2) / (1 + distance**2) ** 3
-    return levels, np.exp(weights @ np.log(curve.variance) / weights.sum(axis=1))
+    weights /= weights.sum(axis=1, keepdims=True)
+    logs = np.log(curve.variance)
+    for _ in range(3):  # A colour that is noisier throughout must not bend the curve.
+        misfit = logs - np.interp(curve.level, levels, weights @ logs)
+        offsets = np.bincount(curve.colour, misfit) / np.maximum(np.bincount(curve.colour), 1)
+        logs -= offsets[curve.colour]
+    return levels, np.exp(weights @ logs)

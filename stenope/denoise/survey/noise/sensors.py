@@ -5,87 +5,141 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stenope.denoise.radiometry.sensor import Sensor
+from stenope.denoise.geometry import GeometrySurvey
+from stenope.denoise.radiometry.sensor import Sensor, without_pattern
 from stenope.denoise.radiometry.tone import ToneCurve
-from stenope.denoise.survey.limits import Limits, find_limits
+from stenope.denoise.survey.limits import Limits, find_limits, rig_limits
 from stenope.denoise.survey.mosaics import recognise_mosaics
-from stenope.denoise.survey.noise.blind import measure_noise, neighbouring_pairs, sample_pairs
-from stenope.denoise.survey.noise.blocks import Blocks, NoiseCurve, lone_blocks, measure_curve
-from stenope.denoise.survey.noise.fit import stored_variance
-from stenope.denoise.survey.noise.spectrum import is_correlated, measure_spectrum
-from stenope.imaging.stabilise import Stabiliser
+from stenope.denoise.survey.noise.blind import SampleNoise, is_blank, measure_noise, measure_sample
+from stenope.denoise.survey.noise.curve import NoiseCurve
+from stenope.denoise.survey.noise.fit import fit_noise, stored_variance
+from stenope.denoise.survey.noise.sampling import lone_scales, paired_scales
+from stenope.imaging.noise_spectrum import is_white
 from stenope.model.errors import InputError
-from stenope.model.noise import NoiseModel
+from stenope.model.noise import NoiseModel, NoiseSpectrum
 from stenope.model.views import View, ViewSet
 
 _NEGLIGIBLE_SHARE = 1e-7  # Noise under this share of a view's span is float32's rounding.
+_CHANCE_EXCESS = 1.25  # What texture may add to a measured variance.
 _TOKEN_SHARE = 2e-3  # What a noiseless view is said to have, so that depth can still be found.
-_FAR_OFF = 1.7  # A told variance that is out by this factor gets a second look.
 
 
 @dataclass(frozen=True, eq=False)
 class NoiseSurvey:
-    """The sensors, before the views are compared with each other.
+    """The sensors, before their gains and faults are known.
 
     Attributes:
         sensors: one for each view.
         measured: for each view, whether its noise came from the pictures.
         bits: the depth of the data inside integer files, where samples reach its top.
-        spectrum: as in ``StabilisedView``; None for white noise.
-        found_over_told: the pictures' variance over the told one, where the two are far apart.
+        spectrum: None for white noise.
+        found_over_told: the pictures' variance over the told one; 1 if none was told.
+        strength: as in ``SampleNoise``.
+        disagreement: likewise, and raised where the told variance is too low.
     """
 
     sensors: tuple[Sensor, ...]
     measured: tuple[bool, ...]
     bits: int | None
-    spectrum: np.ndarray | None
-    found_over_told: float | None
+    spectrum: NoiseSpectrum | None
+    found_over_told: float
+    strength: float
+    disagreement: float
 
     @property
     def coarse_deviation(self) -> float:
         """How much stronger than white noise the noise is, in brightness, over a few pixels."""
-        return 1.0 if self.spectrum is None else float(self.spectrum[0, :4, :4].mean()) ** 0.5
+        return 1.0 if self.spectrum is None else float(self.spectrum.fine[0, :4, :4].mean()) ** 0.5
 
 
-def survey_noise(
-    views: ViewSet, black_level: float | None, white_level: float | None
-) -> NoiseSurvey:
-    """Survey checked views. The levels serve views whose noise model does not give them."""
-    _check_levels(black_level, white_level)
-    guesses = recognise_mosaics(views)
-    views = [
-        replace(view, bayer=view.bayer or guess) for view, guess in zip(views, guesses, strict=True)
-    ]
-    limits = find_limits(views)
-    if white_level is not None:
-        limits = [
-            replace(
-                each, white_level=_lowest_white([white_level, each.white_level], black_level or 0)
-            )
-            for each in limits
+@dataclass(frozen=True, eq=False)
+class NoiseEvidence:
+    """Checked views with their mosaics and limits, from which noise can be measured.
+
+    Attributes:
+        recognised: for each view, whether it is a mosaic that was passed as grey.
+        live: the views that are not blank.
+        black_level: as stated, for views with no noise model.
+    """
+
+    views: ViewSet
+    limits: Sequence[Limits]
+    recognised: Sequence[bool]
+    live: Sequence[int]
+    black_level: float | None
+
+    @classmethod
+    def of(
+        cls, views: ViewSet, black_level: float | None, white_level: float | None
+    ) -> "NoiseEvidence":
+        """The levels serve views whose noise model does not give them."""
+        _check_levels(black_level, white_level)
+        guesses = recognise_mosaics(views)
+        views = [replace(v, bayer=v.bayer or new) for v, new in zip(views, guesses, strict=True)]
+        limits = find_limits(views)
+        if white_level is not None:
+            whites = (_lowest_white([white_level, x.white_level], black_level or 0) for x in limits)
+            limits = [replace(x, white_level=w) for x, w in zip(limits, whites, strict=True)]
+        live = [index for index, view in enumerate(views) if not is_blank(view)]
+        recognised = [guess is not None for guess in guesses]
+        return cls(views, limits, recognised, live or range(len(views)), black_level)
+
+    def without(self, pattern: np.ndarray) -> "NoiseEvidence":
+        """The evidence of the same views, once a fixed pattern is taken out of each."""
+        images = (
+            without_pattern(view.image, pattern, limits.floor_level, limits.white_level)
+            for view, limits in zip(self.views, self.limits, strict=True)
+        )
+        views = [replace(v, image=image) for v, image in zip(self.views, images, strict=True)]
+        return replace(self, views=views)
+
+    def rough(self) -> NoiseSurvey:
+        """Return one line for all views, from each picture alone. Geometry is found with it."""
+        scales = lone_scales([self.views[index] for index in self.live])
+        sample, line = measure_sample(scales), None
+        if len(sample.curve) and any(view.noise is None for view in self.views):
+            line = fit_noise(sample.curve, rig_limits(self.limits), self.black_level, None)
+        sensors = [
+            _sensor(view, view.noise or line, None, limits)
+            for view, limits in zip(self.views, self.limits, strict=True)
         ]
-    sensors = [
-        _sensor(view, view.noise, None, each) for view, each in zip(views, limits, strict=True)
-    ]
-    found_over_told = None
-    if blind := [index for index, view in enumerate(views) if view.noise is None]:
-        found = measure_noise([views[i] for i in blind], [limits[i] for i in blind], black_level)
-        for index, model in zip(blind, found.models, strict=True):
-            sensors[index] = _sensor(views[index], model, found.tone, limits[index])
-        pairs, typical = found.correlated_pairs, sensors[blind[len(blind) // 2]]
-    else:
-        pairs, found_over_told = _check_told(views, sensors)
-        typical = sensors[len(views) // 2]
-    return NoiseSurvey(
-        tuple(
-            replace(sensor, colours_known=guess is None)
-            for sensor, guess in zip(sensors, guesses, strict=True)
-        ),
-        tuple(view.noise is None for view in views),
-        max((each.bits for each in limits if each.bits), default=None),
-        None if pairs is None or typical.bayer else _spectrum(pairs, typical),
-        found_over_told,
-    )
+        return self._survey(sensors, sample)
+
+    def measured(self, found: GeometrySurvey) -> NoiseSurvey:
+        """Return the noise that the views' disagreement shows, or else each picture alone."""
+        views = self.views
+        blind = [index for index, view in enumerate(views) if view.noise is None]
+        sampled = [index for index in blind if index in self.live] or blind or self.live
+        scales = paired_scales(views, sampled, found) or lone_scales([views[i] for i in sampled])
+        sensors = [_sensor(v, v.noise, None, x) for v, x in zip(views, self.limits, strict=True)]
+        sample = measure_sample(scales)
+        if not blind:
+            typical = sensors[sampled[len(sampled) // 2]]
+            spectrum, colours = typical.noise.spectrum, views[0].image.shape[2]
+            if spectrum is not None and len(spectrum.fine) == colours and not typical.bayer:
+                sample = replace(sample, spectrum=None if is_white(spectrum) else spectrum)
+            return self._survey(sensors, sample, _over_told(sample.curve, typical))
+        limits = [self.limits[index] for index in blind]
+        noise = measure_noise(
+            [views[i] for i in blind], scales[0], sample, limits, self.black_level
+        )
+        for index, model, own_limits in zip(blind, noise.models, limits, strict=True):
+            sensors[index] = _sensor(views[index], model, noise.tone, own_limits)
+        return self._survey(sensors, sample)
+
+    def _survey(
+        self, sensors: Sequence[Sensor], sample: SampleNoise, over_told: float = 1.0
+    ) -> NoiseSurvey:
+        pairs = zip(sensors, self.recognised, strict=True)
+        return NoiseSurvey(
+            tuple(replace(sensor, colours_known=not recognised) for sensor, recognised in pairs),
+            tuple(view.noise is None for view in self.views),
+            max((each.bits for each in self.limits if each.bits), default=None),
+            sample.spectrum,
+            over_told,
+            sample.strength,
+            sample.disagreement * (over_told if over_told > _CHANCE_EXCESS else 1),
+        )
 
 
 def _check_levels(black_level: float | None, white_level: float | None) -> None:
@@ -119,44 +173,19 @@ def _sensor(view: View, noise: NoiseModel | None, tone: ToneCurve | None, limits
     return Sensor(noise, size_px, tone, noiseless=span == 0, bayer=view.bayer)
 
 
-def _check_told(views: ViewSet, sensors: Sequence[Sensor]) -> tuple[Blocks | None, float | None]:
-    """Return paired blocks if the told noise proves correlated, or else how far off it is."""
-    middle = len(views) // 2
-
-    def over_told(curve: NoiseCurve) -> float:
-        if len(curve) == 0 or sensors[middle].noiseless:
-            return 1.0
-        told = np.empty(len(curve))
-        for colour in np.unique(curve.colour).tolist():
-            chosen, noise = curve.colour == colour, sensors[middle].noise.channel(colour)
-            told[chosen] = stored_variance(noise, curve.level[chosen], None)
-        ratios = curve.variance / np.maximum(told, 1e-300)
-        # Where texture drowns the noise, a point only says that the noise is no greater.
-        sure = curve.error < 0.15
-        ratio = float(np.median(np.where(sure, ratios, np.minimum(ratios, 1))))
-        # A mosaic's texture is aliased and looks like noise, so one point that agrees is enough.
-        agrees = sensors[middle].bayer and np.any(sure & (ratios < _FAR_OFF))
-        return min(ratio, 1.0) if agrees else ratio
-
-    blocks = lone_blocks(views[middle], 400)
-    alike_colours = blocks.own.shape[1] == 3 and np.array_equal(blocks.own[:, 0], blocks.own[:, 1])
-    if 0.8 < over_told(measure_curve(blocks, 4)) < _FAR_OFF and not alike_colours:
-        return None, None
-    pairs = sample_pairs(views, neighbouring_pairs(views))
-    if pairs is not None and is_correlated(pairs):
-        return pairs, None
-    ratio = over_told(measure_curve(pairs or blocks, 8))
-    return None, None if 1 / _FAR_OFF < ratio < _FAR_OFF else ratio
-
-
-def _spectrum(pairs: Blocks, sensor: Sensor) -> np.ndarray:
-    def stabilised(blocks: np.ndarray) -> np.ndarray:
-        colours = np.moveaxis(blocks, 1, -1)
-        linear = sensor.linear(colours.reshape(-1, *colours.shape[2:])).reshape(colours.shape)
-        stabilisers = (Stabiliser(sensor.noise.channel(c)) for c in range(blocks.shape[1]))
-        return np.stack(
-            [each.forward(linear[..., c]) for c, each in enumerate(stabilisers)], axis=1
-        )
-
-    assert pairs.other is not None
-    return measure_spectrum(Blocks(stabilised(pairs.own), stabilised(pairs.other)))
+def _over_told(curve: NoiseCurve, sensor: Sensor) -> float:
+    """The pictures' variance over that which a sensor was told to have."""
+    if len(curve) == 0 or sensor.noiseless:
+        return 1.0
+    told = np.empty(len(curve))
+    for colour in np.unique(curve.colour).tolist():
+        chosen, noise = curve.colour == colour, sensor.noise.channel(colour)
+        told[chosen] = stored_variance(noise, curve.level[chosen], None)
+    ratios = curve.variance / np.maximum(told, 1e-300)
+    # Where texture drowns the noise, a point only says that the noise is no greater.
+    sure = curve.error < 0.15
+    # And the told variance is contradicted only as far as most points agree on it. A mosaic's
+    # texture is aliased and looks like noise, so there one point that agrees is enough.
+    shares = [0 if sensor.bayer else 0.25, 0.75]
+    least, most = np.quantile(ratios[sure] if sure.any() else np.minimum(ratios, 1), shares)
+    return float(np.clip(1, least, most))

@@ -1,0 +1,47 @@
+"""Find the views' geometry before their noise is known, whatever passes for noise or for scene."""
+
+import numpy as np
+
+from stenope.denoise.geometry import GeometrySurvey, find_geometry
+from stenope.denoise.survey.fixed_pattern import shared_pattern
+from stenope.denoise.survey.noise.sensors import NoiseEvidence
+from stenope.denoise.survey.view_summary import matching_greys
+
+_TEXTURE_OVER_NOISE = 8.0
+_LEAST_MOVE_PX = 1.5
+
+
+def align_views(evidence: NoiseEvidence) -> tuple[GeometrySurvey, np.ndarray | None]:
+    """Return the geometry, and the fixed pattern if all the views are of one sensor.
+
+    Detail that stays on its pixels is a still scene, unless another scene moves behind it.
+    """
+    views = evidence.views
+    if len(views) == 1:
+        return find_geometry(views, [np.zeros(views[0].image.shape[:2], np.float32)]), None
+    if (pattern := shared_pattern(views)) is not None:
+        cleaned = evidence.without(pattern)
+        behind = find_geometry(cleaned.views, matching_greys(cleaned.views, cleaned.rough()))
+        if _is_confirmed(behind) and _typical_move_px(behind) > _LEAST_MOVE_PX:
+            return behind, pattern
+    return _geometry(evidence), None
+
+
+def _geometry(evidence: NoiseEvidence) -> GeometrySurvey:
+    greys = matching_greys(evidence.views, evidence.rough())
+    found = find_geometry(evidence.views, greys)
+    if _is_confirmed(found):
+        return found
+    # What looks like noise in one picture is fine texture if the views agree on it.
+    again = find_geometry(evidence.views, [grey * _TEXTURE_OVER_NOISE for grey in greys])
+    return again if _is_confirmed(again) else found
+
+
+def _is_confirmed(found: GeometrySurvey) -> bool:
+    return 2 * len(found.named("unknown") + found.named("disagrees")) < len(found.views)
+
+
+def _typical_move_px(found: GeometrySurvey) -> float:
+    """How far the median tie point travels over all the views."""
+    spans_px = np.fmax.reduce(found.ties_px, axis=1) - np.fmin.reduce(found.ties_px, axis=1)
+    return float(np.median(np.nan_to_num(np.hypot(*spans_px.T)))) if len(spans_px) else 0.0
