@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 import xxhash
 
 from stenope.formats.images import read_image, write_tiff
+from stenope.formats.noise_spectra import parse_spectrum, plain_spectrum
 from stenope.formats.yaml_files import VERSION_KEY, Keys, YamlFile, read_yaml, write_yaml
 from stenope.model.errors import InputError
 from stenope.model.profile import (
@@ -31,7 +32,7 @@ _COMMENT = "variance = tau2 + kappa * (value - black_level), in the frames' own 
 _LINE_KEYS = ("tau2", "kappa", "black_level")
 _PROFILE_KEYS = (
     *("camera", "serial", "gain_db", "pixel_format", "region", "floor_level", "white_level"),
-    *("channel", "channels", "maps", VERSION_KEY, *_LINE_KEYS),
+    *("channel", "channels", "spectrum", "maps", VERSION_KEY, *_LINE_KEYS),
 )
 
 
@@ -162,7 +163,9 @@ def _plain_profile(stored: StoredProfile, folder: Path) -> dict[str, Any]:
         for one in stored.maps
     ]
     limits = {"floor_level": profile.floor_level, "white_level": profile.white_level}
-    return asdict(profile.readout) | limits | {"channels": profile.channels, "maps": maps}
+    spectrum = {"spectrum": plain_spectrum(profile.spectrum)} if profile.spectrum else {}
+    noise = {"channels": profile.channels, **spectrum, "maps": maps}
+    return asdict(profile.readout) | limits | noise
 
 
 @dataclass(frozen=True)
@@ -221,7 +224,11 @@ def _read_profile(entry: _Entry) -> StoredProfile:
     )
     channels = [line for one in entry.entries("channels") or [entry] for line in _read_lines(one)]
     levels = entry.number("floor_level"), entry.number("white_level")
-    profile = NoiseProfile(readout, tuple(channels), *levels)
+    try:
+        spectrum = parse_spectrum(entry.data.get("spectrum"), len(channels))
+    except ValueError as error:
+        raise entry.fault("spectrum", f"{error}. Delete it, or calibrate noise again.") from error
+    profile = NoiseProfile(readout, tuple(channels), *levels, spectrum)
     return StoredProfile(profile, tuple(map(_read_map, entry.entries("maps"))))
 
 
@@ -276,6 +283,7 @@ def _with_colours_joined(entries: list[StoredProfile], document: YamlFile) -> li
                 f"{len(lines)} lines. Keep one, or one each for the channels R, G and B.",
             )
         lines.sort(key=lambda line: "RGB".find(line.channel))
-        limits = first.profile.floor_level, first.profile.white_level
-        joined.append(StoredProfile(NoiseProfile(readout, tuple(lines), *limits), first.maps))
+        spectrum = None if others else first.profile.spectrum
+        profile = replace(first.profile, channels=tuple(lines), spectrum=spectrum)
+        joined.append(StoredProfile(profile, first.maps))
     return joined

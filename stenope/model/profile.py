@@ -1,10 +1,10 @@
 """What a noise calibration knows of a sensor, and the settings that it holds for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from stenope.model.noise import NoiseModel
+from stenope.model.noise import NoiseModel, NoiseSpectrum
 
 COLOUR_CHANNELS = ("R", "G", "B")
 MONO_CHANNEL = "mono"
@@ -72,18 +72,20 @@ class NoiseProfile:
     Attributes:
         channels: one, or red, green and blue (a mosaic's too).
         floor_level: where values are cut off below, if that was seen; ``white_level`` above.
+        spectrum: None for a mosaic, and where it was not measured.
     """
 
     readout: Readout
     channels: tuple[ChannelNoise, ...]
     floor_level: float | None = None
     white_level: float | None = None
+    spectrum: NoiseSpectrum | None = field(default=None, compare=False, repr=False)
 
     def noise_model(self) -> NoiseModel:
         """The profile as the denoiser takes it."""
         rows = [(*channel.dark_point(), channel.kappa) for channel in self.channels]
         black, tau2, kappa = rows[0] if len(rows) == 1 else zip(*rows, strict=True)
-        return NoiseModel(tau2, kappa, black, self.floor_level, self.white_level)
+        return NoiseModel(tau2, kappa, black, self.floor_level, self.white_level, self.spectrum)
 
 
 @dataclass(frozen=True, eq=False)

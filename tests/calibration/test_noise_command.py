@@ -1,6 +1,7 @@
 import shutil
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 
@@ -122,6 +123,23 @@ def test_every_failed_camera_is_named_and_the_others_are_written(calibrate, with
     assert [one.profile.readout.camera for one in read_noise_file(with_maps)] == ["good"]
 
 
+def test_a_profile_holds_the_noises_spectrum_and_colour_covariance(calibrate, tmp_path):
+    rng = np.random.default_rng(0)
+    mixing, clean = np.array([[0.8, 0.6, 0], [0, 1, 0], [0, 0.6, 0.8]]), ramp(3000) + 200
+    kernel = np.array([1, 2, 1]) / 6**0.5
+    noises = (cv2.sepFilter2D(rng.normal(size=(*SHAPE, 3)), -1, kernel, kernel) for _ in range(12))
+    frames = [np.float32(clean + np.sqrt(clean / 2) * (noise @ mixing.T)) for noise in noises]
+    assert calibrate(saved(tmp_path / "still", frames)).status == 0
+    spectrum = read_noise_file(tmp_path / "noise.yaml")[0].profile.noise_model().spectrum
+    assert spectrum.colour_covariance == pytest.approx(mixing @ mixing.T, abs=0.15)
+    assert spectrum.fine[0, 1:3, 1:3].mean() > 20 * spectrum.fine[0, 5:, 5:].mean()
+
+
+def test_white_noise_is_stored_in_one_word(with_maps):
+    assert "spectrum: white" in with_maps.read_text(encoding="utf-8")
+    assert np.all(read_noise_file(with_maps)[0].profile.spectrum.fine == 1)
+
+
 def test_the_terminal_says_how_well_tau2_is_known(calibrate, tmp_path):
     still = saved(tmp_path / "still", record(SENSOR, ramp(7000, 3000), 20))
     outcome = calibrate(still, "--black-level", 128)
@@ -217,6 +235,8 @@ def test_typed_profiles(tmp_path, text, expected):
         ("tau2: 9", "kappa: this key is missing"),
         ("tau2: 9\nkappa: 0,3", "line 2, kappa: write a number"),
         ("tau2: .nan\nkappa: 1", "line 1, tau2: write a number"),
+        ("tau2: 9\nkappa: 1\nspectrum: pink", "line 3, spectrum: it must be 'white'"),
+        ("{tau2: 9, kappa: 1, spectrum: {colour_axes: 1, octaves: 1, fine: 1}}", "the shape"),
         ("tau2: 9\nkappa: -1", "cannot fall"),
         ("tau2: -9\nkappa: 1\nblack_level: 3", "above 0"),
         ("tau2: 9\nkappa: 1\nBlack-Level: 64", "Write 'black_level'"),

@@ -20,8 +20,10 @@ from stenope.calibration.noise.series import (
     raw_statistics,
     steadied,
 )
+from stenope.calibration.noise.spectrum import spectrum_of
 from stenope.model.errors import InputError
-from stenope.model.profile import COLOUR_CHANNELS, MONO_CHANNEL, FixedPattern
+from stenope.model.noise import NoiseSpectrum
+from stenope.model.profile import COLOUR_CHANNELS, MONO_CHANNEL, FixedPattern, NoiseProfile, Readout
 from stenope.model.progress import Progress, silent
 
 _LEAST_SIDE_PX = 16
@@ -43,12 +45,18 @@ class SensorCalibration:
 
     fits: tuple[LineFit, ...]
     levels: Levels
+    spectrum: NoiseSpectrum | None
     pattern: FixedPattern | None
     picture: np.ndarray
     left_out: dict[str, np.ndarray]
     flicker: float
     frame_count: int
     warnings: tuple[str, ...]
+
+    def profile(self, readout: Readout) -> NoiseProfile:
+        """The result as it is stored, for a camera and its settings."""
+        channels = tuple(fit.noise for fit in self.fits)
+        return NoiseProfile(readout, channels, self.levels.floor, self.levels.white, self.spectrum)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,9 +118,13 @@ def calibrate_sensor(
     maps = _fixed_pattern(gathered, fits, bayer) if gathered.darks else None
     shown = gathered.shown.statistics
     signal = float(np.nanmean(shown.mean)) - (fits[0].noise.black_level or 0)
+    mosaic = shape[2] == 1 and (bayer or _looks_like_mosaic(shown.mean))
+    noise = NoiseProfile(Readout(), tuple(fit.noise for fit in fits)).noise_model()
+    brightest = max(fit.curve.mean[fit.fitted].max() for fit in fits)
     return SensorCalibration(
         fits,
         levels,
+        None if mosaic else spectrum_of(gathered.shown.series, noise, brightest),
         maps,
         shown.mean,
         gathered.shown.left_out,

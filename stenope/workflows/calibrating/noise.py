@@ -111,7 +111,7 @@ def calibrate_noise(
             share = span(progress, index / len(sensors), (index + 1) / len(sensors))
             try:
                 found = _calibrate(sensor, share)
-                writer.add(profile := _profile(sensor, found), found.pattern)
+                writer.add(profile := found.profile(sensor.readout), found.pattern)
             except InputError as error:
                 failed[name] = str(error)
                 continue
@@ -151,11 +151,6 @@ def _calibrate(sensor: SensorFrames, progress: Progress) -> SensorCalibration:
         white_level=sensor.white_level,
         progress=progress,
     )
-
-
-def _profile(sensor: SensorFrames, found: SensorCalibration) -> NoiseProfile:
-    channels = tuple(fit.noise for fit in found.fits)
-    return NoiseProfile(sensor.readout, channels, found.levels.floor, found.levels.white)
 
 
 def _section(
