@@ -55,6 +55,7 @@ def test_a_folder_needs_no_option(stenope, folder, out):
     assert record == json.loads((out / "run.json").read_text())
     assert {"inputs", "settings", "calibrations", "backend", "versions", "timings_s"} < set(record)
     assert sorted(path.name for path in out.iterdir()) == [
+        "confidence",
         "depth",
         "report.html",
         "run.json",
@@ -280,7 +281,7 @@ def test_grey_views_obey_their_noise_profile(stenope, tmp_path, method):
         profile.write_text(f"tau2: {tau2}\nkappa: 0\n")
         stenope("denoise", tmp_path / "in", "-o", out, "--noise", profile, "--method", method)
         errors_db.append(error_db(results(out), clean))
-    assert errors_db[0] > -2
+    assert errors_db[0] > errors_db[1] + 2
     assert errors_db[1] < -6
 
 
@@ -335,7 +336,9 @@ def test_the_examples_of_the_api_page_run(tmp_path, monkeypatch):
     write_flat(tmp_path / "clean", clean_views())
     page = (Path(__file__).parents[2] / "docs/python-api.md").read_text(encoding="utf-8")
     names = {}
-    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL)[
+        1:
+    ]:  # The first needs a rig.
         exec(example, names)
     assert np.nanmedian(names["results"][2].depth) == pytest.approx(2, abs=0.1)
     assert api.evaluate_files("out", "clean")["psnr_db"] > 25

@@ -1,5 +1,6 @@
 """Find the views' geometry before their noise is known, whatever passes for noise or for scene."""
 
+import cv2
 import numpy as np
 
 from stenope.denoise.geometry import GeometrySurvey, find_geometry
@@ -30,10 +31,11 @@ def align_views(evidence: NoiseEvidence) -> tuple[GeometrySurvey, np.ndarray | N
 def _geometry(evidence: NoiseEvidence) -> GeometrySurvey:
     greys = matching_greys(evidence.views, evidence.rough())
     found = find_geometry(evidence.views, greys)
-    if _is_confirmed(found):
+    if _is_confirmed(found) or all(view.noise for view in evidence.views):
         return found
     # What looks like noise in one picture is fine texture if the views agree on it.
-    again = find_geometry(evidence.views, [grey * _TEXTURE_OVER_NOISE for grey in greys])
+    fine = [(grey - cv2.blur(grey, (7, 7))) * _TEXTURE_OVER_NOISE for grey in greys]
+    again = find_geometry(evidence.views, fine)
     return again if _is_confirmed(again) else found
 
 

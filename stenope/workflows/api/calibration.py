@@ -10,7 +10,7 @@ from stenope.calibration.noise.sensor import calibrate_sensor
 from stenope.calibration.noise.series import Series
 from stenope.model.errors import InputError
 from stenope.model.noise import NoiseModel
-from stenope.model.profile import NoiseProfile, Readout
+from stenope.model.profile import Readout
 from stenope.model.progress import Progress, silent
 from stenope.model.views import BAYER_PATTERNS
 from stenope.workflows.api.calls import like_its_command
@@ -62,8 +62,7 @@ def fit_noise(
         raise InputError(f"The noise cannot be fitted: {error}") from error
     for warning in found.warnings:
         logger.warning("%s", warning)
-    channels = tuple(fit.noise for fit in found.fits)
-    return NoiseProfile(Readout(), channels, found.levels.floor, found.levels.white).noise_model()
+    return found.profile(Readout()).noise_model()
 
 
 def _series(

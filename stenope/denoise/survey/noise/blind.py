@@ -54,7 +54,8 @@ class MeasuredNoise:
 
 def measure_sample(scales: Sequence[Blocks]) -> SampleNoise:
     """Measure blocks that were cut at each scale."""
-    curve = measure_curve(scales[0], _POINTS)
+    lone = scales[0].other is None
+    curve = measure_curve(scales[0], _POINTS, sift=lone)
     if len(curve) == 0 or scales[0].mosaic:
         return SampleNoise(curve)
     spectrum = measure_spectrum(scales, curve.variance_at)
@@ -62,15 +63,15 @@ def measure_sample(scales: Sequence[Blocks]) -> SampleNoise:
         return SampleNoise(curve)
     if is_white(spectrum):
         # One view's finest frequencies still hold some texture, which the spectrum leaves out.
-        share = spectrum.variance if scales[0].other is None and spectrum.variance < 0.8 else 1
+        share = spectrum.variance if lone and spectrum.variance < 0.8 else 1
         return SampleNoise(replace(curve, variance=curve.variance * share))
     band = curve
     if spectrum.octaves[0, 1] > 1.5 * spectrum.octaves[0, 0]:
-        band = measure_curve(scales[0], _POINTS, white=False) or curve
+        band = measure_curve(scales[0], _POINTS, white=False, sift=lone) or curve
         spectrum = measure_spectrum(scales, band.variance_at) or spectrum
     band = replace(band, variance=band.variance * spectrum.variance)
     spectrum = spectrum.scaled(1 / spectrum.variance)
-    if scales[0].other is None:
+    if lone:
         return SampleNoise(band, spectrum)
     # Processed noise depends on hue and on nearby edges too, so it is stronger in places.
     powers = block_powers(scales[0], band.variance_at, spectrum)

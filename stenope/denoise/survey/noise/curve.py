@@ -58,12 +58,15 @@ class NoiseCurve:
         return variances
 
 
-def measure_curve(blocks: Blocks, points: int, *, white: bool = True) -> NoiseCurve:
+def measure_curve(
+    blocks: Blocks, points: int, *, white: bool = True, sift: bool = False
+) -> NoiseCurve:
     """Return the noise of the plainest blocks at up to ``points`` levels of each colour.
 
     White noise is measured at the finest frequencies, where texture is weakest. Processing leaves
     little of the noise there, so other noise is measured at middling ones: the result is then
     the power in that band, and only in proportion to the variance.
+    With ``sift``, levels at which even the plainest blocks are print or the like are left out.
     """
     difference, total = blocks.spectra
     if white:
@@ -83,7 +86,7 @@ def measure_curve(blocks: Blocks, points: int, *, white: bool = True) -> NoiseCu
                 plain, variance, error = _correlated_variance(*energies)
             level = means[members[plain]].mean()
             if variance > (_ROUNDING * level) ** 2:
-                even = evenness(difference[members[plain], colour]) if blocks.other is None else 1
+                even = evenness(difference[members[plain], colour]) if sift else 1
                 found.append((level, variance, error, even))
         rows += [(colour, *point) for point in _of_noise(*np.reshape(found, (-1, 4)).T)]
     colours, levels, variances, errors = np.reshape(rows, (-1, 4)).T
