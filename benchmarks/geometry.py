@@ -8,9 +8,9 @@ import numpy as np
 
 from benchmarks.harness import Bench, Table, benchmark
 from benchmarks.scenes import SCENES, Scene, Shot, load_scene
-from stenope.denoise.geometry import GeometrySurvey, find_geometry
 from stenope.denoise.refined import refine_views
 from stenope.denoise.stabilised import StabilisedView
+from stenope.denoise.survey.geometry import GeometrySurvey, find_geometry
 from stenope.model.geometry import Geometry
 
 _SIGMA, _FAINT_SIGMA = 50, 3

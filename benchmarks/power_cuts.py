@@ -23,6 +23,9 @@ from stenope.formats.outputs import OutputFolder, output_folder, settle_results
 from stenope.formats.results import RECORD_NAME, read_record
 from stenope.formats.session import Session
 from stenope.formats.yaml_files import write_yaml
+from stenope.jobs.resources import Needs, Resources
+from stenope.jobs.runners import run_job
+from stenope.jobs.tasks import BaseTask, Receipt
 from stenope.model.errors import InputError, StenopeError
 from stenope.model.progress import Progress, silent
 from stenope.workflows.add_noise import add_noise_to_files
@@ -30,9 +33,6 @@ from stenope.workflows.calibrating.noise import calibrate_noise
 from stenope.workflows.capture import record_take
 from stenope.workflows.inspection import inspect_session
 from stenope.workflows.repair import repair_session
-from stenope.workflows.resources import Needs, Resources
-from stenope.workflows.runners import run_job
-from stenope.workflows.tasks import BaseTask, Receipt
 
 _RATE_HZ, _TRIGGERS = 10, 22
 _DONE = "done"

@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.harness import Bench, Run, Table, benchmark
 from benchmarks.scenes import Scene, load_scene, psnr
 from stenope.formats.images import read_image, write_tiff
-from stenope.imaging.compiled import THREADS_VARIABLE
+from stenope.jit.compiled import THREADS_VARIABLE
 from stenope.simulation.rigs import render_grid
 from stenope.workflows.add_noise import with_noise
 

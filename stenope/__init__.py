@@ -33,7 +33,7 @@ _EXPORTS = {
     "workflows.evaluate": ("evaluate_files",),
     "workflows.export": ("export_result",),
     "workflows.repair": ("forget_take", "repair_session"),
-    "workflows.resources": ("Resources",),
+    "jobs.resources": ("Resources",),
     "workflows.tof.denoise": ("denoise_depth_files",),
     "workflows.tof.truth": ("average_depth_files",),
 }

@@ -9,7 +9,7 @@ import numpy as np
 from stenope.calibration.poses.detection import glance
 from stenope.capture.devices import IMAGE, Frame
 from stenope.formats.session import Take
-from stenope.imaging.compiled import thread_map
+from stenope.jit.compiled import thread_map
 from stenope.model.board import Board
 from stenope.model.progress import Progress
 

@@ -6,8 +6,8 @@ axes are orthonormal, which leaves white noise white.
 
 import math
 
-from stenope.imaging.compiled import inlined, subroutine
-from stenope.imaging.simd import Floats, load32, scratch, splat32, store, total
+from stenope.jit.compiled import inlined, subroutine
+from stenope.jit.simd import Floats, load32, scratch, splat32, store, total
 
 
 @subroutine

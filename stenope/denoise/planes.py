@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from stenope.imaging.compiled import aligned_zeros
+from stenope.jit.compiled import aligned_zeros
 
 MARGIN = 16
 """Mirrored pixels round each view, so that no kernel checks a bound."""

@@ -21,7 +21,7 @@ from stenope.denoise.matching.refinement import refine_disparity
 from stenope.denoise.planes import Planes, enlarged, reduced
 from stenope.denoise.spatial.pyramid import regress_at_scales
 from stenope.denoise.stabilised import Estimate, StabilisedView
-from stenope.imaging.compiled import thread_map
+from stenope.jit.compiled import thread_map
 from stenope.model.geometry import Geometry
 from stenope.model.progress import Progress, silent
 

@@ -11,7 +11,7 @@ from stenope.denoise.radiometry.scale import SharedScale
 from stenope.denoise.radiometry.sensor import Sensor
 from stenope.denoise.survey import Survey
 from stenope.denoise.thesis.options import SubspaceOptions
-from stenope.imaging.compiled import thread_map
+from stenope.jit.compiled import thread_map
 from stenope.model.errors import InputError
 from stenope.model.progress import Progress
 from stenope.model.views import DenoisedView, View, ViewSet

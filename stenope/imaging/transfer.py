@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from stenope.imaging.compiled import inlined, kernel
+from stenope.jit.compiled import inlined, kernel
 from stenope.model.geometry import FISHEYE_LENS, NO_LENS, Geometry
 
 OUTSIDE_PX = -1e6

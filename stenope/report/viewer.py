@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from stenope.imaging.compiled import thread_map
+from stenope.jit.compiled import thread_map
 from stenope.report.layers import Layers
 from stenope.report.pictures import LONGEST_SIDE_PX
 

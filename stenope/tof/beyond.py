@@ -5,7 +5,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from stenope.imaging.compiled import kernel
+from stenope.jit.compiled import kernel
 from stenope.tof.planes import blurred
 from stenope.tof.wrap import wrapped
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from stenope.imaging.compiled import kernel
+from stenope.jit.compiled import kernel
 from stenope.tof.planes import filled_from_nearest, in_tiles
 from stenope.tof.wrap import wrapped
 

@@ -7,8 +7,8 @@ followed by the three below it, so that every patch's values lie in a row.
 import cv2
 import numpy as np
 
-from stenope.imaging.compiled import inlined, kernel, thread_map
-from stenope.imaging.simd import Floats, Lanes, load16, pointer, scratch, splat16, store, total
+from stenope.jit.compiled import inlined, kernel, thread_map
+from stenope.jit.simd import Floats, Lanes, load16, pointer, scratch, splat16, store, total
 from stenope.tof.matches import GROUP, REACH_PX, SIDE, find_group
 from stenope.tof.noise import Measurement
 from stenope.tof.planes import wrapped_lanes

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stenope.imaging.compiled import inlined
-from stenope.imaging.simd import (
+from stenope.jit.compiled import inlined
+from stenope.jit.simd import (
     Floats,
     load16,
     maximum,

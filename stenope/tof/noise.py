@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from stenope.imaging.compiled import kernel, thread_map
-from stenope.imaging.simd import load16, splat16, store
+from stenope.jit.compiled import kernel, thread_map
+from stenope.jit.simd import load16, splat16, store
 from stenope.tof.detail import (
     GEOMETRIC_MEAN,
     MEAN_ROOT,

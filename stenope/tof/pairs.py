@@ -6,8 +6,8 @@ The kernels read tiles as flat, so rows run into each other; only the margin is 
 
 import numpy as np
 
-from stenope.imaging.compiled import inlined, kernel
-from stenope.imaging.simd import Lanes, load8, maximum, square_root, store
+from stenope.jit.compiled import inlined, kernel
+from stenope.jit.simd import Lanes, load8, maximum, square_root, store
 from stenope.tof.noise import Measurement
 from stenope.tof.planes import blurred, in_tiles, wrapped_lanes
 

@@ -5,7 +5,7 @@ from functools import reduce
 import cv2
 import numpy as np
 
-from stenope.imaging.compiled import kernel, thread_map
+from stenope.jit.compiled import kernel, thread_map
 from stenope.tof.detail import MEAN_ROOT
 
 _REACH_PX = 4

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from stenope.imaging.compiled import kernel, thread_map
-from stenope.imaging.simd import least, load8, splat8, store
+from stenope.jit.compiled import kernel, thread_map
+from stenope.jit.simd import least, load8, splat8, store
 from stenope.tof.noise import Measurement
 from stenope.tof.planes import bell, blurred, in_tiles, window, wrapped_lanes
 from stenope.tof.wrap import local_wrap, wrapped

@@ -6,8 +6,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from stenope.imaging.compiled import inlined, thread_map
-from stenope.imaging.simd import Lanes, floor, maximum
+from stenope.jit.compiled import inlined, thread_map
+from stenope.jit.simd import Lanes, floor, maximum
 
 LANES = 16
 _TILE_PX = 256

@@ -7,7 +7,7 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from stenope.imaging.compiled import thread_map
+from stenope.jit.compiled import thread_map
 from stenope.model.depth import DepthFrame, DepthTruth
 from stenope.model.errors import InputError
 from stenope.tof.beyond import past_the_wrap

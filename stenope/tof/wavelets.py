@@ -11,9 +11,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 from threadpoolctl import threadpool_limits
 
-from stenope.imaging.compiled import kernel, thread_count, thread_map
-from stenope.imaging.simd import load8, pointer, scratch, splat8, store
-from stenope.imaging.threads import library_limits
+from stenope.jit.compiled import kernel, thread_count, thread_map
+from stenope.jit.simd import load8, pointer, scratch, splat8, store
+from stenope.jit.threads import library_limits
 from stenope.tof.noise import Measurement
 from stenope.tof.wrap import wrapped
 

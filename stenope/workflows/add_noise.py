@@ -9,9 +9,9 @@ import numpy as np
 
 from stenope.formats.footage import Hints, open_footage, result_name
 from stenope.formats.outputs import output_folder
+from stenope.jobs.resources import check_space
 from stenope.model.errors import InputError
 from stenope.model.progress import Progress, silent
-from stenope.workflows.resources import check_space
 
 THESIS_KAPPA = 38.0
 """The thesis's noise on 8-bit pictures."""

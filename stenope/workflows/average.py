@@ -14,10 +14,10 @@ from stenope.formats.footage import FLAT_INSTANT, Footage, Frame, Hints, open_fo
 from stenope.formats.outputs import output_folder
 from stenope.formats.session import recorded_damage
 from stenope.formats.view_names import spell_a_grid
-from stenope.imaging.threads import library_limits
+from stenope.jit.threads import library_limits
+from stenope.jobs.resources import check_space
 from stenope.model.errors import InputError
 from stenope.model.progress import Progress, silent
-from stenope.workflows.resources import check_space
 from stenope.workflows.selection import select
 
 _BLOCK_PX = 8

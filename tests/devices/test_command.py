@@ -10,7 +10,7 @@ import stenope as api
 from stenope.formats.session import Session
 from stenope.model.errors import DeviceError, InputError
 from tests.devices.rigs import by_command
-from tests.files.dng import write_dng
+from tests.formats.dng import write_dng
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,7 @@
 import pytest
 
 import stenope as api
-from tests.jobs.scenes import TOLD, write_take
+from tests.workflows.scenes import TOLD, write_take
 
 
 @pytest.fixture(scope="session")

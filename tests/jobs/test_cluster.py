@@ -11,12 +11,12 @@ import pytest
 
 import stenope as api
 from stenope.formats import outputs
+from stenope.jobs.resources import Needs
 from stenope.model.errors import InputError
-from stenope.workflows.resources import Needs
-from tests.jobs.scenes import assert_same_pixels
+from tests.workflows.scenes import assert_same_pixels
 
 distributed = pytest.importorskip("distributed")
-cluster = pytest.importorskip("stenope.workflows.cluster")
+cluster = pytest.importorskip("stenope.jobs.cluster")
 
 QUIET = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 
@@ -104,7 +104,7 @@ def test_local_workers_listen_on_loopback_and_end(take, settings, undisturbed, t
 
 def test_a_plain_run_needs_no_dask(stenope, take, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    monkeypatch.delitem(sys.modules, "stenope.workflows.cluster")
+    monkeypatch.delitem(sys.modules, "stenope.jobs.cluster")
     command = ("denoise", take, "-o", tmp_path, "--fast", "--instants", 0)
     assert 'pip install ".[cluster]"' in stenope(*command, "--workers", 2).err
     assert stenope(*command).status == 0

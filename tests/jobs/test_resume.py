@@ -13,12 +13,12 @@ import pytest
 
 import stenope as api
 from stenope.formats import outputs
+from stenope.jobs.resources import PROCESS_BYTES, Needs, parse_memory
+from stenope.jobs.runners import ThreadRunner
 from stenope.model.errors import InputError
 from stenope.workflows.denoising import parts
-from stenope.workflows.resources import PROCESS_BYTES, Needs, parse_memory
-from stenope.workflows.runners import ThreadRunner
 from stenope.workflows.selection import select
-from tests.jobs.scenes import QUICK, assert_same_pixels, results
+from tests.workflows.scenes import QUICK, assert_same_pixels, results
 
 TILE_TASKS = 8
 

@@ -18,7 +18,7 @@ from stenope.calibration.poses import colmap_process, pictures
 from stenope.calibration.poses.bundle import lens_of
 from stenope.calibration.poses.placing import pinhole
 from stenope.calibration.poses.solution import Station
-from stenope.imaging.compiled import thread_count
+from stenope.jit.compiled import thread_count
 from stenope.model.errors import InputError, MissingExtraError
 from stenope.model.progress import Progress
 

@@ -14,7 +14,7 @@ from stenope.capture.settings import CameraSettings, Region
 from stenope.capture.simulated.link import Link
 from stenope.capture.simulated.settings import Faults
 from stenope.capture.simulated.stage import Shot, Stage
-from stenope.imaging.compiled import thread_map
+from stenope.jit.compiled import thread_map
 from stenope.model.errors import DeviceError
 
 EXPOSURE_RANGE_US = (10.0, 30e6)

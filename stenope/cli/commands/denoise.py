@@ -90,8 +90,8 @@ def denoise(
 ) -> None:
     """Denoise all views together, and write them with depth maps and a report."""
     from stenope.formats.view_names import parse_grid
+    from stenope.jobs.resources import Resources, parse_memory
     from stenope.workflows.denoising import DenoiseSettings, denoise_files
-    from stenope.workflows.resources import Resources, parse_memory
 
     if backend.lower() != "cpu":
         raise InputError(

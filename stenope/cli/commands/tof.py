@@ -150,7 +150,7 @@ def denoise(
 ) -> None:
     """Denoise depth and amplitude, frame by frame. The noise is learnt from each frame."""
     from stenope.formats.depth_series import DepthInput
-    from stenope.workflows.resources import Resources, parse_memory
+    from stenope.jobs.resources import Resources, parse_memory
     from stenope.workflows.tof.denoise import denoise_depth_files
 
     with progress_bar() as progress:

@@ -13,8 +13,9 @@ import numpy as np
 from stenope.denoise.fusion.patches import lanczos_taps
 from stenope.denoise.matching.neighbours import Rig
 from stenope.denoise.planes import MARGIN
-from stenope.imaging.compiled import inlined, subroutine
-from stenope.imaging.simd import (
+from stenope.imaging.transfer import ideal_pixel, project_ideal
+from stenope.jit.compiled import inlined, subroutine
+from stenope.jit.simd import (
     Floats,
     Lanes,
     absolute,
@@ -30,7 +31,6 @@ from stenope.imaging.simd import (
     store,
     total,
 )
-from stenope.imaging.transfer import ideal_pixel, project_ideal
 
 RUN = 16
 LAYER_FIELDS = 6

@@ -6,8 +6,8 @@ from stenope.denoise.fusion.band_warp import LAYER_FIELDS, RUN, Band, find_layer
 from stenope.denoise.fusion.samples import Samples
 from stenope.denoise.matching.neighbours import Neighbours, Rig, merge_rounds
 from stenope.denoise.planes import MARGIN, Planes
-from stenope.imaging.compiled import aligned_zeros, inlined, lean_kernel, thread_map
-from stenope.imaging.simd import load16, load32, slide, store
+from stenope.jit.compiled import aligned_zeros, inlined, lean_kernel, thread_map
+from stenope.jit.simd import load16, load32, slide, store
 
 _BAND_ROWS = 16
 _LAYER_PX = 0.7  # the parallax that a layer may span, in a typical other view

@@ -11,8 +11,8 @@ import numpy as np
 
 from stenope.denoise.fusion.placing import HALF, PATCH, WARPED_REACH_PX
 from stenope.imaging.blocks import dct_basis
-from stenope.imaging.compiled import inlined, subroutine
-from stenope.imaging.simd import (
+from stenope.jit.compiled import inlined, subroutine
+from stenope.jit.simd import (
     REGISTER_LANES,
     Floats,
     load8,

@@ -3,8 +3,8 @@
 import numpy as np
 
 from stenope.denoise.matching.neighbours import Rig
-from stenope.imaging.compiled import inlined, subroutine
 from stenope.imaging.transfer import distort, ideal_pixel
+from stenope.jit.compiled import inlined, subroutine
 from stenope.model.geometry import NO_LENS
 
 PATCH = 8

@@ -11,7 +11,7 @@ from stenope.denoise.fusion.mosaic import SPREAD_VARIANCE, spread
 from stenope.denoise.fusion.stack_plan import BLOCK_PX
 from stenope.denoise.planes import Planes, reduced
 from stenope.denoise.stabilised import StabilisedView
-from stenope.imaging.compiled import thread_map
+from stenope.jit.compiled import thread_map
 from stenope.model.noise import OPPONENT, NoiseSpectrum
 
 _LEAST_PRECISION = 1e-3

@@ -7,8 +7,8 @@ import numpy as np
 from stenope.denoise.colour_axes import find_axes, turn
 from stenope.denoise.fusion.patches import AREA
 from stenope.denoise.matching.neighbours import Neighbours
-from stenope.imaging.compiled import inlined, subroutine
-from stenope.imaging.simd import (
+from stenope.jit.compiled import inlined, subroutine
+from stenope.jit.simd import (
     Floats,
     Lanes,
     load32,

@@ -26,8 +26,8 @@ from stenope.denoise.fusion.shrinkage import THRESHOLD, WIENER, Shrinkage, Stack
 from stenope.denoise.fusion.stack_plan import BLOCK_PX
 from stenope.denoise.matching.neighbours import Rig
 from stenope.denoise.planes import MARGIN, Planes, enlarged, reduced
-from stenope.imaging.compiled import aligned_zeros, lean_kernel, subroutine, thread_map
-from stenope.imaging.simd import Floats, pointer
+from stenope.jit.compiled import aligned_zeros, lean_kernel, subroutine, thread_map
+from stenope.jit.simd import Floats, pointer
 
 _TABLES = make_tables()
 _MOST_CHANGE = 3.0  # in variances, over a block

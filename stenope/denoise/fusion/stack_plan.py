@@ -15,7 +15,7 @@ from stenope.denoise.fusion.placing import (
     place,
 )
 from stenope.denoise.matching.neighbours import Rig
-from stenope.imaging.compiled import inlined, lean_kernel, subroutine
+from stenope.jit.compiled import inlined, lean_kernel, subroutine
 
 BLOCK_PX = 4
 """Coverage is counted, and precision looked up, in blocks of this side."""

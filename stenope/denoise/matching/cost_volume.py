@@ -5,8 +5,8 @@ A cell is 2×2 pixels. A volume is (row, column, LABELS) float32, so that a cell
 
 import numpy as np
 
-from stenope.imaging.compiled import inlined, lean_kernel
-from stenope.imaging.simd import (
+from stenope.jit.compiled import inlined, lean_kernel
+from stenope.jit.simd import (
     Lanes,
     absolute,
     floor,

@@ -10,8 +10,8 @@ from stenope.denoise.matching.neighbours import Neighbours, shared_sweeps
 from stenope.denoise.matching.semiglobal import match_view, matching_bytes
 from stenope.denoise.matching.sweep import RUN_PX, Canvas, sweep
 from stenope.denoise.planes import Planes, enlarged, reduced
-from stenope.imaging.compiled import thread_map
 from stenope.imaging.transfer import transfer
+from stenope.jit.compiled import thread_map
 from stenope.model.geometry import Geometry
 from stenope.model.noise import NoiseSpectrum
 

@@ -21,8 +21,8 @@ from stenope.denoise.matching.cost_volume import (
     smooth,
 )
 from stenope.denoise.matching.neighbours import Neighbours
-from stenope.imaging.compiled import lean_kernel, thread_map
 from stenope.imaging.transfer import transfer
+from stenope.jit.compiled import lean_kernel, thread_map
 from stenope.model.geometry import Geometry
 from stenope.model.noise import OPPONENT
 

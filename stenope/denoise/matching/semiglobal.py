@@ -3,8 +3,9 @@
 import numpy as np
 
 from stenope.denoise.matching.sweep import Canvas
-from stenope.imaging.compiled import inlined, lean_kernel
-from stenope.imaging.simd import (
+from stenope.imaging.transfer import ideal_pixel
+from stenope.jit.compiled import inlined, lean_kernel
+from stenope.jit.simd import (
     Floats,
     absolute,
     floor,
@@ -19,7 +20,6 @@ from stenope.imaging.simd import (
     tag_of,
     tagged,
 )
-from stenope.imaging.transfer import ideal_pixel
 from stenope.model.geometry import Geometry
 
 LANES = 16

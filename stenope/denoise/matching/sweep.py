@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from stenope.imaging.compiled import inlined, lean_kernel, thread_map
-from stenope.imaging.simd import (
+from stenope.imaging.transfer import project_ideal
+from stenope.jit.compiled import inlined, lean_kernel, thread_map
+from stenope.jit.simd import (
     Floats,
     Lanes,
     halves,
@@ -20,7 +21,6 @@ from stenope.imaging.simd import (
     unzipped,
     where_less,
 )
-from stenope.imaging.transfer import project_ideal
 from stenope.model.geometry import Geometry
 
 RUN_PX = 32

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stenope.imaging.compiled import inlined, subroutine
-from stenope.imaging.simd import (
+from stenope.jit.compiled import inlined, subroutine
+from stenope.jit.simd import (
     Floats,
     Lanes,
     least,

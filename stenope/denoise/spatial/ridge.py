@@ -17,8 +17,8 @@ from stenope.denoise.colour_axes import find_axes, turn
 from stenope.denoise.planes import MARGIN, Planes
 from stenope.denoise.spatial.groups import LANE_NUMBERS, SMALL_SIDE, find_group
 from stenope.denoise.spatial.solver import LANES, add_gram, factorise, subtract_noise
-from stenope.imaging.compiled import lean_kernel, subroutine
-from stenope.imaging.simd import (
+from stenope.jit.compiled import lean_kernel, subroutine
+from stenope.jit.simd import (
     Floats,
     load8,
     load32,

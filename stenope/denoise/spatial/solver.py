@@ -5,8 +5,8 @@ Loops take several rows at a time, to keep the multipliers busy.
 
 import numpy as np
 
-from stenope.imaging.compiled import subroutine
-from stenope.imaging.simd import (
+from stenope.jit.compiled import subroutine
+from stenope.jit.simd import (
     REGISTER_LANES,
     Floats,
     load32,

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from stenope.denoise.geometry import GeometrySurvey, find_geometry
 from stenope.denoise.survey.fixed_pattern import shared_pattern
+from stenope.denoise.survey.geometry import GeometrySurvey, find_geometry
 from stenope.denoise.survey.noise.sensors import NoiseEvidence
 from stenope.denoise.survey.view_summary import matching_greys
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stenope.denoise.geometry import GeometrySurvey
 from stenope.denoise.radiometry.sensor import Sensor
 from stenope.denoise.survey import bad_views
 from stenope.denoise.survey.brightness import fit_brightness
 from stenope.denoise.survey.distances import view_distances
+from stenope.denoise.survey.geometry import GeometrySurvey
 from stenope.denoise.survey.hot_pixels import HotPixelCheck
 from stenope.denoise.survey.noise.sensors import NoiseSurvey
 from stenope.denoise.survey.rows import row_deviations

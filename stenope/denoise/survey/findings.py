@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from stenope.denoise.geometry import GeometrySurvey
 from stenope.denoise.radiometry.sensor import Sensor
 from stenope.denoise.survey.bad_views import FOREIGN
+from stenope.denoise.survey.geometry import GeometrySurvey
 from stenope.denoise.survey.noise.sensors import NoiseSurvey
 from stenope.model.noise import NoiseModel, PerChannel
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stenope.imaging.compiled import thread_map
+from stenope.jit.compiled import thread_map
 from stenope.model.views import ViewSet
 
 _BIT_DEPTHS = (8, 10, 12, 14, 16)

@@ -16,8 +16,8 @@ from stenope.denoise.radiometry.sensor import Sensor
 from stenope.denoise.survey.coarse_depth import STRIDE, detail_band, read_at, swept_lattice
 from stenope.denoise.survey.distances import nearest_views
 from stenope.denoise.survey.view_summary import reduced
-from stenope.imaging.compiled import thread_map
 from stenope.imaging.transfer import transfer
+from stenope.jit.compiled import thread_map
 from stenope.model.geometry import Geometry
 from stenope.model.views import View
 

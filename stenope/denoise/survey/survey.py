@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from stenope.denoise.checks import checked_views
-from stenope.denoise.geometry import GeometrySurvey
 from stenope.denoise.radiometry.scale import SharedScale, shared_scale
 from stenope.denoise.radiometry.sensor import Sensor
 from stenope.denoise.survey.alignment import align_views
@@ -20,6 +19,7 @@ from stenope.denoise.survey.findings import (
     write_notes,
     write_warnings,
 )
+from stenope.denoise.survey.geometry import GeometrySurvey
 from stenope.denoise.survey.noise.sensors import NoiseEvidence
 from stenope.denoise.survey.row_offsets import Rows, measure_row_offsets
 from stenope.denoise.survey.view_summary import summarise_views, thumbnail_factor

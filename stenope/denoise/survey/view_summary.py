@@ -10,8 +10,8 @@ from stenope.denoise.checks import colour_image, row_samples
 from stenope.denoise.radiometry.sensor import Sensor
 from stenope.denoise.survey.hot_pixels import around, find_spikes, spills_over
 from stenope.denoise.survey.noise.sensors import NoiseSurvey
-from stenope.imaging.compiled import thread_map
 from stenope.imaging.stabilise import Stabiliser
+from stenope.jit.compiled import thread_map
 from stenope.model.views import View, ViewSet
 
 _THUMBNAIL_SIDE_PX = 100

@@ -8,8 +8,8 @@ import numpy as np
 from stenope.denoise.thesis.grouping import LANES
 from stenope.denoise.thesis.stack import Stack
 from stenope.denoise.thesis.subspace import GroupFit
-from stenope.imaging.compiled import kernel, thread_count, thread_map
-from stenope.imaging.simd import load8, load32, splat32, store, where_less
+from stenope.jit.compiled import kernel, thread_count, thread_map
+from stenope.jit.simd import load8, load32, splat32, store, where_less
 
 _CHUNK = 64  # values of a patch that are summed in registers at once
 

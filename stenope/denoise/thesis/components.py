@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from stenope.imaging.compiled import inlined, kernel
+from stenope.jit.compiled import inlined, kernel
 
 _SPARE_STEPS = 10
 _MOST_SWEEPS = 40

@@ -8,9 +8,9 @@ import numpy as np
 
 from stenope.denoise.thesis.stack import LEAST_VARIANCE, Stack
 from stenope.denoise.thesis.warp import UNSEEN, Warp
-from stenope.imaging.compiled import kernel, thread_map
-from stenope.imaging.simd import load16, splat16, store
 from stenope.imaging.transfer import OUTSIDE_PX, transfer
+from stenope.jit.compiled import kernel, thread_map
+from stenope.jit.simd import load16, splat16, store
 from stenope.model.geometry import Geometry
 from stenope.model.progress import Progress, silent
 

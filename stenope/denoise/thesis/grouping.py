@@ -4,8 +4,8 @@ import numpy as np
 
 from stenope.denoise.thesis.options import SubspaceOptions
 from stenope.denoise.thesis.warp import UNSEEN, Warp
-from stenope.imaging.compiled import kernel
-from stenope.imaging.simd import load8, splat8, total, where_less
+from stenope.jit.compiled import kernel
+from stenope.jit.simd import load8, splat8, total, where_less
 
 LANES = np.arange(8, dtype=np.float32)
 

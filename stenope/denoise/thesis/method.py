@@ -12,9 +12,9 @@ from stenope.denoise.thesis.options import SubspaceOptions
 from stenope.denoise.thesis.stack import Stack, noise_of, stack_views
 from stenope.denoise.thesis.subspace import GroupFitter
 from stenope.denoise.thesis.warp import Warp
-from stenope.imaging.compiled import thread_count, thread_map
-from stenope.imaging.threads import library_limits
 from stenope.imaging.transfer import transfer
+from stenope.jit.compiled import thread_count, thread_map
+from stenope.jit.threads import library_limits
 from stenope.model.geometry import Geometry
 from stenope.model.progress import Progress, silent, span
 from stenope.model.views import DenoisedView, ViewSet

@@ -7,8 +7,8 @@ import numpy as np
 from stenope.denoise.thesis.components import leading_components
 from stenope.denoise.thesis.options import SubspaceOptions
 from stenope.denoise.thesis.stack import LEAST_VARIANCE, Stack
-from stenope.imaging.compiled import kernel
-from stenope.imaging.simd import load8, store
+from stenope.jit.compiled import kernel
+from stenope.jit.simd import load8, store
 
 _NO_WEIGHTS = np.empty((0, 0), np.float32)
 

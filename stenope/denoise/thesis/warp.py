@@ -3,8 +3,8 @@
 import numpy as np
 
 from stenope.denoise.thesis.stack import MARGIN_PX, Stack
-from stenope.imaging.compiled import kernel
 from stenope.imaging.transfer import ideal_pixel, project_ideal
+from stenope.jit.compiled import kernel
 from stenope.model.geometry import Geometry
 
 UNSEEN = -1

@@ -11,7 +11,7 @@ from stenope.calibration.noise.sensor import SensorCalibration, calibrate_sensor
 from stenope.formats.noise_profiles import writing_noise_file
 from stenope.formats.outputs import check_output_file
 from stenope.formats.portable import portable, short_path
-from stenope.imaging.threads import library_limits
+from stenope.jit.threads import library_limits
 from stenope.model.errors import InputError
 from stenope.model.profile import NoiseProfile
 from stenope.model.progress import Progress, silent, span

@@ -17,7 +17,7 @@ from stenope.formats.cameras import export_colmap_text, export_opencv_yaml
 from stenope.formats.outputs import check_output_file
 from stenope.formats.portable import link_to, portable, short_path
 from stenope.formats.pose_files import write_poses
-from stenope.imaging.threads import library_limits
+from stenope.jit.threads import library_limits
 from stenope.model.board import Board
 from stenope.model.errors import InputError
 from stenope.model.poses import RigPoses

@@ -15,7 +15,7 @@ from stenope.calibration.poses.solution import Station
 from stenope.formats.cameras import read_camera_extra
 from stenope.formats.portable import linked_path
 from stenope.formats.pose_files import MALFORMED, describe_corners, parse_corners, read_poses
-from stenope.imaging.compiled import thread_map
+from stenope.jit.compiled import thread_map
 from stenope.model.board import Board
 from stenope.model.errors import InputError
 from stenope.model.progress import Progress

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from stenope.denoise.pipeline import DenoiseOptions
 from stenope.denoise.tiles import Tile
-from stenope.imaging.compiled import SCRATCH_BYTES
+from stenope.jit.compiled import SCRATCH_BYTES
+from stenope.jobs.resources import Needs
 from stenope.workflows.denoising.sources import Source
-from stenope.workflows.resources import Needs
 
 TILE_BYTES = 1.6e9
 """A job is cut until its tiles take this much. Fixed, so that results are the same anywhere."""

@@ -8,7 +8,7 @@ import numpy as np
 from stenope.denoise.pipeline import DenoiseOptions, denoise_views
 from stenope.denoise.survey import Survey, survey_views
 from stenope.denoise.tiles import Box
-from stenope.imaging.compiled import thread_count
+from stenope.jit.compiled import thread_count
 from stenope.model.errors import InputError
 from stenope.model.progress import Progress, silent, span
 from stenope.model.views import DenoisedView, View, ViewSet

@@ -12,8 +12,11 @@ from stenope.denoise.tiles import Tile
 from stenope.formats.cameras import write_cameras
 from stenope.formats.outputs import OutputFolder, fingerprint, output_folder
 from stenope.formats.plans import write_plan
-from stenope.imaging.compiled import thread_count
-from stenope.imaging.threads import library_limits
+from stenope.jit.compiled import thread_count
+from stenope.jit.threads import library_limits
+from stenope.jobs.resources import PROCESS_BYTES, Resources
+from stenope.jobs.runners import run_job
+from stenope.jobs.tasks import BaseTask, Receipt
 from stenope.model.progress import Progress, silent, span
 from stenope.model.views import View
 from stenope.workflows.denoising.costs import Rates, survey_bytes
@@ -21,9 +24,6 @@ from stenope.workflows.denoising.outcome import describe_views, write_report
 from stenope.workflows.denoising.parts import Plan, TileTask, tiler
 from stenope.workflows.denoising.settings import DenoiseSettings
 from stenope.workflows.denoising.sources import Material, gather
-from stenope.workflows.resources import PROCESS_BYTES, Resources
-from stenope.workflows.runners import run_job
-from stenope.workflows.tasks import BaseTask, Receipt
 
 _SURVEY_SHARE = 0.12
 _REPORT_FROM = 0.99

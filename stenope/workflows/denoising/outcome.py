@@ -11,13 +11,13 @@ import numpy as np
 
 from stenope.formats.images import read_image
 from stenope.formats.outputs import OutputFolder
+from stenope.jobs.tasks import Receipt
 from stenope.report.denoise import ShownView, write_denoise_report
 from stenope.report.layers import Layers, Read, Window, depth_layers, view_layers
 from stenope.report.pictures import Display
 from stenope.workflows.denoising.parts import CONFIDENCE, DEPTH, HELP, VIEWS, Plan
 from stenope.workflows.denoising.residuals import Residual
 from stenope.workflows.denoising.sources import Material, Source
-from stenope.workflows.tasks import Receipt
 
 _SHOWN_PX = 1024
 _CLOSE_UP_PX = 256

@@ -13,12 +13,12 @@ from stenope.denoise.survey import Survey
 from stenope.denoise.tiles import Box, Tile, Tiler
 from stenope.formats.footage import Frame, result_name
 from stenope.formats.images import read_image, write_tiff
-from stenope.imaging.compiled import thread_map
+from stenope.jit.compiled import thread_map
+from stenope.jobs.tasks import BaseTask, Receipt, Task
 from stenope.model.progress import Progress
 from stenope.model.views import DenoisedView, View
 from stenope.workflows.denoising.residuals import residual_sums
 from stenope.workflows.denoising.sources import Source
-from stenope.workflows.tasks import BaseTask, Receipt, Task
 
 VIEWS, DEPTH, CONFIDENCE, HELP = "views", "depth", "confidence", "help"
 

@@ -14,7 +14,7 @@ from stenope.formats.images import JPEG_SUFFIXES, ImageHeader
 from stenope.formats.session import recorded_damage
 from stenope.formats.video import VideoFrame
 from stenope.formats.view_names import grid_positions, spell_a_grid
-from stenope.imaging.compiled import thread_map
+from stenope.jit.compiled import thread_map
 from stenope.model.camera import Camera
 from stenope.model.errors import InputError, SettingError
 from stenope.model.noise import NoiseModel, per_channel

@@ -12,6 +12,9 @@ import numpy as np
 from stenope.formats.depth_series import DepthInput, DepthSeries, Stored, open_depth
 from stenope.formats.outputs import RECORD_NAME, fingerprint, output_folder, settle_results
 from stenope.formats.plans import write_plan
+from stenope.jobs.resources import Needs, Resources
+from stenope.jobs.runners import run_job
+from stenope.jobs.tasks import Receipt
 from stenope.model.depth import DepthFrame
 from stenope.model.errors import InputError
 from stenope.model.progress import Progress, silent, span
@@ -19,9 +22,6 @@ from stenope.report.tof import write_denoise_report
 from stenope.tof.denoise import check_frame
 from stenope.tof.options import MOST_NEIGHBOURS, TofOptions
 from stenope.tof.scores import depth_error
-from stenope.workflows.resources import Needs, Resources
-from stenope.workflows.runners import run_job
-from stenope.workflows.tasks import Receipt
 from stenope.workflows.tof.frames import FrameTask, read_shown
 from stenope.workflows.tof.sources import (
     blaming,

@@ -11,12 +11,12 @@ from stenope.formats.depth_series import DepthInput, DepthReader, Stored
 from stenope.formats.files import atomic_path
 from stenope.formats.images import write_tiff
 from stenope.formats.ply import write_cloud
+from stenope.jobs.tasks import Receipt, Task
 from stenope.model.depth import DenoisedDepth, DepthFrame, Pixel
 from stenope.model.progress import Progress
 from stenope.tof.denoise import denoise_depth
 from stenope.tof.options import TofOptions
 from stenope.tof.scores import score_depth
-from stenope.workflows.tasks import Receipt, Task
 from stenope.workflows.tof.sources import blaming
 
 _SHOWN_PIECE = "shown.npz"

@@ -10,14 +10,14 @@ import numpy as np
 from stenope.formats.depth_series import DepthInput, DepthSeries, open_depth
 from stenope.formats.outputs import OutputFolder, output_folder
 from stenope.formats.ply import write_cloud
-from stenope.imaging.threads import library_limits
+from stenope.jit.threads import library_limits
+from stenope.jobs.resources import PROCESS_BYTES, Resources, check_space, describe_bytes
 from stenope.model.depth import DepthFrame, DepthTruth
 from stenope.model.errors import InputError
 from stenope.model.progress import Progress, silent
 from stenope.report.tof import write_truth_report
 from stenope.tof.options import TRUTH_FRAMES
 from stenope.tof.truth import average_depth, without_repeats
-from stenope.workflows.resources import PROCESS_BYTES, Resources, check_space, describe_bytes
 from stenope.workflows.tof.sources import (
     blaming,
     chosen_frames,

@@ -11,8 +11,8 @@ from stenope.denoise.survey.noise.curve import NoiseCurve, measure_curve
 from stenope.denoise.survey.noise.fit import choose_tone, fit_noise, with_limits
 from stenope.denoise.survey.noise.sampling import lone_blocks
 from stenope.imaging.blocks import Blocks, joined
-from stenope.imaging.compiled import thread_map
 from stenope.imaging.noise_spectrum import block_powers, is_white, measure_spectrum
+from stenope.jit.compiled import thread_map
 from stenope.model.noise import NoiseModel, NoiseSpectrum
 from stenope.model.views import View, ViewSet
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from stenope.denoise.checks import colour_image
-from stenope.denoise.geometry import GeometrySurvey
 from stenope.denoise.survey.distances import nearest_views, view_distances
+from stenope.denoise.survey.geometry import GeometrySurvey
 from stenope.imaging.blocks import Blocks, cut_blocks, joined, spread_corners
-from stenope.imaging.compiled import thread_map
 from stenope.imaging.noise_spectrum import BLOCK_COUNTS
 from stenope.imaging.transfer import transfer
+from stenope.jit.compiled import thread_map
 from stenope.model.noise import BLOCK_SIDE
 from stenope.model.views import View, ViewSet
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stenope.denoise.geometry import GeometrySurvey
 from stenope.denoise.radiometry.sensor import Sensor, without_pattern
 from stenope.denoise.radiometry.tone import ToneCurve
+from stenope.denoise.survey.geometry import GeometrySurvey
 from stenope.denoise.survey.limits import Limits, find_limits, rig_limits
 from stenope.denoise.survey.mosaics import recognise_mosaics
 from stenope.denoise.survey.noise.blind import SampleNoise, is_blank, measure_noise, measure_sample

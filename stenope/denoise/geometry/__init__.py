@@ -1,6 +1,0 @@
-"""Find how the pixels of noisy views correspond, for a grid or for calibrated cameras."""
-
-from stenope.denoise.geometry.find import find_geometry
-from stenope.denoise.geometry.findings import GeometrySurvey, GridFinding, ViewFinding
-
-__all__ = ["GeometrySurvey", "GridFinding", "ViewFinding", "find_geometry"]

@@ -1,0 +1,1 @@
+"""Compiling, vectors and threads: the only place that touches Numba's internals."""
