@@ -64,11 +64,14 @@ def _compile(function: Callable[..., Any], **options: Any) -> Any:
     import numba
 
     from stenope.jit.linking import SelfContained
+    from stenope.jit.simd import REGISTER_LANES
 
     if options.get("cache"):
         # Numba renews cached code only when the kernel's own file changes, but files it by name.
-        # Its helpers and constants may come from any file that its own imports.
-        function.__qualname__ += f"_{_checksum(Path(function.__code__.co_filename)):08x}"
+        # Its helpers and constants may come from any file that its own imports, and the width of
+        # a register from the environment.
+        checksum = _checksum(Path(function.__code__.co_filename))
+        function.__qualname__ += f"_{checksum:08x}_{REGISTER_LANES}"
     options |= {"fastmath": _FAST_MATH, "error_model": "numpy", "pipeline_class": SelfContained}
     return numba.njit(**options)(function)
 

@@ -7,6 +7,7 @@ checked**: callers pad their arrays. All of this exists only inside kernels.
 """
 
 import operator
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -20,7 +21,20 @@ Floats = Any
 Lanes = Any
 """In annotations: a vector."""
 
-REGISTER_LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+LANES_VARIABLE = "STENOPE_REGISTER_LANES"
+"""Overrides ``REGISTER_LANES``, so that one processor can test the code for all of them."""
+
+
+def _register_lanes() -> int:
+    chosen = os.environ.get(LANES_VARIABLE)
+    if not chosen:
+        return 16 if binding.get_host_cpu_features().get("avx512f") else 8
+    if chosen not in ("8", "16"):
+        raise ValueError(f"{LANES_VARIABLE} must be 8 or 16, not {chosen!r}")
+    return int(chosen)
+
+
+REGISTER_LANES = _register_lanes()
 """How many floats fill a register. Eight running sums of this width never spill to memory."""
 
 TAG_COUNT = 1024
