@@ -11,7 +11,8 @@ import typer
 
 from stenope._version import __version__
 from stenope.cli import commands
-from stenope.model.errors import SettingError, StenopeError
+from stenope.cli.terminal import note
+from stenope.model.errors import StenopeError, describe_os_error
 
 BAD_INPUT_STATUS = 2
 
@@ -43,16 +44,8 @@ def main(arguments: list[str] | None = None) -> None:
     """Run one command and exit with its status."""
     try:
         build_app()(arguments, prog_name="stenope")
-    except SettingError as error:
-        option = error.setting.replace("_", "-")
-        print(f"Error: {error.message} The option is --{option}.", file=sys.stderr)
-        sys.exit(BAD_INPUT_STATUS)
-    except StenopeError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(BAD_INPUT_STATUS)
-    except OSError as error:
-        where = f"{error.filename}: " if error.filename else ""
-        print(f"Error: {where}{error.strerror or error}. Mend that and run again.", file=sys.stderr)
+    except (StenopeError, OSError) as error:
+        note(f"Error: {describe_os_error(error) if isinstance(error, OSError) else error}")
         sys.exit(BAD_INPUT_STATUS)
 
 

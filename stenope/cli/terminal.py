@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
+from stenope.cli.option_names import with_options
 from stenope.formats.files import to_json
 from stenope.model.progress import Progress
 
@@ -60,7 +61,7 @@ _LOG_LINE_EVERY_S = 5.0
 
 def note(text: str) -> None:
     """Tell the user something, on standard error."""
-    print(text, file=sys.stderr, flush=True)
+    print(with_options(text), file=sys.stderr, flush=True)
 
 
 def warn(text: str) -> None:
@@ -141,7 +142,7 @@ def _log_lines() -> Progress:
 
 def print_json(document: Any) -> None:
     """Print a command's one JSON document."""
-    print(to_json(document))
+    print(with_options(to_json(document)))
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -52,11 +52,11 @@ class DepthInput:
     layout: str | None = None
 
     def __post_init__(self) -> None:
-        for option, value in (("--unit-m", self.unit_m), ("--wrap-m", self.wrap_m)):
+        for option, value in (("`unit_m`", self.unit_m), ("`wrap_m`", self.wrap_m)):
             if value is not None and not 0 < value < math.inf:
                 raise InputError(f"{option} is {value}. Give a length above 0, in metres.")
         if self.kind not in (None, *KINDS):
-            raise InputError(f"--depth-kind is '{self.kind}'. Give radial or z.")
+            raise InputError(f"`kind` is '{self.kind}'. Give radial or z.")
         if self.layout not in (None, *LAYOUTS):
             raise InputError(f"There is no layout '{self.layout}'. Give {', '.join(LAYOUTS)}.")
 
@@ -98,7 +98,7 @@ class _Arrays(Stored):
         if stored.dtype.itemsize == 1 and given.unit_m is None:
             raise InputError(
                 f"{self.depth.path} has 8 bits, too few for millimetres: it may be a preview. "
-                "Give the 16-bit or float depth, or state the unit with --unit-m."
+                "Give the 16-bit or float depth, or state the unit with `unit_m`."
             )
         depth_m = decode_depth_file(stored, given.unit_m, given.invalid)
         frame = DepthFrame(depth_m, self.amplitude.read() if self.amplitude else None)
@@ -193,14 +193,14 @@ def open_depth(
             Session(path.absolute()).take(given.take, purposes, kinds=("tof",)), given
         )
     if given.take:
-        raise InputError(f"{path} is no recorded session, so it has no takes. Leave out --take.")
+        raise InputError(f"{path} is no recorded session, so it has no takes. Leave out `take`.")
     depths, amplitudes = find_depth_files(path.absolute(), given.amplitude)
     texts = [file for file in depths if is_text(file)]
     frames: list[Stored]
     if 0 < len(texts) < len(depths):
         raise InputError(f"{path} mixes SwissRanger files with others. Give a folder of one kind.")
     if texts:
-        _refuse_overrides(texts[0], "z", {"--amplitude": given.amplitude}, given)
+        _refuse_overrides(texts[0], "z", {"`amplitude`": given.amplitude}, given)
         frames = [_Text(stem(file), file) for file in texts]
     else:
         pairs = zip(depths, amplitudes, strict=True)
@@ -224,7 +224,7 @@ def _open_take(take: Take, given: DepthInput) -> DepthSeries:
     if tof is None:
         raise InputError(f"{take.folder}: {name} is no time-of-flight camera. Choose another take.")
     kind = "radial" if tof.radial else "z"
-    stated = {"--amplitude": given.amplitude, "--unit-m": given.unit_m, "--invalid": given.invalid}
+    stated = {"`amplitude`": given.amplitude, "`unit_m`": given.unit_m, "`invalid`": given.invalid}
     _refuse_overrides(take.folder, kind, stated, given)
     camera = _given_camera(given, kind)
     if camera is None and tof.intrinsics:
@@ -243,7 +243,7 @@ def _refuse_overrides(
     path: Path, kind: str, options: Mapping[str, object], given: DepthInput
 ) -> None:
     if given.kind not in (None, kind):
-        raise InputError(f"{path} holds {kind} depth, not {given.kind}. Leave out --depth-kind.")
+        raise InputError(f"{path} holds {kind} depth, not {given.kind}. Leave out `kind`.")
     for option, value in options.items():
         if value is not None:
             raise InputError(f"{path} already holds what {option} gives. Leave that option out.")
@@ -254,7 +254,7 @@ def _chosen(names: Sequence[str], wanted: str | None, where: Path) -> str:
         return name
     if len(names) == 1 and wanted is None:
         return names[0]
-    raise InputError(f"{where} holds the cameras: {', '.join(names)}. Choose one with --camera.")
+    raise InputError(f"{where} holds the cameras: {', '.join(names)}. Choose one with `camera`.")
 
 
 def _given_camera(given: DepthInput, kind: str | None) -> Camera | None:
@@ -263,7 +263,7 @@ def _given_camera(given: DepthInput, kind: str | None) -> Camera | None:
     if kind is None:
         raise InputError(
             "Points depend on whether depth is along the ray or along the optical axis, and the "
-            "files do not say. With --intrinsics, give --depth-kind radial or --depth-kind z."
+            "files do not say. With `intrinsics`, give `kind` radial or `kind` z."
         )
     cameras = read_cameras(given.intrinsics, lenses_only=True)
     wanted = given.camera if len(cameras) > 1 else None

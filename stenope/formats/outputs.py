@@ -91,7 +91,7 @@ class OutputFolder:
         if not (overwrite or goes_on or self._is_vacant()):
             raise InputError(
                 f"{folder} already exists and is not empty. Choose another output folder, "
-                "or pass --overwrite to replace the results in it."
+                "or pass `overwrite` to replace the results in it."
             )
 
     @property
@@ -272,7 +272,7 @@ def check_output_file(path: Path, *, inputs: Iterable[Path] = (), overwrite: boo
     if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
         raise InputError(f"{path} is also an input, and inputs never change. Choose another name.")
     if path.exists() and not overwrite:
-        raise InputError(f"{path} already exists. Choose another name, or pass --overwrite.")
+        raise InputError(f"{path} already exists. Choose another name, or pass `overwrite`.")
 
 
 def versions() -> dict[str, str]:

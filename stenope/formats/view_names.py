@@ -27,7 +27,7 @@ def parse_grid(text: str) -> tuple[int, int]:
     """Return the rows and columns of ``5x5``."""
     match = re.fullmatch(r"\s*0*([1-9]\d*)\s*[xX×*]\s*0*([1-9]\d*)\s*", text)
     if not match:
-        raise InputError(f"--grid is '{text}'. Give rows and columns, such as 5x5 or 1x9.")
+        raise InputError(f"`grid` is '{text}'. Give rows and columns, such as 5x5 or 1x9.")
     return int(match[1]), int(match[2])
 
 
@@ -51,7 +51,7 @@ def grid_positions(names: Sequence[str], grid: tuple[int, int] | None = None) ->
     """
     if grid is not None and math.prod(grid) != len(names):
         raise InputError(
-            f"--grid {grid[0]}x{grid[1]} has {math.prod(grid)} places, but there are {len(names)} "
+            f"`grid` {grid[0]}x{grid[1]} has {math.prod(grid)} places, but there are {len(names)} "
             f"views ({names[0]} to {names[-1]}). Mend the grid, or the folder."
         )
     pattern = common_pattern(names)
@@ -62,7 +62,7 @@ def grid_positions(names: Sequence[str], grid: tuple[int, int] | None = None) ->
     if strays and spelled and min(grid_shape(spelled)) > 1:
         raise InputError(
             f"'{strays[0]}' has no place in the grid that the other names spell. "
-            "Rename it, move it out of the folder, or pass --grid."
+            "Rename it, move it out of the folder, or pass `grid`."
         )
     return [(0, column) for column in range(len(names))] if strays else spelled
 

@@ -40,9 +40,9 @@ class Resources:
 
     def __post_init__(self) -> None:
         if self.workers is not None and self.scheduler is not None:
-            raise InputError("--workers starts a cluster and --scheduler joins one. Give only one.")
+            raise InputError("`workers` starts a cluster and `scheduler` joins one. Give only one.")
         if self.workers is not None and self.workers < 1:
-            raise InputError(f"--workers is {self.workers}. Give 1 or more.")
+            raise InputError(f"`workers` is {self.workers}. Give 1 or more.")
 
     @property
     def is_local(self) -> bool:
@@ -59,7 +59,7 @@ class Resources:
         if needed_bytes > self.budget_bytes:
             raise InputError(
                 f"{purpose} needs about {describe_bytes(needed_bytes)} of memory, and the budget "
-                f"is {describe_bytes(self.budget_bytes)}. Raise --memory{remedy}."
+                f"is {describe_bytes(self.budget_bytes)}. Raise `memory_bytes`{remedy}."
             )
 
 
@@ -86,7 +86,9 @@ def parse_memory(text: str | None) -> int | None:
         return None
     match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*([kmgt])(i?)b?\s*", text.lower())
     if not match or not 0 < float(match[1]) < 1e18:
-        raise InputError(f"--memory is '{text}'. Give a size with its unit, such as 4GB or 1.5GB.")
+        raise InputError(
+            f"`memory_bytes` is '{text}'. Give a size with its unit, such as 4GB or 1.5GB."
+        )
     return max(
         int(float(match[1]) * (1024 if match[3] else 1000) ** ("kmgt".index(match[2]) + 1)), 1
     )

@@ -1,4 +1,8 @@
-"""Faults that a user can mend. Each message names the file or device, the cause and the remedy."""
+"""Faults that a user can mend. Each message names the file or device, the cause and the remedy.
+
+A message, like a warning, names a setting as Python does, in backticks: "Choose some with `views`."
+The command line and the console put that into their own terms.
+"""
 
 
 class StenopeError(Exception):
@@ -21,7 +25,7 @@ class SettingError(InputError):
         self.message, self.setting = message, setting
 
     def __str__(self) -> str:
-        return f"{self.message} The setting is '{self.setting}'."
+        return f"{self.message} The option is `{self.setting}`."
 
 
 class DeviceError(StenopeError):
@@ -48,3 +52,9 @@ class MissingExtraError(StenopeError):
 
 class CancelledError(StenopeError):
     """Raised by a progress callback to stop the job that reports to it."""
+
+
+def describe_os_error(error: OSError) -> str:
+    """Return the message for a file that cannot be read or written."""
+    where = f"{error.filename}: " if error.filename else ""
+    return f"{where}{error.strerror or error}. Mend that and try again."

@@ -24,7 +24,7 @@ def score_depth(noisy: DepthFrame, result: DepthFrame, truth_m: np.ndarray) -> d
     before_m, after_m = (depth_error(frame, truth_m, result.wrap_m) for frame in (noisy, result))
     common = np.isfinite(before_m + after_m)
     if not common.any():
-        raise InputError("The truth has no valid pixel in common with the frame. Check --truth.")
+        raise InputError("The truth has no valid pixel in common with the frame. Check `truth`.")
     peak_m, scores = float(truth_m[common].max()), {}
     for name, error_m in (("input_", before_m[common]), ("", after_m[common])):
         scores[f"{name}rmse_m"] = float(np.sqrt(np.mean(error_m.astype(np.float64) ** 2)))

@@ -61,7 +61,7 @@ def evaluate_files(
             is millimetres.
         pages: what a stack's pages are, if it does not say.
     """
-    for option, value in {"--peak": peak, "--reference-scale": reference_scale}.items():
+    for option, value in {"`peak`": peak, "`reference_scale`": reference_scale}.items():
         if value is not None and not 0 < value < math.inf:
             raise InputError(f"{option} is {value}. Give a number above 0.")
     for path in (result, reference):
@@ -127,7 +127,7 @@ def _picture_scores(pair: _Pair, peak: float, clip: bool, scale: float) -> dict[
     result, reference = pair.read()
     for frame, image in ((pair.result, result), (pair.reference, reference)):
         if not np.isfinite(image).all():
-            raise InputError(f"{frame} holds NaN or infinity. If it is depth, pass --depth.")
+            raise InputError(f"{frame} holds NaN or infinity. If it is depth, pass `depth`.")
     result, reference = result.astype(np.float64), reference.astype(np.float64) * scale
     if clip:
         result = result.clip(0, peak)

@@ -41,7 +41,7 @@ def test_overwrite_removes_only_what_an_earlier_run_wrote(tmp_path):
     out = tmp_path / "out"
     job(out, "views/old.txt", "depth/old.txt")
     (out / "views/mine.txt").write_text("mine")
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="`overwrite`"):
         job(out, "views/new.txt")
     job(out, "views/new.txt", overwrite=True)
     assert tree(out) == ["run.json", "views", "views/mine.txt", "views/new.txt"]
@@ -84,7 +84,7 @@ def test_only_the_same_job_resumes(tmp_path):
     out = tmp_path / "out"
     job(out, "a.txt", stop=True, fingerprint="one")
     assert job(out, "b.txt", stop=True, fingerprint="one").resumed
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="`overwrite`"):
         job(out, source="other", fingerprint="two")
     assert not job(out, "c.txt", fingerprint="two").resumed
     assert tree(out) == ["c.txt", "run.json"]
@@ -93,7 +93,7 @@ def test_only_the_same_job_resumes(tmp_path):
 def test_an_output_file_is_never_an_input(tmp_path):
     (tmp_path / "a.yaml").touch()
     check_output_file(tmp_path / "a.yaml", overwrite=True)
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="`overwrite`"):
         check_output_file(tmp_path / "a.yaml")
     with pytest.raises(InputError, match="also an input"):
         check_output_file(tmp_path / "a.yaml", inputs=[tmp_path / "a.yaml"], overwrite=True)

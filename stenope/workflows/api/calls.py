@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from stenope.formats.files import plain
-from stenope.model.errors import InputError
+from stenope.model.errors import InputError, describe_os_error
 
 
 @contextmanager
@@ -18,8 +18,7 @@ def file_errors_explained() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        where = f"{error.filename}: " if error.filename else ""
-        raise InputError(f"{where}{error.strerror or error}. Mend that and try again.") from error
+        raise InputError(describe_os_error(error)) from error
 
 
 def like_its_command(workflow: Callable[..., Any]) -> Callable[..., dict[str, Any]]:
