@@ -12,7 +12,8 @@ from benchmarks import peers
 from benchmarks.comparisons import by_view_count, side_by_side
 from benchmarks.harness import Bench, Table, benchmark
 from benchmarks.scenes import PHOTON_NOISE, Scores, Shot, denoise, load_scene
-from stenope.denoise.pipeline import DenoiseOptions, denoise_views
+from stenope.denoise.options import DenoiseOptions
+from stenope.denoise.pipeline import denoise_views
 from stenope.denoise.survey import survey_views
 from stenope.denoise.thesis import SubspaceOptions, denoise_by_subspace
 from stenope.denoise.thesis.depth import match_disparities

@@ -10,7 +10,8 @@ from typing import Any
 from stenope._version import __version__ as __version__
 
 _EXPORTS = {
-    "denoise.pipeline": ("DenoiseOptions", "denoise_views"),
+    "denoise.options": ("DenoiseOptions",),
+    "denoise.pipeline": ("denoise_views",),
     "denoise.survey": ("Survey", "survey_views"),
     "denoise.thesis.options": ("SubspaceOptions",),
     "formats.cameras": ("read_cameras",),

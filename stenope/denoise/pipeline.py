@@ -1,60 +1,49 @@
-"""Denoise surveyed views: even the cameras out, run a method, and give each view its own back."""
+"""Denoise surveyed views: bring them to one scale, run a method, and give each its counts back."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, get_args
+from collections.abc import Sequence
+from dataclasses import replace
 
+import numpy as np
+
+from stenope.denoise.checks import checked_views, colour_planes
+from stenope.denoise.options import DenoiseOptions
+from stenope.denoise.radiometry.highlights import highlight_donors, restored_counts
+from stenope.denoise.radiometry.scale import SharedScale
+from stenope.denoise.radiometry.sensor import Sensor
+from stenope.denoise.refined import refine_views
+from stenope.denoise.stabilised import Estimate
+from stenope.denoise.survey import Survey, survey_views
 from stenope.denoise.thesis.options import SubspaceOptions
+from stenope.jit.compiled import thread_map
+from stenope.jit.threads import library_limits
 from stenope.model.errors import InputError
 from stenope.model.progress import Progress, silent, span
-from stenope.model.views import DenoisedView, ViewSet
-
-if TYPE_CHECKING:
-    from stenope.denoise.survey import Survey
-
-Method = Literal["refined", "pca", "tensor"]
-METHODS: tuple[str, ...] = get_args(Method)
+from stenope.model.views import DenoisedView, View, ViewSet
 
 _SURVEY_SHARE = 0.15
 
 
-@dataclass(frozen=True)
-class DenoiseOptions:
-    """Which method to run.
-
-    Attributes:
-        method: the default, or one of the thesis's two.
-        fast: the default method with less effort, for a test shot.
-        subspace: settings of the thesis's methods; None for its defaults.
-    """
-
-    method: Method = "refined"
-    fast: bool = False
-    subspace: SubspaceOptions | None = None
-
-    def __post_init__(self) -> None:
-        if self.method not in METHODS:
-            raise InputError(f"There is no method '{self.method}'. Use {', '.join(METHODS)}.")
-
-
 def denoise_views(
     views: ViewSet,
-    survey: "Survey | None" = None,
+    survey: Survey | None = None,
     options: DenoiseOptions | None = None,
     progress: Progress = silent,
+    *,
+    targets: Sequence[int] | None = None,
 ) -> list[DenoisedView]:
-    """Return every view of one instant, or of a tile of it, denoised in its own counts.
+    """Return the views of one instant, or of a tile of it, denoised in their own counts.
 
-    ``survey`` must be of these views or crops, in this order; with None they are surveyed here.
+    Args:
+        survey: of these views or crops, in this order; with None they are surveyed here.
+        targets: the indices of the views to return, if not all. The others only help.
 
     Raises:
         InputError: for views that cannot be denoised together, or not by this method.
     """
-    # Imported here so that reading the options loads neither OpenCV nor Numba.
-    from stenope.denoise.checks import checked_views
-    from stenope.denoise.survey import survey_views
-    from stenope.denoise.together import denoise_together
-
-    views = checked_views(views)
+    views, options = checked_views(views), options or DenoiseOptions()
+    targets = range(len(views)) if targets is None else targets
+    if not set(targets) <= set(range(len(views))):
+        raise InputError(f"The targets must be indices of the {len(views)} views, counted from 0.")
     if survey is None:
         survey = survey_views(views, span(progress, 0, _SURVEY_SHARE))
         progress = span(progress, _SURVEY_SHARE, 1)
@@ -64,9 +53,103 @@ def denoise_views(
             "Survey these views, or select them from the survey."
         )
     results: dict[int, DenoisedView] = {}
-    for group in survey.groups():
-        part = span(progress, len(results) / len(views), (len(results) + len(group)) / len(views))
-        chosen = [views[index] for index in group]
-        denoised = denoise_together(chosen, survey.select(group), options or DenoiseOptions(), part)
-        results.update(zip(group, denoised, strict=True))
-    return [results[index] for index in range(len(views))]
+    with library_limits():
+        for group in survey.groups():
+            if wanted := [place for place, view in enumerate(group) if view in targets]:
+                done = len(results) + np.array([0, len(wanted)])
+                part, chosen = span(progress, *done / len(targets)), [views[v] for v in group]
+                denoised = _denoise_group(chosen, survey.select(group), wanted, options, part)
+                results.update(zip((group[place] for place in wanted), denoised, strict=True))
+    return [results[view] for view in targets]
+
+
+def _denoise_group(
+    views: ViewSet,
+    survey: Survey,
+    targets: Sequence[int],
+    options: DenoiseOptions,
+    progress: Progress,
+) -> list[DenoisedView]:
+    """Denoise checked views, none of them bad unless it is the only one."""
+    sensors, geometry = survey.sensors, survey.geometry
+    if options.method == "refined":
+        needed = sorted({*targets}.union(*(highlight_donors(view, sensors) for view in targets)))
+        estimates = _by_default_method(views, survey, needed, options.fast, progress)
+    else:
+        subspace = replace(options.subspace or SubspaceOptions(), method=options.method)
+        estimates = dict(enumerate(_by_subspace(views, survey, subspace, progress)))
+    lights = {view: estimate.image for view, estimate in estimates.items()}
+
+    def restore(index: int) -> DenoisedView:
+        view, sensor, estimate = views[index], sensors[index], estimates[index]
+        counts = restored_counts(index, lights, estimate.disparity, sensors, geometry)
+        image = _as_given(sensor.stored(counts), view, sensor)
+        depth = geometry.depth(estimate.disparity)
+        return DenoisedView(view.name, image, depth, estimate.helping_views, estimate.confidence)
+
+    return thread_map(restore, targets)
+
+
+def _by_default_method(
+    views: ViewSet, survey: Survey, targets: Sequence[int], fast: bool, progress: Progress
+) -> dict[int, Estimate]:
+    """Each target's light, by its index."""
+    scale, first = survey.scale, survey.sensors[0]
+    if first.fault:
+        scale = SharedScale(first.shared_noise(), scale.typical_light or 1.0, scale.spectrum)
+    stabilised = thread_map(
+        lambda pair: scale.stabilise(pair[1].light(pair[0]), pair[1]),
+        zip(views, survey.sensors, strict=True),
+    )
+    refined = refine_views(
+        stabilised,
+        survey.geometry,
+        targets=targets,
+        disagreement=survey.disagreement,
+        fast=fast,
+        progress=progress,
+    )
+    estimates = dict(zip(targets, refined, strict=True))
+    del stabilised, refined
+
+    def in_light(view: int) -> Estimate:
+        estimate = estimates.pop(view)  # So that only one copy of all the views is held.
+        return replace(
+            estimate, image=scale.light(estimate.image, views[view], survey.sensors[view])
+        )
+
+    return dict(zip(targets, thread_map(in_light, targets), strict=True))
+
+
+def _by_subspace(
+    views: ViewSet, survey: Survey, options: SubspaceOptions, progress: Progress
+) -> list[Estimate]:
+    """Every view's light. The kernels of these methods load only when one is chosen."""
+    from stenope.denoise.thesis import denoise_by_subspace
+
+    for view, sensor in zip(views, survey.sensors, strict=True):
+        if sensor.bayer:
+            raise InputError(
+                f"View {view.name} is a colour mosaic, which the {options.method} method would "
+                "smooth as grey. Use the default method, which also demosaics."
+            )
+    lights = [sensor.light(view) for view, sensor in zip(views, survey.sensors, strict=True)]
+    return denoise_by_subspace(lights, survey.geometry, options, progress)
+
+
+def _as_given(result: np.ndarray, view: View, sensor: Sensor) -> np.ndarray:
+    """Put back the samples that had no noise, and a mosaic whose colours have no names."""
+    if sensor.bayer and (sensor.noiseless or not sensor.colours_known):
+        mosaic = view.image.astype(np.float32)
+        for place, (colour, samples) in enumerate(colour_planes(mosaic, sensor.bayer)):
+            estimates = result[place // 2 :: 2, place % 2 :: 2, colour]
+            if sensor.noiseless:
+                estimates[:] = samples
+            else:
+                samples[:] = estimates
+        return result if sensor.colours_known else mosaic
+    if not sensor.noiseless:
+        return result
+    if view.weights is None:
+        return view.image.astype(np.float32)
+    return np.where(view.weights[..., None] > 0, view.image, result).astype(np.float32)

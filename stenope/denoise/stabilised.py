@@ -1,4 +1,4 @@
-"""What the default method takes and gives: views on one brightness scale, with level noise."""
+"""What the default method takes, and what every method gives."""
 
 from dataclasses import dataclass
 
@@ -29,7 +29,7 @@ class StabilisedView:
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """A stabilised view's expected value.
+    """What a method makes of one view, on the scale that it was given the view.
 
     Attributes:
         image: (row, column, channel) float32; RGB for a mosaic.
@@ -40,5 +40,5 @@ class Estimate:
 
     image: np.ndarray
     disparity: np.ndarray
-    helping_views: np.ndarray
+    helping_views: np.ndarray | None = None
     confidence: np.ndarray | None = None

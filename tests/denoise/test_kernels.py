@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from stenope.denoise.fusion.placing import HALF
 from stenope.denoise.fusion.stack_plan import plan_stacks
-from stenope.denoise.matching.neighbours import Rig, find_neighbours, merge_rounds
+from stenope.denoise.matching.neighbours import ViewMaps, find_neighbours, merge_rounds
 from stenope.denoise.planes import Planes
 from stenope.denoise.spatial.ridge import RidgePass, regress
 from tests.denoise.scenes import grid_geometry
@@ -48,9 +48,9 @@ def test_merging_counts_every_view_exactly_once(rows, columns, most_warps):
 
 def test_batches_of_a_wave_write_to_different_pixels():
     geometry, sizes = grid_geometry(1, 3, (-20, 20)), np.full((3, 2), 260)
-    rig = Rig.of(geometry, find_neighbours(geometry, sizes), sizes)
+    maps = ViewMaps.of(geometry, find_neighbours(geometry, sizes), sizes)
     steps = np.random.default_rng(0).integers(-20, 20, (3, 13, 13)).astype(np.float32)
-    waves = plan_stacks(rig, np.kron(steps, np.ones((10, 10), np.float32)), 3, 0)
+    waves = plan_stacks(maps, np.kron(steps, np.ones((10, 10), np.float32)), 3, 0)
     assert max(map(len, waves)) > 1
     for wave in waves:
         writers = np.zeros((3, 260, 400), int)

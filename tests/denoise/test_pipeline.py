@@ -10,7 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stenope.denoise.pipeline import DenoiseOptions, denoise_views
+from stenope.denoise.options import DenoiseOptions
+from stenope.denoise.pipeline import denoise_views
 from stenope.denoise.survey import survey_views
 from stenope.model.errors import InputError
 from stenope.model.noise import NoiseModel
@@ -254,3 +255,12 @@ def test_no_views_an_unknown_method_and_another_rigs_survey_are_refused():
         DenoiseOptions("bm3d")
     with pytest.raises(InputError, match="survey"):
         denoise_views(as_views([GREY] * 2), survey_views(as_views([GREY] * 3)))
+
+
+def test_a_target_is_the_same_whether_or_not_its_helpers_are_filtered_too():
+    views = as_views(noisy(clean_stack(), tau=20))
+    survey = survey_views(views)
+    every = denoise_views(views, survey, FAST)
+    chosen = denoise_views(views, survey, FAST, targets=[4, 1])
+    assert [one.name for one in chosen] == ["v4", "v1"]
+    np.testing.assert_array_equal(images_of(chosen), images_of([every[4], every[1]]))

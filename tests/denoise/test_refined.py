@@ -9,6 +9,7 @@ from stenope.denoise.matching.neighbours import find_neighbours, shared_sweeps
 from stenope.denoise.refined import refine_views
 from stenope.denoise.stabilised import StabilisedView
 from stenope.jit.compiled import THREADS_VARIABLE
+from stenope.model.geometry import Geometry
 from tests.denoise.scenes import (
     card_before_wall,
     denoise,
@@ -143,3 +144,13 @@ def test_plain_views_of_any_sizes_come_back_unchanged(shapes, channels, level, f
 def test_nearly_clean_views_are_not_made_worse(contrast):
     pictures = [picture * contrast for picture in card_before_wall(GRID)[0]]
     assert gain_db(denoise(pictures, GRID), pictures) > -0.1
+
+
+def test_a_near_object_does_not_cut_off_a_pair_from_the_far_surfaces():
+    intrinsics = np.array([[110, 0, 80], [0, 110, 60], [0, 0, 1.0]])
+    maps = np.tile(np.eye(4), (2, 1, 1))
+    maps[:, :3, :3], maps[1, 0, 3] = intrinsics, -110 * 0.11
+    geometry = Geometry(maps, np.tile([0.0, 7.1], (2, 1)), np.zeros((2, 13)), calibrated=True)
+    neighbours = find_neighbours(geometry, np.array([[160, 120]] * 2))
+    assert neighbours.turn_deg[0, 1] > 20
+    assert [members.tolist() for members in neighbours.members] == [[0, 1], [0, 1]]

@@ -23,7 +23,7 @@ from stenope.cli.terminal import (
 from stenope.model.errors import InputError
 
 if TYPE_CHECKING:
-    from stenope.denoise.pipeline import DenoiseOptions
+    from stenope.denoise.options import DenoiseOptions
 
 _SAMPLED_DEPTHS = 3
 
@@ -155,7 +155,7 @@ def _depth_samples(depth: str | None, samples: int | None) -> int | None:
 def _options(
     method: Any, fast: bool, subspace: dict[str, Any], seed: int | None
 ) -> "DenoiseOptions":
-    from stenope.denoise.pipeline import DenoiseOptions
+    from stenope.denoise.options import DenoiseOptions
     from stenope.denoise.thesis.options import SubspaceOptions
 
     options = DenoiseOptions(method, fast)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stenope.denoise.fusion.patches import lanczos_taps
-from stenope.denoise.matching.neighbours import Rig
+from stenope.denoise.matching.neighbours import ViewMaps
 from stenope.denoise.planes import MARGIN
 from stenope.imaging.transfer import ideal_pixel, project_ideal
 from stenope.jit.compiled import inlined, subroutine
@@ -65,9 +65,9 @@ class Band(NamedTuple):
 
 
 @subroutine
-def find_layers(rig: Rig, band: Band, disparity: np.ndarray, gap: float) -> int:
+def find_layers(maps: ViewMaps, band: Band, disparity: np.ndarray, gap: float) -> int:
     """Split the runs into layers that span at most ``gap`` of disparity; return how many."""
-    count, width = 0, rig.sizes[band.target, 0]
+    count, width = 0, maps.sizes[band.target, 0]
     last_cell = (width - 1) // 2
     for row in range(0, band.rows, 2):
         line, label = disparity[(band.top + row) // 2], band.labels[row // 2]
@@ -86,28 +86,30 @@ def find_layers(rig: Rig, band: Band, disparity: np.ndarray, gap: float) -> int:
                         cells, summed, centre = cells + 1, summed + value, centre + x + 0.5
                 layer = band.layers[count]
                 layer[0], layer[1], layer[2], layer[3] = row, left, summed / cells, centre / cells
-                lens = rig.lenses[band.target]
+                lens = maps.lenses[band.target]
                 layer[4], layer[5] = ideal_pixel(lens, centre / cells, band.top + row + 0.5)
                 count += 1
     return count
 
 
 @subroutine
-def warp_band(images: tuple[np.ndarray, ...], rig: Rig, band: Band, count: int, other: int) -> None:
+def warp_band(
+    images: tuple[np.ndarray, ...], maps: ViewMaps, band: Band, count: int, other: int
+) -> None:
     """Fill ``band.warped`` from the padded samples, pilots and precision of all views."""
     matrix, lens, own_lens = (
-        rig.matrices[band.target, other],
-        rig.lenses[other],
-        rig.lenses[band.target],
+        maps.matrices[band.target, other],
+        maps.lenses[other],
+        maps.lenses[band.target],
     )
     for layer in band.layers[: count : count // 5 + 1]:
         x, y = ideal_pixel(own_lens, layer[3] + RUN / 2, band.top + layer[0] + 1.5)
         last_x, last_y, _ = project_ideal(matrix, lens, x, y, layer[2])
         x, y, _ = project_ideal(matrix, lens, layer[4], layer[5], layer[2])
         if max(abs(last_x - x - RUN / 2), abs(last_y - y - 1)) > _RIGID_PX:
-            _warp_pixels(images, rig, band, other)
+            _warp_pixels(images, maps, band, other)
             return
-    _warp_runs(images, rig, band, count, other)
+    _warp_runs(images, maps, band, count, other)
 
 
 @inlined
@@ -164,19 +166,19 @@ def _put(out: Floats, at: int, stride: int, outside: Lanes, upper: Lanes, lower:
 
 @subroutine
 def _warp_runs(
-    images: tuple[np.ndarray, ...], rig: Rig, band: Band, count: int, other: int
+    images: tuple[np.ndarray, ...], maps: ViewMaps, band: Band, count: int, other: int
 ) -> None:
     _, channels, height, stride = images[0].shape
     noisy, pilot, precision, own = _sources(images, band, other)
     out, out_stride = pointer(band.warped, RUN), band.warped.shape[2]
     size, out_size = height * stride, band.warped.shape[1] * out_stride
-    matrix, lens = rig.matrices[band.target, other], rig.lenses[other]
+    matrix, lens = maps.matrices[band.target, other], maps.lenses[other]
     for index, layer in enumerate(band.layers[:count]):
         row, left = int(layer[0]), int(layer[1])
         x, y, _ = project_ideal(matrix, lens, layer[4], layer[5], layer[2])
         # What leaves the view stops in the margin, where the precision is zero.
-        x = min(max(x + left - layer[3], -RUN), rig.sizes[other, 0])
-        y = min(max(y - 0.5, -2.0), rig.sizes[other, 1])
+        x = min(max(x + left - layer[3], -RUN), maps.sizes[other, 0])
+        y = min(max(y - 0.5, -2.0), maps.sizes[other, 1])
         corner, nearest, taps_x, taps_y = _locate(x, y, stride)
         outside = minimum(absolute(load16(band.labels[row // 2], left) - index), 1)
         at = row * out_stride + left
@@ -208,16 +210,16 @@ def _sample(data: Floats, at: int, stride: int, taps_x: Floats, taps_y: Floats) 
 
 
 @subroutine
-def _warp_pixels(images: tuple[np.ndarray, ...], rig: Rig, band: Band, other: int) -> None:
+def _warp_pixels(images: tuple[np.ndarray, ...], maps: ViewMaps, band: Band, other: int) -> None:
     _, channels, height, stride = images[0].shape
     noisy, pilot, precision, own = _sources(images, band, other)
-    matrix, lens, warped = rig.matrices[band.target, other], rig.lenses[other], band.warped
+    matrix, lens, warped = maps.matrices[band.target, other], maps.lenses[other], band.warped
     for row in range(band.rows):
-        for column in range(rig.sizes[band.target, 0]):
+        for column in range(maps.sizes[band.target, 0]):
             disparity = band.layers[int(band.labels[row // 2, column]), 2]
-            x, y = ideal_pixel(rig.lenses[band.target], column, band.top + row)
+            x, y = ideal_pixel(maps.lenses[band.target], column, band.top + row)
             x, y, _ = project_ideal(matrix, lens, x, y, disparity)
-            x, y = min(max(x, -1.0), rig.sizes[other, 0]), min(max(y, -1.0), rig.sizes[other, 1])
+            x, y = min(max(x, -1.0), maps.sizes[other, 0]), min(max(y, -1.0), maps.sizes[other, 1])
             corner, nearest, taps_x, taps_y = _locate(x, y, stride)
             error = 0.0
             for channel in range(channels):

@@ -7,14 +7,13 @@ import cv2
 import numpy as np
 
 from stenope.denoise.fusion.samples import Samples, block_precision
-from stenope.denoise.fusion.shrinkage import view_bases
-from stenope.denoise.fusion.stack_filter import filter_stacks
-from stenope.denoise.fusion.stack_plan import plan_stacks
-from stenope.denoise.matching.neighbours import Rig, find_neighbours
+from stenope.denoise.fusion.stack_filter import make_pilot
+from stenope.denoise.matching.matches import match_by_depth
 from stenope.denoise.planes import Planes, enlarged, reduced
 from stenope.denoise.stabilised import StabilisedView
 from stenope.model.geometry import Geometry
 from stenope.model.noise import NoiseSpectrum
+from stenope.model.progress import silent
 
 _CELL_PX = 8
 _HELPING_VIEWS = (1.5, 2.5)  # Round a cell that stands alone, and round one that is confirmed.
@@ -70,15 +69,7 @@ def _filtered_alone(
     noisy: np.ndarray, precision: np.ndarray, spectrum: NoiseSpectrum, coverages: tuple[float, ...]
 ) -> np.ndarray:
     """Filter a (channel, row, column) picture in stacks of one patch each."""
-    planes, geometry = Planes.of(noisy), Geometry.single()
-    neighbours = find_neighbours(geometry, planes.sizes)
-    rig, bases = Rig.of(geometry, neighbours, planes.sizes), view_bases(neighbours)
+    planes = Planes.of(noisy)
     samples = Samples(planes, planes, block_precision(precision, planes.sizes[0])[None], spectrum)
-    sums, flat = Planes.zeros(planes.sizes, len(noisy) + 1), np.zeros_like(precision)[None]
-    pilot = None
-    for turn, coverage in enumerate(coverages):
-        # As one batch, since other views keep the other cores busy.
-        batches = [batch for wave in plan_stacks(rig, flat, coverage, turn) for batch in wave]
-        pilot = filter_stacks(samples, pilot, rig, bases, [[np.vstack(batches)]], sums)
-    assert pilot is not None
-    return pilot.inner(0)
+    matches = match_by_depth(planes, spectrum, Geometry.single(), 1.0)
+    return make_pilot(samples, matches, coverages, silent).inner(0)

@@ -1,10 +1,14 @@
 """Average the noisy samples of all views into each view, wherever their pilots agree."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from stenope.denoise.fusion.band_warp import LAYER_FIELDS, RUN, Band, find_layers, warp_band
 from stenope.denoise.fusion.samples import Samples
-from stenope.denoise.matching.neighbours import Neighbours, Rig, merge_rounds
+from stenope.denoise.matching.matches import Matches
+from stenope.denoise.matching.neighbours import ViewMaps, merge_rounds
 from stenope.denoise.planes import MARGIN, Planes
 from stenope.jit.compiled import aligned_zeros, inlined, lean_kernel, thread_map
 from stenope.jit.simd import load16, load32, slide, store
@@ -18,41 +22,23 @@ _LEAST_WEIGHT = 1e-4
 
 
 def merge_views(
-    samples: Samples,
-    pilot: Planes,
-    disparity: np.ndarray,
-    rig: Rig,
-    neighbours: Neighbours,
-    most_warps: int,
-    merged: Planes,
-) -> None:
-    """Replace each view's samples by the merged ones, and their precision by that of the mean.
+    samples: Samples, pilot: Planes, matches: Matches, targets: Sequence[int], most_warps: int
+) -> Samples:
+    """Return each target's weighted mean over its helpers, with the precision of that mean.
 
-    Args:
-        disparity: (view, cell row, cell column).
-        most_warps: see ``merge_rounds``.
-        merged: room, with one more channel than the samples.
+    The planes of the other views are left empty. For ``most_warps``, see ``merge_rounds``.
     """
-
-    def keep(view: int) -> None:
-        samples.planes.put(view, merged.inner(view)[:-1])
-        samples.precision.inner(view)[0] = merged.inner(view)[-1]
-
-    for sources in merge_rounds(neighbours, most_warps):
-        _merge_round(samples, pilot, disparity, rig, neighbours, sources, merged)
-        thread_map(keep, range(len(merged)))
+    *earlier, last = merge_rounds(matches.neighbours, most_warps)
+    for sources in earlier:
+        samples = _merge_round(samples, pilot, matches, dict(enumerate(sources)))
+    return _merge_round(samples, pilot, matches, {view: last[view] for view in targets})
 
 
 def _merge_round(
-    samples: Samples,
-    pilot: Planes,
-    disparity: np.ndarray,
-    rig: Rig,
-    neighbours: Neighbours,
-    sources: list[list[int]],
-    merged: Planes,
-) -> None:
-    channels = pilot.channels
+    samples: Samples, pilot: Planes, matches: Matches, sources: dict[int, list[int]]
+) -> Samples:
+    channels, maps, neighbours = pilot.channels, matches.maps, matches.neighbours
+    planes, precision = Planes.zeros(pilot.sizes, channels), Planes.zeros(pilot.sizes, 1)
     images = (samples.planes.data, pilot.data, samples.precision.data)
     # Noise that is stronger in places gets past the stack filter there, and parts the pilots more.
     widening = samples.disagreement * min(samples.disagreement, _MOST_FURTHER_WIDENING)
@@ -70,19 +56,26 @@ def _merge_round(
         # A spare row keeps the planes out of each other's cache sets.
         warped, sums = aligned_zeros((2, channels + 2, _BAND_ROWS + 1, columns))
         strictness = np.full((_BAND_ROWS, columns), 1 / tolerance, np.float32)
-        for view, height in enumerate(rig.sizes[:, 1].tolist()):
-            if top < height:
+        for view, helpers in sources.items():
+            if top < (height := int(maps.sizes[view, 1])):
                 warped.fill(0)
                 band = Band(view, top, min(_BAND_ROWS, height - top), layers, labels, warped)
                 if samples.aliasing is not None:
                     aliasing = samples.aliasing.data[view, 0, MARGIN + top :][:_BAND_ROWS]
                     strictness = 1 / (tolerance + _ALIASING_TOLERANCE * aliasing)
-                others, limits = np.array(sources[view], np.int64), (gaps[view], strictness)
+                others, limits = np.array(helpers, np.int64), (gaps[view], strictness)
+                merged = planes.data[view], precision.data[view, 0]
                 _merge_band(
-                    images, rig, band, others, disparity[view], limits, sums, merged.data[view]
+                    images, maps, band, others, matches.disparity[view], limits, sums, merged
                 )
 
-    thread_map(merge_band, range(0, rig.sizes[:, 1].max(), _BAND_ROWS))
+    def mend_margins(view: int) -> None:
+        planes.put(view, planes.inner(view))
+        precision.data[view, ..., MARGIN + maps.sizes[view, 0] :] = 0
+
+    thread_map(merge_band, range(0, maps.sizes[:, 1].max(), _BAND_ROWS))
+    thread_map(mend_margins, sources)
+    return replace(samples, planes=planes, precision=precision)
 
 
 @inlined
@@ -108,16 +101,16 @@ def _add_warped(band: Band, width: int, strictness: np.ndarray, sums: np.ndarray
 @lean_kernel
 def _merge_band(
     images: tuple[np.ndarray, ...],
-    rig: Rig,
+    maps: ViewMaps,
     band: Band,
     others: np.ndarray,
     disparity: np.ndarray,
     limits: tuple[float, np.ndarray],
     sums: np.ndarray,
-    merged: np.ndarray,
+    merged: tuple[np.ndarray, np.ndarray],
 ) -> None:
     noisy, precision = images[0][band.target], images[2][band.target, 0]
-    channels, width, (gap, strictness) = len(noisy), rig.sizes[band.target, 0], limits
+    channels, width, (gap, strictness) = len(noisy), maps.sizes[band.target, 0], limits
     for row in range(band.rows):
         y = MARGIN + band.top + row
         for x in range(0, width, RUN):
@@ -126,15 +119,17 @@ def _merge_band(
                 store(sums[channel, row], RUN + x, load16(noisy[channel, y], MARGIN + x) * weight)
             store(sums[channels, row], RUN + x, weight)
             store(sums[channels + 1, row], RUN + x, weight)
-    count = find_layers(rig, band, disparity, gap)
+    count = find_layers(maps, band, disparity, gap)
     for other in others:
-        warp_band(images, rig, band, count, other)
+        warp_band(images, maps, band, count, other)
         _add_warped(band, width, strictness, sums)
     for row in range(band.rows):
         y = MARGIN + band.top + row
         for x in range(0, width, RUN):
             weight = load16(sums[channels, row], RUN + x)
             for channel in range(channels):
-                store(merged[channel, y], MARGIN + x, load16(sums[channel, row], RUN + x) / weight)
+                store(
+                    merged[0][channel, y], MARGIN + x, load16(sums[channel, row], RUN + x) / weight
+                )
             spread = load16(sums[channels + 1, row], RUN + x)
-            store(merged[channels, y], MARGIN + x, weight * weight / spread)
+            store(merged[1][y], MARGIN + x, weight * weight / spread)

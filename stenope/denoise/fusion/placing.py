@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stenope.denoise.matching.neighbours import Rig
+from stenope.denoise.matching.neighbours import ViewMaps
 from stenope.imaging.transfer import distort, ideal_pixel
 from stenope.jit.compiled import inlined, subroutine
 from stenope.model.geometry import NO_LENS
@@ -23,20 +23,20 @@ _LEAST_AREA = 0.3
 
 
 @subroutine
-def place(rig: Rig, stack: np.ndarray, places: np.ndarray) -> int:
+def place(maps: ViewMaps, stack: np.ndarray, places: np.ndarray) -> int:
     """Fill ``places`` with the stack's patches, and return how many there are.
 
     A place's map is exactly the identity unless slant or rotation make a warp worth its cost.
     """
-    view, own_lens = int(stack[0]), rig.lenses[int(stack[0])]
+    view, own_lens = int(stack[0]), maps.lenses[int(stack[0])]
     x, y = ideal_pixel(own_lens, stack[1], stack[2])
     right_x, right_y = ideal_pixel(own_lens, stack[1] + 1.0, stack[2])
     below_x, below_y = ideal_pixel(own_lens, stack[1], stack[2] + 1.0)
     count = 0
-    for slot, member in enumerate(rig.members[view]):
+    for slot, member in enumerate(maps.members[view]):
         if member < 0:
             break
-        matrix, lens = rig.matrices[view, member], rig.lenses[member]
+        matrix, lens = maps.matrices[view, member], maps.lenses[member]
         u, v, w = _times(matrix, x, y, 1.0, stack[3])
         if not w > 1e-9:
             continue
@@ -53,7 +53,7 @@ def place(rig: Rig, stack: np.ndarray, places: np.ndarray) -> int:
 
         if member == view:
             u, v = stack[1], stack[2]
-        elif not _is_usable(u, v, (ux, uy, vx, vy), rig.sizes[member]):
+        elif not _is_usable(u, v, (ux, uy, vx, vy), maps.sizes[member]):
             continue
         if member == view or max(abs(ux - 1), abs(uy), abs(vx), abs(vy - 1)) < _LEAST_WARP:
             ux, uy, vx, vy = 1.0, 0.0, 0.0, 1.0

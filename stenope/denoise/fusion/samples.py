@@ -15,6 +15,7 @@ from stenope.jit.compiled import thread_map
 from stenope.model.noise import OPPONENT, NoiseSpectrum
 
 _LEAST_PRECISION = 1e-3
+_ALIASING_KEPT = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,13 @@ class Samples:
         if self.aliasing is None:
             return of_noise
         return of_noise / (1 + of_noise * self.aliasing.inner(view)[0])
+
+    def with_less_aliasing(self) -> "Samples":
+        """The samples, once a merge and a pass of ridge regression have improved their pilot."""
+        assert self.aliasing is not None
+        return replace(
+            self, aliasing=replace(self.aliasing, data=self.aliasing.data * _ALIASING_KEPT)
+        )
 
     def to_rgb(self, picture: np.ndarray) -> np.ndarray:
         """(row, column, channel) in the views' own colours, from (channel, row, column)."""
@@ -86,20 +94,23 @@ def block_precision(precision: np.ndarray, size_px: np.ndarray) -> np.ndarray:
     return blocks
 
 
-def with_raw_samples(samples: Samples, pilot: Planes, views: Sequence[StabilisedView]) -> Samples:
-    """Put each mosaic's own samples in place of its interpolated ones, in the same arrays.
+def raw_samples(
+    samples: Samples, pilot: Planes, views: Sequence[StabilisedView]
+) -> tuple[Samples, Planes]:
+    """Return each mosaic's own samples in place of interpolated ones, and the pilot on their scale.
 
-    The noise is then white, and the colours that a pixel lacks come from the other views. The
-    pilot is rescaled to match.
+    The noise is then white, and the colours that a pixel lacks come from the other views.
     """
     from_rgb = OPPONENT / np.sqrt(OPPONENT**2 @ SPREAD_VARIANCE)[:, None]
+    planes, rescaled, precision = (Planes.zeros(pilot.sizes, count) for count in (3, 3, 1))
 
-    def repack(index: int) -> None:
+    def pack(index: int) -> None:
         view, guess = views[index], samples.to_rgb(pilot.inner(index))
         image = spread(view.image[..., 0], view.bayer, guess) if view.bayer else view.image
-        samples.planes.put(index, cv2.split(cv2.transform(image, from_rgb)))
-        samples.precision.inner(index)[0] = samples.unmerged_precision(index, view.precision)
-        pilot.put(index, cv2.split(cv2.transform(guess, from_rgb)))
+        planes.put(index, cv2.split(cv2.transform(image, from_rgb)))
+        precision.inner(index)[0] = samples.unmerged_precision(index, view.precision)
+        rescaled.put(index, cv2.split(cv2.transform(guess, from_rgb)))
 
-    thread_map(repack, range(len(views)))
-    return replace(samples, spectrum=replace(NoiseSpectrum.white(3), colour_axes=from_rgb))
+    thread_map(pack, range(len(views)))
+    spectrum = replace(NoiseSpectrum.white(3), colour_axes=from_rgb)
+    return replace(samples, planes=planes, precision=precision, spectrum=spectrum), rescaled

@@ -5,6 +5,7 @@ disparities cost some denoising but leave no ghost. A stack of one patch is a pl
 """
 
 import math
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -22,21 +23,50 @@ from stenope.denoise.fusion.patches import (
 )
 from stenope.denoise.fusion.placing import PLACE_FIELDS, is_warped, place
 from stenope.denoise.fusion.samples import Samples
-from stenope.denoise.fusion.shrinkage import THRESHOLD, WIENER, Shrinkage, Stack, shrink_stack
-from stenope.denoise.fusion.stack_plan import BLOCK_PX
-from stenope.denoise.matching.neighbours import Rig
+from stenope.denoise.fusion.shrinkage import (
+    THRESHOLD,
+    WIENER,
+    Shrinkage,
+    Stack,
+    shrink_stack,
+    view_bases,
+)
+from stenope.denoise.fusion.stack_plan import BLOCK_PX, plan_stacks
+from stenope.denoise.matching.matches import Matches
+from stenope.denoise.matching.neighbours import ViewMaps
 from stenope.denoise.planes import MARGIN, Planes, enlarged, reduced
 from stenope.jit.compiled import aligned_zeros, lean_kernel, subroutine, thread_map
 from stenope.jit.simd import Floats, pointer
+from stenope.model.progress import Progress
 
 _TABLES = make_tables()
 _MOST_CHANGE = 3.0  # in variances, over a block
 
 
+def make_pilot(
+    samples: Samples, matches: Matches, coverages: Sequence[float], progress: Progress
+) -> Planes:
+    """Return the basic estimate of every view: thresholded stacks, then any Wiener rounds.
+
+    ``coverages`` says, for each round, how many patches cover each pixel.
+    """
+    maps, bases = matches.maps, view_bases(matches.neighbours)
+    plans = thread_map(
+        lambda turn: plan_stacks(maps, matches.disparity, coverages[turn], turn),
+        range(len(coverages)),
+    )
+    sums, pilot = Planes.zeros(maps.sizes, samples.planes.channels + 1), None
+    for turn, waves in enumerate(plans):
+        progress("Filtering stacks", turn / len(plans))
+        pilot = filter_stacks(samples, pilot, maps, bases, waves, sums)
+    assert pilot is not None
+    return pilot
+
+
 def filter_stacks(
     samples: Samples,
     pilot: Planes | None,
-    rig: Rig,
+    maps: ViewMaps,
     bases: np.ndarray,
     waves: list[list[np.ndarray]],
     sums: Planes,
@@ -48,7 +78,7 @@ def filter_stacks(
         waves: from ``plan_stacks``.
         sums: zeros with one more channel than the samples, which are left as zeros.
     """
-    noisy, most = samples.planes, rig.members.shape[1]
+    noisy, most = samples.planes, maps.members.shape[1]
     channels, rule = noisy.channels, THRESHOLD if pilot is None else WIENER
     rule = rule._replace(difference_energy=rule.difference_energy * samples.disagreement)
     guides = noisy if pilot is None else pilot
@@ -60,7 +90,7 @@ def filter_stacks(
         roots, kept = aligned_zeros((2, most))
         stack = Stack(own, guide if rule.wiener else own, filtered, roots, kept)
         places = np.empty((most, PLACE_FIELDS))
-        _filter_batch(images, rule, rig, bases, _TABLES, batch, stack, places)
+        _filter_batch(images, rule, maps, bases, _TABLES, batch, stack, places)
 
     for wave in waves:
         thread_map(filter_batch, wave)
@@ -128,7 +158,7 @@ def _write(
 def _filter_batch(
     images: tuple[np.ndarray, ...],
     rule: Shrinkage,
-    rig: Rig,
+    maps: ViewMaps,
     bases: np.ndarray,
     tables: Tables,
     batch: np.ndarray,
@@ -138,9 +168,9 @@ def _filter_batch(
     noisy, pilot, precision, spectrum, sums = images
     for start in batch:
         view = int(start[0])
-        places = room[: place(rig, start, room)]
+        places = room[: place(maps, start, room)]
         for i, where in enumerate(places):
-            member = rig.members[view, int(where[0])]
+            member = maps.members[view, int(where[0])]
             row, column = int(where[2]) // BLOCK_PX, int(where[1]) // BLOCK_PX
             stack.roots[i] = math.sqrt(precision[member, row, column])
             _read(noisy[member], where, tables, pointer(stack.noisy[i], 0))
@@ -149,5 +179,5 @@ def _filter_batch(
         shrink_stack(stack, places, bases[view], spectrum, rule)
         for i, where in enumerate(places):
             weight = 1 / (stack.kept[i] * math.sqrt(stack.kept[i]))
-            member = rig.members[view, int(where[0])]
+            member = maps.members[view, int(where[0])]
             _write(pointer(stack.filtered[i], 0), weight, where, tables, sums[member])

@@ -14,7 +14,7 @@ from stenope.denoise.fusion.placing import (
     is_warped,
     place,
 )
-from stenope.denoise.matching.neighbours import Rig
+from stenope.denoise.matching.neighbours import ViewMaps
 from stenope.jit.compiled import inlined, lean_kernel, subroutine
 
 BLOCK_PX = 4
@@ -45,7 +45,7 @@ class _Layout(NamedTuple):
 
 
 def plan_stacks(
-    rig: Rig, disparity: np.ndarray, coverage: float, stagger: int
+    maps: ViewMaps, disparity: np.ndarray, coverage: float, stagger: int
 ) -> list[list[np.ndarray]]:
     """Lay stacks so that about ``coverage`` patches cover each pixel of each view.
 
@@ -58,19 +58,19 @@ def plan_stacks(
     Returns:
         Waves of (stack, STACK_FIELDS) batches. Those of a wave touch no pixel in common.
     """
-    views, (width, height) = len(rig.sizes), rig.sizes.max(axis=0)
-    steps_px = np.maximum(PATCH * np.sqrt((rig.members >= 0).sum(axis=1) / coverage), 1.0)
+    views, (width, height) = len(maps.sizes), maps.sizes.max(axis=0)
+    steps_px = np.maximum(PATCH * np.sqrt((maps.members >= 0).sum(axis=1) / coverage), 1.0)
     least_covered = max(round(coverage / 7), 1)
-    regular = (rig.sizes / steps_px[:, None] + 2).prod(axis=1).sum()
-    most = int(regular + (rig.sizes // BLOCK_PX + 1).prod(axis=1).sum() * least_covered)
+    regular = (maps.sizes / steps_px[:, None] + 2).prod(axis=1).sum()
+    most = int(regular + (maps.sizes // BLOCK_PX + 1).prod(axis=1).sum() * least_covered)
     layout = _Layout(
         np.empty((most, STACK_FIELDS), np.float32),
         np.empty(most, np.int32),
         np.zeros((views, height // BLOCK_PX + 3, width // BLOCK_PX + 3), np.uint8),
         np.full((height // _BATCH_PX + 1, width // _BATCH_PX + 1, views, 4), 1 << 30, np.int64),
-        np.empty((rig.members.shape[1], PLACE_FIELDS)),
+        np.empty((maps.members.shape[1], PLACE_FIELDS)),
     )
-    count = _lay(rig, disparity, steps_px, least_covered, stagger, layout)
+    count = _lay(maps, disparity, steps_px, least_covered, stagger, layout)
     order = np.argsort(layout.parts[:count], kind="stable")
     used, starts = np.unique(layout.parts[order] // _PARTS**2, return_index=True)
     batches = np.split(layout.stacks[order], starts[1:])
@@ -104,9 +104,15 @@ def _slope(before: float, here: float, after: float) -> float:
 
 @subroutine
 def _add(
-    rig: Rig, disparity: np.ndarray, view: int, left: int, top: int, index: int, layout: _Layout
+    maps: ViewMaps,
+    disparity: np.ndarray,
+    view: int,
+    left: int,
+    top: int,
+    index: int,
+    layout: _Layout,
 ) -> None:
-    width, height = rig.sizes[view, 0], rig.sizes[view, 1]
+    width, height = maps.sizes[view, 0], maps.sizes[view, 1]
     left, top = max(min(left, width - PATCH), 0), max(min(top, height - PATCH), 0)
     last_column, last_row = (width - 1) // 2, (height - 1) // 2
     column = min((left + 3 + index % 2) // 2, last_column)
@@ -119,11 +125,11 @@ def _add(
     at_centre = here + along_x * (x - 2 * column - 0.5) + along_y * (y - 2 * row - 0.5)
     for field, value in enumerate((float(view), x, y, at_centre, along_x, along_y)):
         layout.stacks[index, field] = value
-    _book(rig, view, place(rig, layout.stacks[index], layout.places), index, layout)
+    _book(maps, view, place(maps, layout.stacks[index], layout.places), index, layout)
 
 
 @inlined
-def _book(rig: Rig, view: int, count: int, index: int, layout: _Layout) -> None:
+def _book(maps: ViewMaps, view: int, count: int, index: int, layout: _Layout) -> None:
     """Put a placed stack in the batch at its mean position, and note what it covers."""
     mean_x = mean_y = 0.0
     for where in layout.places[:count]:
@@ -133,7 +139,7 @@ def _book(rig: Rig, view: int, count: int, index: int, layout: _Layout) -> None:
     batch = row * layout.boxes.shape[1] + column
     layout.parts[index] = (batch * _PARTS + part_y) * _PARTS + part_x
     for where in layout.places[:count]:
-        member = rig.members[view, int(where[0])]
+        member = maps.members[view, int(where[0])]
         x, y, reach = int(where[1]), int(where[2]), WARPED_REACH_PX + 1
         box = layout.boxes[row, column, member]
         box[0], box[1] = min(box[0], x - reach), min(box[1], y - reach)
@@ -148,7 +154,7 @@ def _book(rig: Rig, view: int, count: int, index: int, layout: _Layout) -> None:
 
 @lean_kernel
 def _lay(
-    rig: Rig,
+    maps: ViewMaps,
     disparity: np.ndarray,
     steps_px: np.ndarray,
     least_covered: int,
@@ -156,22 +162,22 @@ def _lay(
     layout: _Layout,
 ) -> int:
     count = np.int64(0)
-    for view, (width, height) in enumerate(rig.sizes):
-        step, turn = steps_px[view], view + stagger * len(rig.sizes) + 1
+    for view, (width, height) in enumerate(maps.sizes):
+        step, turn = steps_px[view], view + stagger * len(maps.sizes) + 1
         first_x = turn * _PLASTIC[0] % 1 * step - PATCH / 2
         first_y = turn * _PLASTIC[1] % 1 * step - PATCH / 2
         for i in range(math.ceil((height - PATCH / 2 - first_y) / step)):
             for j in range(math.ceil((width - PATCH / 2 - first_x) / step)):
                 left, top = int(first_x + j * step), int(first_y + i * step)
-                _add(rig, disparity, view, left, top, count, layout)
+                _add(maps, disparity, view, left, top, count, layout)
                 count += 1
-    for view, (width, height) in enumerate(rig.sizes):
+    for view, (width, height) in enumerate(maps.sizes):
         for top in range(0, height, BLOCK_PX):
             for left in range(0, width, BLOCK_PX):
                 covered = np.int64(layout.covered[view, top // BLOCK_PX, left // BLOCK_PX])
                 for extra in range(least_covered - covered):
                     # Each of these covers the whole block.
                     dx, dy = (2 + 3 * extra) % 5, (2 + 2 * extra) % 5
-                    _add(rig, disparity, view, left - dx, top - dy, count, layout)
+                    _add(maps, disparity, view, left - dx, top - dy, count, layout)
                     count += 1
     return int(count)

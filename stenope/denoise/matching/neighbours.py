@@ -40,7 +40,7 @@ class Neighbours:
         return np.maximum(self.parallax_px, self.parallax_px.T)
 
 
-class Rig(NamedTuple):
+class ViewMaps(NamedTuple):
     """The geometry and the neighbours as plain arrays, for kernels.
 
     Attributes:
@@ -56,7 +56,7 @@ class Rig(NamedTuple):
     members: np.ndarray
 
     @classmethod
-    def of(cls, geometry: Geometry, neighbours: Neighbours, sizes: np.ndarray) -> "Rig":
+    def of(cls, geometry: Geometry, neighbours: Neighbours, sizes: np.ndarray) -> "ViewMaps":
         members = np.full((len(sizes), max(map(len, neighbours.members))), -1, np.int64)
         for row, group in zip(members, neighbours.members, strict=True):
             row[: len(group)] = group

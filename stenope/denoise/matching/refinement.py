@@ -4,7 +4,7 @@ The first estimate comes from noisy views, and so it is smooth, and precise with
 one compares colours cell by cell, and replaces the first where the two disagree.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise, product
@@ -77,16 +77,16 @@ class _Guide:
 
 def refine_disparity(
     images: Sequence[np.ndarray],
-    disparities: Sequence[np.ndarray],
+    disparities: Mapping[int, np.ndarray],
     geometry: Geometry,
     neighbours: Neighbours,
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Return each view's (row, column) float32 disparity, and its confidence from 0 to 1.
+    """Return each target's (row, column) float32 disparity, and its confidence from 0 to 1.
 
     Args:
         images: (row, column, channel) denoised views or crops, on one brightness scale, in
             deviations of the noise that they had.
-        disparities: (row, column) first estimates. What is NaN stays so, with a confidence of 0.
+        disparities: each target's (row, column) first estimate. NaN stays so, with confidence 0.
     """
 
     def refine(view: int) -> tuple[np.ndarray, np.ndarray]:
@@ -108,7 +108,7 @@ def refine_disparity(
         disparity[unknown] = np.nan
         return disparity, np.where(unknown, np.float32(0), pixels[1])
 
-    return thread_map(refine, range(len(images)), _COPIES_HELD * max(one.nbytes for one in images))
+    return thread_map(refine, disparities, _COPIES_HELD * max(one.nbytes for one in images))
 
 
 def _weighted(image: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Give clipped highlights their colour back, from cameras that were exposed less."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -14,7 +14,7 @@ _DONORS = 3
 
 def restored_counts(
     view: int,
-    lights: Sequence[np.ndarray],
+    lights: Mapping[int, np.ndarray],
     disparity: np.ndarray,
     sensors: Sequence[Sensor],
     geometry: Geometry,
@@ -22,7 +22,7 @@ def restored_counts(
     """Return a view's linear counts within its limits, but past white where others saw how far.
 
     A channel that stops at white while the others go on would tint the highlight. ``lights`` are
-    all the views' (row, column, channel) estimates, and ``disparity`` is this view's.
+    the (row, column, channel) estimates of the view and of its donors.
     """
     sensor = sensors[view]
     counts = sensor.counts(lights[view])
@@ -30,7 +30,7 @@ def restored_counts(
     if floor is None and white is None:
         return counts
     counts = np.clip(counts, floor, white)
-    donors = _donors(view, sensors)
+    donors = highlight_donors(view, sensors)
     if white is None or not donors:
         return counts
     deviation = float(np.sqrt(np.max(sensor.noise.variance(np.array(white)))))
@@ -52,7 +52,7 @@ def restored_counts(
     return counts
 
 
-def _donors(view: int, sensors: Sequence[Sensor]) -> list[int]:
+def highlight_donors(view: int, sensors: Sequence[Sensor]) -> list[int]:
     """The few views with the most room above this one's white."""
     rooms = np.array([sensor.shared_noise().white_level or np.inf for sensor in sensors])
     roomier = np.flatnonzero(rooms > _MORE_ROOM * rooms[view])

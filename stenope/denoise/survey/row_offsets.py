@@ -64,7 +64,7 @@ def measure_row_offsets(
 ) -> list[np.ndarray]:
     """Return each view's (row,) offsets in linear counts; ``distances`` is (view, view)."""
     views = range(len(rows))
-    lineup = _Lineup(rows, geometry, distances, factor)
+    lineup = _RowAlignment(rows, geometry, distances, factor)
     strips = [each.strips for each in rows]
 
     def against_others(view: int) -> np.ndarray:
@@ -89,7 +89,7 @@ def measure_row_offsets(
     return thread_map(with_common_part, views)
 
 
-class _Lineup:
+class _RowAlignment:
     """Where the other views show what lies along each view's rows."""
 
     def __init__(

@@ -71,8 +71,16 @@ class Survey:
 
         The views are taken one at a time, so a generator need not hold them all.
         """
-        if not self.varies_by_instant:
-            return self
+        return self.with_row_offsets(self.row_offsets(views)) if self.varies_by_instant else self
+
+    def with_row_offsets(self, offsets: Sequence[np.ndarray]) -> "Survey":
+        """The survey with each view's (row,) offsets, as ``row_offsets`` gives them."""
+        pairs = zip(self.sensors, offsets, strict=True)
+        return replace(self, sensors=tuple(replace(one, row_offsets=own) for one, own in pairs))
+
+    def row_offsets(self, views: Iterable[View]) -> list[np.ndarray]:
+        """Measure what row noise added to each row of each whole view of one instant."""
+        offsets: dict[int, np.ndarray] = {}
         sensors = [replace(sensor, row_offsets=None) for sensor in self.sensors]
         factor = thumbnail_factor(sensors)
         rows = [
@@ -82,9 +90,8 @@ class Survey:
         for group in self.groups():
             part, chosen = self.select(group), [rows[view] for view in group]
             found = measure_row_offsets(chosen, part.geometry, part.distances, factor)
-            for view, offsets in zip(group, found, strict=True):
-                sensors[view] = replace(sensors[view], row_offsets=offsets)
-        return replace(self, sensors=tuple(sensors))
+            offsets.update(zip(group, found, strict=True))
+        return [offsets[view] for view in range(len(sensors))]
 
     def groups(self) -> list[list[int]]:
         """The views that are denoised together: the sound ones, then each bad one alone."""

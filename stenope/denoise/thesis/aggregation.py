@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from stenope.denoise.thesis.grouping import LANES
-from stenope.denoise.thesis.stack import Stack
+from stenope.denoise.thesis.stack import PaddedViews
 from stenope.denoise.thesis.subspace import GroupFit
 from stenope.jit.compiled import kernel, thread_count, thread_map
 from stenope.jit.simd import load8, load32, splat32, store, where_less
@@ -29,7 +29,7 @@ class FitBatch:
 class Aggregator:
     """Running sums for every view of a stack."""
 
-    def __init__(self, stack: Stack, patch_px: int) -> None:
+    def __init__(self, stack: PaddedViews, patch_px: int) -> None:
         self._stack, self._patch_px = stack, patch_px
         self._sums = np.zeros_like(stack.samples)
         # Weights and counts are noted at a patch's corner only, and spread when they are read.

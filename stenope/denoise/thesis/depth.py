@@ -6,7 +6,7 @@ from itertools import product
 import cv2
 import numpy as np
 
-from stenope.denoise.thesis.stack import LEAST_VARIANCE, Stack
+from stenope.denoise.thesis.stack import LEAST_VARIANCE, PaddedViews
 from stenope.denoise.thesis.warp import UNSEEN, Warp
 from stenope.imaging.transfer import OUTSIDE_PX, transfer
 from stenope.jit.compiled import kernel, thread_map
@@ -27,7 +27,7 @@ _LONGEST_RANGE = 2**15
 
 
 def match_disparities(
-    stack: Stack,
+    stack: PaddedViews,
     geometry: Geometry,
     window_px: int,
     seed: tuple[int, ...] | None = None,
@@ -132,7 +132,7 @@ def _match_view(
     return result
 
 
-def _disparities_to_try(stack: Stack, geometry: Geometry, view: int) -> np.ndarray:
+def _disparities_to_try(stack: PaddedViews, geometry: Geometry, view: int) -> np.ndarray:
     least, greatest = geometry.disparity_range[view]
     height, width = stack.sizes[view]
     shares = np.array([0.1, 0.5, 0.9])

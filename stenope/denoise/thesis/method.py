@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from stenope.denoise.stabilised import Estimate
 from stenope.denoise.thesis.aggregation import Aggregator, FitBatch
 from stenope.denoise.thesis.depth import match_disparities
 from stenope.denoise.thesis.grouping import find_groups
 from stenope.denoise.thesis.options import SubspaceOptions
-from stenope.denoise.thesis.stack import Stack, noise_of, stack_views
+from stenope.denoise.thesis.stack import PaddedViews, noise_of, stack_views
 from stenope.denoise.thesis.subspace import GroupFitter
 from stenope.denoise.thesis.warp import Warp
 from stenope.imaging.transfer import transfer
@@ -17,7 +18,7 @@ from stenope.jit.compiled import thread_count, thread_map
 from stenope.jit.threads import library_limits
 from stenope.model.geometry import Geometry
 from stenope.model.progress import Progress, silent, span
-from stenope.model.views import DenoisedView, ViewSet
+from stenope.model.views import ViewSet
 
 ENOUGH_COVER = 0.25
 """Patches over a pixel, as a share of K, that spare it a reference patch in its own view."""
@@ -29,10 +30,10 @@ _DEPTH_SHARE = 0.2
 
 def denoise_by_subspace(
     views: ViewSet, geometry: Geometry, options: SubspaceOptions, progress: Progress = silent
-) -> list[DenoisedView]:
+) -> list[Estimate]:
     """Denoise every view by depth-guided PCA or tensor analysis.
 
-    The views are grey or RGB, on one brightness scale, and each has its noise model. The depth
+    The views are grey or RGB, on one brightness scale, and each has its noise model. The disparity
     that comes back is the best match's, also when the pictures are a mean over drawn depths.
     """
     stack = stack_views(views, options.patch_px, options.fixed_variance)
@@ -56,13 +57,12 @@ def denoise_by_subspace(
     for view, total, disparity in zip(views, totals, best, strict=True):
         total *= np.float32(stack.unit / rounds)
         total += np.asarray(noise_of(view).black_level, np.float32)
-        depth = geometry.depth(disparity[: total.shape[0], : total.shape[1]])
-        results.append(DenoisedView(view.name, total, depth))
+        results.append(Estimate(total, disparity[: total.shape[0], : total.shape[1]]))
     return results
 
 
 def _denoise_groups(
-    stack: Stack,
+    stack: PaddedViews,
     geometry: Geometry,
     disparities: Sequence[np.ndarray],
     options: SubspaceOptions,
@@ -91,7 +91,7 @@ def _denoise_groups(
     return aggregator
 
 
-def _middle_first(stack: Stack, geometry: Geometry) -> list[int]:
+def _middle_first(stack: PaddedViews, geometry: Geometry) -> list[int]:
     """The view nearest to all others, and then those furthest from it, which see most beside it."""
     count = len(stack.sizes)
     parallax_px = np.zeros((count, count))

@@ -18,7 +18,7 @@ LEAST_VARIANCE = 1e-14
 
 
 @dataclass(frozen=True, eq=False)
-class Stack:
+class PaddedViews:
     """Views less their black levels, in units that put the largest sample just under 1.
 
     A sample's variance is ``(tau2 + kappa * value) / (precision * weight)``.
@@ -52,7 +52,7 @@ class Stack:
         channels = np.arange(len(self.samples))[:, None] * self.weights.size
         return (channels + np.arange(patch_px) * self.weights.shape[2]).ravel()
 
-    def halved(self) -> "Stack":
+    def halved(self) -> "PaddedViews":
         """The stack averaged over squares of 2×2 pixels."""
 
         def halve(array: np.ndarray) -> np.ndarray:
@@ -65,8 +65,8 @@ class Stack:
         return replace(self, samples=samples, weights=weights, sizes=(self.sizes + 1) // 2)
 
 
-def stack_views(views: ViewSet, patch_px: int, fixed_variance: float | None = None) -> Stack:
-    """Stack views whose noise is known. One smaller than a patch is filled up as missing."""
+def stack_views(views: ViewSet, patch_px: int, fixed_variance: float | None = None) -> PaddedViews:
+    """PaddedViews views whose noise is known. One smaller than a patch is filled up as missing."""
     noises = [noise_of(view) for view in views]
     sizes = np.maximum([view.image.shape[:2] for view in views], patch_px).astype(np.int64)
     channels = views[0].image.shape[2]
@@ -85,7 +85,7 @@ def stack_views(views: ViewSet, patch_px: int, fixed_variance: float | None = No
     level = max(float(samples.sum(dtype=np.float64)), 0) / (channels * sizes.prod(axis=1).sum())
     precision, tau2, kappa = _shared_noise(noises, channels, unit, level)
     weighted = bool(np.count_nonzero(weights == 1) < sizes.prod(axis=1).sum())
-    return Stack(samples, weights, sizes, precision, tau2, kappa, unit, weighted)
+    return PaddedViews(samples, weights, sizes, precision, tau2, kappa, unit, weighted)
 
 
 def noise_of(view: View) -> NoiseModel:

@@ -6,7 +6,7 @@ import numpy as np
 
 from stenope.denoise.thesis.components import leading_components
 from stenope.denoise.thesis.options import SubspaceOptions
-from stenope.denoise.thesis.stack import LEAST_VARIANCE, Stack
+from stenope.denoise.thesis.stack import LEAST_VARIANCE, PaddedViews
 from stenope.jit.compiled import kernel
 from stenope.jit.simd import load8, store
 
@@ -34,7 +34,7 @@ class GroupFit(NamedTuple):
 class GroupFitter:
     """Fits the groups of one stack."""
 
-    def __init__(self, stack: Stack, options: SubspaceOptions) -> None:
+    def __init__(self, stack: PaddedViews, options: SubspaceOptions) -> None:
         self._stack, self._options = stack, options
         self._patch_rows = stack.patch_rows(options.patch_px)
         self._tau2 = np.repeat(stack.tau2, options.patch_px**2)

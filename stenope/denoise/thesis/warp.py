@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stenope.denoise.thesis.stack import MARGIN_PX, Stack
+from stenope.denoise.thesis.stack import MARGIN_PX, PaddedViews
 from stenope.imaging.transfer import ideal_pixel, project_ideal
 from stenope.jit.compiled import kernel
 from stenope.model.geometry import Geometry
@@ -14,7 +14,7 @@ UNSEEN = -1
 class Warp:
     """Carries squares from a reference view into every view of a stack."""
 
-    def __init__(self, stack: Stack, geometry: Geometry, reference: int) -> None:
+    def __init__(self, stack: PaddedViews, geometry: Geometry, reference: int) -> None:
         self.stack, self.reference = stack, reference
         self._lenses = np.ascontiguousarray(geometry.lenses, np.float64)
         views = range(len(stack.sizes))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from stenope.denoise.pipeline import DenoiseOptions
+from stenope.denoise.options import DenoiseOptions
 from stenope.denoise.tiles import Tile
 from stenope.jit.compiled import SCRATCH_BYTES
 from stenope.jobs.resources import Needs

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stenope.denoise.pipeline import DenoiseOptions, denoise_views
+from stenope.denoise.options import DenoiseOptions
+from stenope.denoise.pipeline import denoise_views
 from stenope.denoise.survey import Survey, survey_views
 from stenope.denoise.tiles import Box
 from stenope.jit.compiled import thread_count
@@ -58,8 +59,9 @@ def denoise_crop(
     tile = tiler(survey).around(index, core)
     parts = [_cropped(views[other], window) for other, window in tile.windows.items()]
     local = cropped_survey(survey.select(list(tile.windows)), tile.windows.values())
-    results = denoise_views(parts, local, options, span(progress, _SURVEY_SHARE, 1))
-    result, kept = results[list(tile.windows).index(index)], core.within(tile.windows[index]).slices
+    target, progress = list(tile.windows).index(index), span(progress, _SURVEY_SHARE, 1)
+    (result,) = denoise_views(parts, local, options, progress, targets=[target])
+    kept = core.within(tile.windows[index]).slices
     helping_views = None if result.helping_views is None else result.helping_views[kept]
     after = DenoisedView(view, result.image[kept], result.depth[kept], helping_views)
     if result.confidence is not None:

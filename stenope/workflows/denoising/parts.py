@@ -1,14 +1,17 @@
 """The tasks of a denoising job: denoise one tile of one instant, and join an instant's tiles."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
+from filelock import FileLock
 
-from stenope.denoise.pipeline import DenoiseOptions, denoise_views
+from stenope.denoise.options import DenoiseOptions
+from stenope.denoise.pipeline import denoise_views
 from stenope.denoise.survey import Survey
 from stenope.denoise.tiles import Box, Tile, Tiler
 from stenope.formats.footage import Frame, result_name
@@ -92,12 +95,8 @@ class TileTask(Task):
         views = thread_map(lambda item: self._read(*item), windows.items())
         present = list(self.frames)
         survey = self.plan.survey.select(present)
-        if self.instant != self.plan.surveyed:
-            # Row offsets are new in each frame, and are measured along all views' whole rows.
-            survey = survey.at_instant(
-                self.plan.sources[view].read(frame, verify=False)
-                for view, frame in self.frames.items()
-            )
+        if self.instant != self.plan.surveyed and survey.varies_by_instant:
+            survey = survey.with_row_offsets(self._row_offsets(survey, store))
         survey = survey.select([present.index(view) for view in windows])
         return views, cropped_survey(survey, windows.values())
 
@@ -105,15 +104,15 @@ class TileTask(Task):
         self, data: tuple[Sequence[View], Survey], progress: Progress
     ) -> tuple[Layers, dict[str, Any]]:
         views, survey = data
-        results = denoise_views(views, survey, self.plan.options, progress)
         layers: Layers = {}
         tile, figures = self.tile, {}
-        for position, (index, window) in enumerate(tile.windows.items()):
-            if index in tile.cores:
-                core, result = tile.cores[index].within(window), results[position]
-                sums = residual_sums(views[position], result, survey.sensors[position], core)
-                figures[result.name] = sums
-                layers |= self._layers(index, result, core)
+        places = {view: place for place, view in enumerate(tile.windows) if view in tile.cores}
+        targets = list(places.values())
+        results = denoise_views(views, survey, self.plan.options, progress, targets=targets)
+        for (view, place), result in zip(places.items(), results, strict=True):
+            core = tile.cores[view].within(tile.windows[view])
+            figures[result.name] = residual_sums(views[place], result, survey.sensors[place], core)
+            layers |= self._layers(view, result, core)
         return layers, figures
 
     def write(self, result: tuple[Layers, dict[str, Any]], store: Path) -> Receipt:
@@ -126,6 +125,20 @@ class TileTask(Task):
         thread_map(lambda key: write_tiff(store / names[key], layers[key], sync=False), layers)
         files = [name for (kind, _), name in names.items() if whole and kind != HELP]
         return Receipt(files, [name for name in names.values() if name not in files], figures)
+
+    def _row_offsets(self, survey: Survey, store: Path) -> list[np.ndarray]:
+        """These take all views' whole rows to measure, so the first tile stores them."""
+        path = store / f"pieces/{self.instant}-rows.npz"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            with suppress(OSError, ValueError, EOFError, BadZipFile), np.load(path) as stored:
+                return list(stored.values())
+            sources, frames = self.plan.sources, self.frames.items()
+            offsets = survey.row_offsets(
+                sources[v].read(frame, verify=False) for v, frame in frames
+            )
+            np.savez(path, *offsets)
+            return offsets
 
     def _read(self, view: int, window: Box) -> View:
         # A checksum covers the whole file, so only the tile that owns its first pixel checks it.

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from stenope.denoise.pipeline import DenoiseOptions
+from stenope.denoise.options import DenoiseOptions
 from stenope.model.errors import InputError
 from stenope.model.views import BAYER_PATTERNS
 

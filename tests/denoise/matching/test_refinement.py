@@ -60,7 +60,9 @@ def render(geometry, far, near, channels=3):
 
 def refined(images, firsts, geometry):
     sizes = np.array([image.shape[1::-1] for image in images])
-    return refine_disparity(images, firsts, geometry, find_neighbours(geometry, sizes))
+    return refine_disparity(
+        images, dict(enumerate(firsts)), geometry, find_neighbours(geometry, sizes)
+    )
 
 
 @pytest.mark.parametrize(

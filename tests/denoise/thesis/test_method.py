@@ -32,16 +32,16 @@ def denoise(views=VIEWS, geometry=GEOMETRY, **options):
 def test_every_view_loses_most_of_its_noise(method, depth_samples):
     results = denoise(method=method, depth_samples=depth_samples)
     for result, view, clean in zip(results, VIEWS, CLEAN, strict=True):
-        assert result.name == view.name
-        assert result.image.dtype == result.depth.dtype == np.float32
+        assert result.image.shape == view.image.shape
+        assert result.image.dtype == result.disparity.dtype == np.float32
         assert error([result], [clean]) < 8.5
-        assert np.mean(np.abs(result.depth - 2) <= 0.5) > 0.95
+        assert np.mean(np.abs(result.disparity - 2) <= 0.5) > 0.95
 
 
 def test_one_view_is_denoised_alone_and_has_no_depth():
     (result,) = denoise(VIEWS[:1], GEOMETRY.select([0]))
     assert error([result], CLEAN[:1]) < 15
-    assert np.isnan(result.depth).all()
+    assert np.isnan(result.disparity).all()
 
 
 def test_calibrated_cameras_with_lenses_give_z():
@@ -65,7 +65,7 @@ def test_calibrated_cameras_with_lenses_give_z():
     results = denoise(noisy(clean), geometry)
     assert error(results, clean) < 9.5
     # One pixel of parallax in the outer views is 0.15 in z.
-    assert np.mean(np.abs(results[2].depth - 2) < 0.15) > 0.9
+    assert np.mean(np.abs(1 / results[2].disparity - 2) < 0.15) > 0.9
 
 
 def test_views_may_differ_in_size():
@@ -136,7 +136,7 @@ def test_tiny_views_and_any_options_give_every_pixel(
     results = denoise_by_subspace(views, grid_geometry(1, len(views), (-3, 30)), options)
     for result, view in zip(results, views, strict=True):
         assert result.image.shape == view.image.shape
-        assert result.depth.shape == view.image.shape[:2]
+        assert result.disparity.shape == view.image.shape[:2]
         assert np.abs(result.image - 500).max() < 120
 
 
@@ -160,7 +160,7 @@ def test_a_huge_range_is_searched_at_a_bounded_cost(monkeypatch):
     monkeypatch.setattr(depth.Matcher, "costs", counting)
     views = noisy(wall(1, 2, (128, 200), disparity=37, channels=1), NoiseModel(25.0))
     first, _ = denoise(views, grid_geometry(1, 2, (-250, 250)), group_size=4, stride_px=8)
-    assert np.mean(np.abs(first.depth[:, 45:] - 37) <= 1) > 0.95
+    assert np.mean(np.abs(first.disparity[:, 45:] - 37) <= 1) > 0.95
     assert max(tried) == depth.MOST_TRIED
 
 

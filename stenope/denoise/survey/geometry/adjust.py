@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stenope.denoise.survey.geometry.rig import Rig
+from stenope.denoise.survey.geometry.rig import AdjustableGeometry
 from stenope.denoise.survey.geometry.sightings import Sightings
 
 _POINT_COLUMNS = [0, 1, 3]
@@ -55,8 +55,8 @@ class _Eliminated:
 
 
 def adjust(
-    rig: Rig, sightings: Sequence[Sightings], rounds: int, *, shrink: bool = False
-) -> tuple[Rig, list[Sightings]]:
+    rig: AdjustableGeometry, sightings: Sequence[Sightings], rounds: int, *, shrink: bool = False
+) -> tuple[AdjustableGeometry, list[Sightings]]:
     """Return the rig and the ties after some rounds of reweighted Gauss-Newton.
 
     Args:
@@ -101,7 +101,7 @@ def _moved(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     return moved[:, _POINT_COLUMNS] / moved[:, 2:3]
 
 
-def _linearise(rig: Rig, sightings: Sightings, points: np.ndarray) -> _Linearised:
+def _linearise(rig: AdjustableGeometry, sightings: Sightings, points: np.ndarray) -> _Linearised:
     """``points`` are (point, 3), in the anchor's nominal pixels."""
     views, maps = sightings.ties.views, rig.nominal.pixel_from_world
     nominal = maps[views] @ np.linalg.inv(maps[views[0]])
@@ -169,7 +169,10 @@ def _eliminate(
 
 
 def _normal_equations(
-    rig: Rig, sightings: Sequence[Sightings], parts: Sequence[_Linearised], variance: float
+    rig: AdjustableGeometry,
+    sightings: Sequence[Sightings],
+    parts: Sequence[_Linearised],
+    variance: float,
 ) -> tuple[np.ndarray, np.ndarray, list[_Eliminated]]:
     """Return the equations of the views' own parameters, and then the trends, as they stand."""
     view_count, size = rig.own.shape

@@ -9,7 +9,7 @@ import numpy as np
 from stenope.denoise.survey.geometry.adjust import adjust
 from stenope.denoise.survey.geometry.extent import padded, tie_ranges
 from stenope.denoise.survey.geometry.pyramid import Level
-from stenope.denoise.survey.geometry.rig import Rig
+from stenope.denoise.survey.geometry.rig import AdjustableGeometry
 from stenope.denoise.survey.geometry.sightings import Sightings, measure
 from stenope.denoise.survey.geometry.ties import Ties, carry, locate
 from stenope.jit.compiled import thread_map
@@ -28,12 +28,12 @@ _SEARCH_MARGIN = 0.3
 class Alignment:
     """A rig, and sightings on one level of the pyramid."""
 
-    rig: Rig
+    rig: AdjustableGeometry
     level: Level
     sightings: list[Sightings]
 
     @classmethod
-    def measured(cls, rig: Rig, level: Level, ties: Sequence[Ties]) -> "Alignment":
+    def measured(cls, rig: AdjustableGeometry, level: Level, ties: Sequence[Ties]) -> "Alignment":
         """Look at the ties where the rig puts them."""
         geometry = rig.geometry
         sightings = thread_map(lambda x: measure(level, geometry, x, locate(geometry, x)), ties)
@@ -131,7 +131,7 @@ class Alignment:
         total = sum(float(each.precisions.sum()) for each in self.sightings)
         return total / max(sum(len(ties.points) for ties in self.ties), least_count)
 
-    def narrowed(self) -> Rig:
+    def narrowed(self) -> AdjustableGeometry:
         """The rig with ranges that hold the sure ties comfortably."""
         if (ranges := self.ranges()) is None:
             return self.rig

@@ -22,7 +22,7 @@ _FINEST_SEARCH_PX = 200
 
 
 @dataclass(frozen=True, eq=False)
-class Matches:
+class FreeMatches:
     """An anchor's sightings, and their (view, point, 2) moves in full-size pixels."""
 
     found: Sightings
@@ -43,14 +43,16 @@ class Matches:
 
 def match_freely(
     pyramid: Sequence[Level], still: Geometry, neighbourhoods: Sequence[np.ndarray]
-) -> list[Matches]:
+) -> list[FreeMatches]:
     """Follow each anchor's corners from where ``still`` puts them, from coarse to fine."""
     count = max(_POINT_COUNT // len(neighbourhoods), _LEAST_POINTS_PER_ANCHOR)
     matches = thread_map(lambda views: _follow(pyramid, still, views, count), neighbourhoods)
     return [each for each in matches if each.found.matched[1:].any()]
 
 
-def _follow(pyramid: Sequence[Level], still: Geometry, views: np.ndarray, count: int) -> Matches:
+def _follow(
+    pyramid: Sequence[Level], still: Geometry, views: np.ndarray, count: int
+) -> FreeMatches:
     views = views[[rank for rank in _NEIGHBOUR_RANKS if rank < len(views)]]
     level, others = pyramid[-1], np.arange(1, len(views))
     ties = start_ties(still, views, level.textured_points(views[0], count, keep=0.7))
@@ -63,7 +65,7 @@ def _follow(pyramid: Sequence[Level], still: Geometry, views: np.ndarray, count:
     kept = (scores > _LEAST_SCORE) & _accompanied(ties, moves_px, pyramid[-1].scale)
     # A view beyond reach matches a few patches all the same.
     kept &= kept.sum(axis=1, keepdims=True) >= _LEAST_SHARE * kept[1:].sum(axis=1).max()
-    return Matches(measure(level, still, ties, places).only(kept), moves_px)
+    return FreeMatches(measure(level, still, ties, places).only(kept), moves_px)
 
 
 def _accompanied(ties: Ties, moves_px: np.ndarray, slack_px: float) -> np.ndarray:
@@ -74,7 +76,7 @@ def _accompanied(ties: Ties, moves_px: np.ndarray, slack_px: float) -> np.ndarra
 
 
 def likeliest_steps(
-    matches: Sequence[Matches], positions: np.ndarray, accuracy_px: float
+    matches: Sequence[FreeMatches], positions: np.ndarray, accuracy_px: float
 ) -> np.ndarray:
     """Return the 2×2 map, up to scale, from (view, 2) positions to the way that most points move.
 

@@ -7,7 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from stenope.denoise.survey.geometry.pyramid import Level
-from stenope.denoise.survey.geometry.rig import FORWARD, ROLL, SIDEWAYS, ZOOM, Fault, Rig
+from stenope.denoise.survey.geometry.rig import (
+    FORWARD,
+    ROLL,
+    SIDEWAYS,
+    ZOOM,
+    AdjustableGeometry,
+    Fault,
+)
 from stenope.model.camera import Camera
 from stenope.model.errors import InputError
 from stenope.model.geometry import FISHEYE_LENS, LENS_SIZE, RADIAL_LENS, Geometry
@@ -51,16 +58,20 @@ class Cameras:
         moved.rig = moved.rig.loosened(_SHIFT_FAULT, _DOUBTED_SHIFT if doubted else 1.0)
         return moved
 
-    def start(self, pyramid: Sequence[Level], neighbourhoods: Sequence[np.ndarray]) -> Rig:
+    def start(
+        self, pyramid: Sequence[Level], neighbourhoods: Sequence[np.ndarray]
+    ) -> AdjustableGeometry:
         """The rig to refine."""
         return self.rig
 
-    def finish(self, rig: Rig, trusted: np.ndarray) -> tuple[Geometry, Geometry, None]:
+    def finish(
+        self, rig: AdjustableGeometry, trusted: np.ndarray
+    ) -> tuple[Geometry, Geometry, None]:
         """The refined geometry, and the one that its corrections are measured against."""
         return rig.geometry, self.rig.nominal, None
 
 
-def _calibrated_rig(views: ViewSet, cameras: list[Camera]) -> tuple[Rig, np.ndarray]:
+def _calibrated_rig(views: ViewSet, cameras: list[Camera]) -> tuple[AdjustableGeometry, np.ndarray]:
     centres = np.array([camera.centre_world for camera in cameras])
     axes = np.array([camera.cam_from_world[2, :3] for camera in cameras])
     distances = np.linalg.norm(centres[:, None] - centres, axis=-1)
@@ -75,7 +86,9 @@ def _calibrated_rig(views: ViewSet, cameras: list[Camera]) -> tuple[Rig, np.ndar
     units[:, 3, 3] = 1 / _spacings(distances, np.abs(centres).max())
     ranges = np.outer(units[:, 3, 3], [0, 1 / _NEAREST_DEPTH])
     distances[axes @ axes.T < math.cos(math.radians(_WIDEST_ANGLE_DEG))] = np.inf
-    return Rig.around(Geometry(matrices, ranges, lenses, True), units, _FAULTS), distances
+    return AdjustableGeometry.around(
+        Geometry(matrices, ranges, lenses, True), units, _FAULTS
+    ), distances
 
 
 def _spacings(distances: np.ndarray, extent: float) -> np.ndarray:

@@ -20,7 +20,7 @@ from stenope.denoise.survey.geometry.grid import Grid
 from stenope.denoise.survey.geometry.patches import LEAST_IMAGE_PX
 from stenope.denoise.survey.geometry.pyramid import Level, build_pyramid
 from stenope.denoise.survey.geometry.refine import refine
-from stenope.denoise.survey.geometry.rig import Rig
+from stenope.denoise.survey.geometry.rig import AdjustableGeometry
 from stenope.denoise.survey.geometry.ties import carry
 from stenope.jit.threads import library_limits
 from stenope.model.errors import InputError
@@ -72,7 +72,7 @@ class _Outcome:
         misplaced: (view,) the cameras that stand elsewhere than stated, by the others' word.
     """
 
-    rig: Rig
+    rig: AdjustableGeometry
     agreements: np.ndarray
     contradicted: np.ndarray
     ties_px: np.ndarray

@@ -7,10 +7,18 @@ from dataclasses import replace
 import numpy as np
 
 from stenope.denoise.survey.geometry.alignment import Alignment
-from stenope.denoise.survey.geometry.axes import REACH, Matches, likeliest_steps, match_freely
+from stenope.denoise.survey.geometry.axes import REACH, FreeMatches, likeliest_steps, match_freely
 from stenope.denoise.survey.geometry.findings import GridFinding
 from stenope.denoise.survey.geometry.pyramid import Level
-from stenope.denoise.survey.geometry.rig import FORWARD, ROLL, SIDEWAYS, SLIDE, ZOOM, Fault, Rig
+from stenope.denoise.survey.geometry.rig import (
+    FORWARD,
+    ROLL,
+    SIDEWAYS,
+    SLIDE,
+    ZOOM,
+    AdjustableGeometry,
+    Fault,
+)
 from stenope.model.geometry import LENS_SIZE, Geometry
 from stenope.model.views import ViewSet
 
@@ -55,7 +63,9 @@ class Grid:
         self.distances = _distances(places)
         self.rig = self._regular_rig(_UPRIGHT_STEPS)
 
-    def start(self, pyramid: Sequence[Level], neighbourhoods: Sequence[np.ndarray]) -> Rig:
+    def start(
+        self, pyramid: Sequence[Level], neighbourhoods: Sequence[np.ndarray]
+    ) -> AdjustableGeometry:
         """Return a rig that is right to about a coarse pixel; this may change ``distances``."""
         rough, matches = self._discover(pyramid, neighbourhoods)
         widths = self._sizes_px[:, 0]
@@ -76,7 +86,7 @@ class Grid:
         return rough.narrowed()
 
     def finish(
-        self, rig: Rig, trusted: np.ndarray
+        self, rig: AdjustableGeometry, trusted: np.ndarray
     ) -> tuple[Geometry, Geometry, GridFinding | None]:
         """Return the refined geometry, the regular grid nearest to it, and that grid's finding."""
         geometry, steps = rig.geometry, self._nearest_grid(rig, trusted)[0]
@@ -100,14 +110,14 @@ class Grid:
 
     def _discover(
         self, pyramid: Sequence[Level], neighbourhoods: Sequence[np.ndarray]
-    ) -> tuple[Alignment, list[Matches]]:
+    ) -> tuple[Alignment, list[FreeMatches]]:
         """Match patches in every direction, and fit a grid to the matches."""
         matches = match_freely(pyramid, self._regular_rig(_UPRIGHT_STEPS).geometry, neighbourhoods)
         steps = likeliest_steps(matches, self._positions, pyramid[-1].scale / 4)
         steps = steps / self._unit(steps) if steps[:, self._main_axis].any() else _UPRIGHT_STEPS
         return self._fitted(matches, steps, pyramid[max(len(pyramid) - 2, 0)]), matches
 
-    def _fitted(self, matches: Sequence[Matches], steps: np.ndarray, level: Level) -> Alignment:
+    def _fitted(self, matches: Sequence[FreeMatches], steps: np.ndarray, level: Level) -> Alignment:
         sightings = [each.triangulated(self._positions @ steps.T) for each in matches]
         return Alignment(self._regular_rig(steps), level, sightings).adjusted(rounds=6)
 
@@ -138,7 +148,7 @@ class Grid:
         main = steps[:, self._main_axis]
         return math.copysign(np.linalg.norm(main) or 1.0, -main[np.abs(main).argmax()])
 
-    def _regular_rig(self, steps: np.ndarray) -> Rig:
+    def _regular_rig(self, steps: np.ndarray) -> AdjustableGeometry:
         """The grid with these steps, in which the pictures' centres meet at disparity 0."""
         count, baselines = len(self._positions), self._positions @ steps.T
         spacing = _spacing(baselines)
@@ -150,9 +160,13 @@ class Grid:
         units[:, [0, 1, 3], [0, 1, 3]] = np.outer(half_diagonals, [1, 1, 1 / spacing])
         ranges = np.full((count, 2), REACH * self._sizes_px.max() / spacing) * [-1, 1]
         nominal = Geometry(matrices, ranges, np.zeros((count, LENS_SIZE)), calibrated=False)
-        return self._with_free_steps(Rig.around(nominal, units, _FAULTS), steps, spacing)
+        return self._with_free_steps(
+            AdjustableGeometry.around(nominal, units, _FAULTS), steps, spacing
+        )
 
-    def _with_free_steps(self, rig: Rig, steps: np.ndarray, spacing: float) -> Rig:
+    def _with_free_steps(
+        self, rig: AdjustableGeometry, steps: np.ndarray, spacing: float
+    ) -> AdjustableGeometry:
         """Let the steps change, but for the length of the main one, which is disparity's unit."""
         main, other = self._main_axis, 1 - self._main_axis
         moves = [(main, steps[::-1, main] * [1, -1]), (other, [1, 0]), (other, [0, 1])]
@@ -164,7 +178,9 @@ class Grid:
         fixed /= np.linalg.norm(fixed) or 1
         return replace(rig, trends=trends, fixed=fixed, shared=np.zeros(len(moves)))
 
-    def _nearest_grid(self, rig: Rig, trusted: np.ndarray) -> tuple[np.ndarray, float]:
+    def _nearest_grid(
+        self, rig: AdjustableGeometry, trusted: np.ndarray
+    ) -> tuple[np.ndarray, float]:
         """Fit steps to a (view,) mask of views; also return how far they stray, in spacings."""
         nominal, baselines = self._baselines(rig.nominal), self._baselines(rig.geometry)
         design = np.column_stack([self._positions, np.ones(len(trusted))]) * trusted[:, None]

@@ -8,7 +8,7 @@ import numpy as np
 from stenope.denoise.survey.geometry.adjust import adjust
 from stenope.denoise.survey.geometry.alignment import LEAST_AGREEMENT, Alignment
 from stenope.denoise.survey.geometry.pyramid import Level
-from stenope.denoise.survey.geometry.rig import Rig
+from stenope.denoise.survey.geometry.rig import AdjustableGeometry
 from stenope.denoise.survey.geometry.seeds import seed_ties
 from stenope.denoise.survey.geometry.sightings import measure
 from stenope.denoise.survey.geometry.ties import Places, Ties, locate, look_around
@@ -26,7 +26,7 @@ _LEAST_SCORE, _LEAST_VOTES, _WINNING_SHARE = 0.5, 5, 0.25
 
 
 def refine(
-    pyramid: Sequence[Level], rig: Rig, neighbourhoods: Sequence[np.ndarray]
+    pyramid: Sequence[Level], rig: AdjustableGeometry, neighbourhoods: Sequence[np.ndarray]
 ) -> tuple[Alignment, Alignment]:
     """Refine the rig on finer and finer levels, for as long as they have more to say.
 
@@ -64,7 +64,9 @@ def refine(
     return coarse, Alignment(rig, final.level, [replace(old, ties=new.ties) for old, new in pairs])
 
 
-def _capture(level: Level, rig: Rig, neighbourhoods: Sequence[np.ndarray]) -> Alignment:
+def _capture(
+    level: Level, rig: AdjustableGeometry, neighbourhoods: Sequence[np.ndarray]
+) -> Alignment:
     """Bring every view to within a pixel, searching widely in those that match poorly."""
     for _ in range(_CAPTURE_ROUNDS):
         geometry = rig.geometry

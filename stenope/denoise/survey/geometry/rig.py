@@ -31,7 +31,7 @@ FORWARD = ({(2, 3): 1.0},)
 
 
 @dataclass(frozen=True, eq=False)
-class Rig:
+class AdjustableGeometry:
     """Each view's map is ``exp(Σ parameter × generator) @ nominal``.
 
     The series stops at its square, which keeps a turn of some degrees rigid.
@@ -55,7 +55,9 @@ class Rig:
     shared: np.ndarray
 
     @classmethod
-    def around(cls, nominal: Geometry, units: np.ndarray, faults: Sequence[Fault]) -> "Rig":
+    def around(
+        cls, nominal: Geometry, units: np.ndarray, faults: Sequence[Fault]
+    ) -> "AdjustableGeometry":
         """A faultless rig; (view, 4, 4) ``units`` take normalised points to pixels."""
         terms = [(kind, term) for kind, fault in enumerate(faults) for term in fault.terms]
         basis = np.zeros((len(terms), 4, 4))
@@ -93,10 +95,10 @@ class Rig:
         matrices = self.corrections @ self.nominal.pixel_from_world
         return replace(self.nominal, pixel_from_world=matrices)
 
-    def with_range(self, disparity_range: np.ndarray) -> "Rig":
+    def with_range(self, disparity_range: np.ndarray) -> "AdjustableGeometry":
         return replace(self, nominal=replace(self.nominal, disparity_range=disparity_range))
 
-    def loosened(self, kind: int, factor: float) -> "Rig":
+    def loosened(self, kind: int, factor: float) -> "AdjustableGeometry":
         """The same geometry, with one kind of fault expected to be ``factor`` times as large."""
         factors = np.where(self.kinds == kind, factor, 1.0)
         return replace(
@@ -106,10 +108,10 @@ class Rig:
             own=self.own / factors,
         )
 
-    def frozen(self) -> "Rig":
+    def frozen(self) -> "AdjustableGeometry":
         """The nominal geometry, which no adjustment can move."""
         return replace(self, generators=0 * self.generators)
 
-    def forgetting(self, views: np.ndarray) -> "Rig":
+    def forgetting(self, views: np.ndarray) -> "AdjustableGeometry":
         """The rig with no faults of their own in the views of a (view,) mask."""
         return replace(self, own=self.own * ~views[:, None])
