@@ -102,6 +102,11 @@ def test_the_readme_leads_to_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
 
 
+def test_measured_tables_stand_on_one_page():
+    marked = [page.name for page in PAGES if "<!-- benchmark:" in page.read_text(encoding="utf-8")]
+    assert marked == ["benchmarks.md"]
+
+
 @each(PAGES)
 def test_its_links_lead_somewhere(page):
     for target in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", page.read_text(encoding="utf-8")):
