@@ -27,3 +27,12 @@ class DenoiseOptions:
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             raise InputError(f"There is no method '{self.method}'. Use {', '.join(METHODS)}.")
+        if self.method == "refined" and self.subspace is not None:
+            raise InputError(
+                "Patch, stride, group, search and depth options are for `method` pca or tensor. "
+                "Choose one of those, or leave the options out."
+            )
+        if self.method != "refined" and self.fast:
+            raise InputError(
+                f"`fast` is for the default method, not {self.method}. Leave one of them out."
+            )

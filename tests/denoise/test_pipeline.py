@@ -127,7 +127,7 @@ def test_a_mosaic_passed_as_grey_comes_back_as_a_clean_mosaic():
     clean = np.stack([mosaic(image, "GBRG") for image in clean_stack()])[..., None]
     views = as_views(noisy(clean, TAU), NOISE)
     survey = survey_views(views)
-    assert "--bayer" in survey.warnings[0]
+    assert "`bayer`" in survey.warnings[0]
     assert error_db(images_of(denoise_views(views, survey, FAST)), clean) < 20 * np.log10(TAU) - 6
     with pytest.raises(InputError, match=r"v0 is a colour mosaic.*default method"):
         denoise_views(views, survey, PCA)

@@ -45,7 +45,7 @@ def write_warnings(
         lines.append(
             f"A colour mosaic was recognised in {which}, but the pictures cannot tell red from "
             "blue. It was denoised colour by colour and is returned as a mosaic. "
-            "Give its pattern with --bayer to get RGB."
+            "Give its pattern with `bayer` to get RGB."
         )
     if not 1 / _FAR_OFF < noise.found_over_told < _FAR_OFF:
         lines.append(
