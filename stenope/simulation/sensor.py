@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stenope.imaging.bayer import to_mosaic
 from stenope.model.noise import NoiseModel
-from stenope.model.views import to_mosaic
 from stenope.simulation.development import Development
 
 _LUMA = np.array([0.2126, 0.7152, 0.0722], np.float32)

@@ -11,7 +11,7 @@ from stenope.formats.depth_series import DepthInput
 from stenope.formats.footage import result_name
 from stenope.formats.images import read_image
 from stenope.formats.session import FrameRecord, Session, Take
-from stenope.model.views import to_mosaic
+from stenope.imaging.bayer import to_mosaic
 from stenope.tof.options import TofOptions
 from stenope.workflows.denoising import DenoiseSettings, denoise_files
 from stenope.workflows.replay import replay

@@ -10,8 +10,6 @@ from stenope.tof.wrap import wrapped
 
 GEOMETRIC_MEAN = 0.6
 """Of ``Detail.fine``, for Gaussian noise of unit deviation."""
-MEDIAN = 0.6745
-"""Of the magnitude of Gaussian noise of unit deviation."""
 MEAN_ROOT = 0.83
 """Of the same, as ``Detail.fine`` gives it."""
 

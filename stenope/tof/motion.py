@@ -6,8 +6,9 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
+from stenope.imaging.robust import MEDIAN_SIZE
 from stenope.model.depth import Motion
-from stenope.tof.detail import MEDIAN, fine_detail
+from stenope.tof.detail import fine_detail
 from stenope.tof.noise import Measurement
 from stenope.tof.planes import blurred, typical
 from stenope.tof.smoothing import hidden_noise
@@ -114,7 +115,7 @@ def _blotchiness(ranges_m: np.ndarray, mean: Measurement) -> float:
         block = cv2.sepFilter2D(step, -1, np.ones(_BLOCK_PX), np.ones(_BLOCK_PX)) / _BLOCK_PX
         # Noise differs from one block to the next, and the trace of a moving surface hardly does.
         detail = fine_detail(block[::_BLOCK_PX, ::_BLOCK_PX])
-        levels.append(typical(np.abs(detail[np.isfinite(detail)])) / MEDIAN)
+        levels.append(typical(np.abs(detail[np.isfinite(detail)])) / MEDIAN_SIZE)
     return float(np.clip(typical(np.array(levels)), 1, _BLOCK_PX))
 
 

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from stenope.imaging.robust import MEDIAN_SIZE
 from stenope.jit.compiled import kernel, thread_map
 from stenope.jit.simd import load16, splat16, store
 from stenope.tof.detail import (
     GEOMETRIC_MEAN,
     MEAN_ROOT,
-    MEDIAN,
     Detail,
     fine_detail,
     quietest_blocks,
@@ -152,7 +152,7 @@ def _coarseness(
     if np.count_nonzero(inner) < _LEAST_COARSE_SAMPLES:
         return 1.0
     detail = np.abs(fine_detail(range_m[apart], wrap_m)) / noise_m[apart]
-    ratio = typical(detail[inner]) / MEDIAN
+    ratio = typical(detail[inner]) / MEDIAN_SIZE
     return float(np.interp(ratio, *_COARSENESS))
 
 

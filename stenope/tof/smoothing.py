@@ -6,7 +6,7 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from stenope.tof.detail import MEDIAN
+from stenope.imaging.robust import MEDIAN_SIZE
 from stenope.tof.planes import filled_from_nearest, typical
 from stenope.tof.wrap import wrapped
 
@@ -66,7 +66,7 @@ def hidden_noise(
 
 
 def _deviation(values: np.ndarray) -> float:
-    return typical(np.abs(values[np.isfinite(values)])) / MEDIAN
+    return typical(np.abs(values[np.isfinite(values)])) / MEDIAN_SIZE
 
 
 def _is_shifted(before: np.ndarray, after: np.ndarray) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import signal, special
 
 from stenope.calibration.noise.series import Levels, PixelStatistics, Plane, planes_of
+from stenope.imaging.robust import decile_spread
 
 _HOT_DEVIATIONS = 6.0
 _HOT_SPREADS = 10.0
@@ -17,16 +18,10 @@ _LEAST_FLAT_DEVIATIONS, _LEAST_LIT_SHARE = 10.0, 0.5
 _SMOOTH_WINDOW_PX = 33
 
 
-def robust_spread(values: np.ndarray) -> float:
-    """The standard deviation that the bulk of some values has."""
-    low, high = np.nanquantile(values, [0.1, 0.9])
-    return float(high - low) / 2.563
-
-
 def black_level(dark: PixelStatistics, planes: Sequence[Plane], levels: Levels) -> float:
     """The dark frames' mean over the planes of one colour, without hot pixels or clipping."""
     means = np.concatenate([dark.mean[plane.index].ravel() for plane in planes])
-    margin = _HOT_DEVIATIONS * robust_spread(means) + 2 * levels.step
+    margin = _HOT_DEVIATIONS * decile_spread(means) + 2 * levels.step
     mean = float(means[np.abs(means - np.nanmedian(means)) <= margin].mean(dtype=np.float64))
     floored = float(np.mean([dark.floored[plane.index].mean() for plane in planes]))
     if not 0.001 < floored < 0.999 or levels.floor is None:
@@ -96,7 +91,7 @@ def dark_map(
         # Clipped darks average above the black level, which is no signal to take off.
         clipped = dark.floored[plane.index].mean() > 0.01
         counts[plane.index] -= np.median(counts[plane.index]) if clipped else black[plane.channel]
-        hot[plane.index] = np.abs(lone) > _HOT_DEVIATIONS * max(variance**0.5, robust_spread(lone))
+        hot[plane.index] = np.abs(lone) > _HOT_DEVIATIONS * max(variance**0.5, decile_spread(lone))
     return counts, np.max(hot, axis=2)
 
 
@@ -126,7 +121,7 @@ def response_map(
         noises /= np.mean(np.square(smooth[lit], dtype=np.float64))
         response[plane.index] = _without_own_noise(ratio, *noises)[0]
     dead = ~((response >= _RESPONSE_LIMITS[0]) & (response <= _RESPONSE_LIMITS[1]))
-    if dead.mean() > _MOST_DEFECT_SHARE or robust_spread(response) > _MOST_RESPONSE_SPREAD:
+    if dead.mean() > _MOST_DEFECT_SHARE or decile_spread(response) > _MOST_RESPONSE_SPREAD:
         return None
     return np.where(dead, np.float32(1), response), np.max(dead, axis=2)
 
@@ -151,7 +146,7 @@ def _without_own_noise(
     """
     measured = np.ascontiguousarray(measured, np.float32)
     shading = cv2.blur(cv2.medianBlur(measured, 3), (_SMOOTH_WINDOW_PX, _SMOOTH_WINDOW_PX))
-    bound = 4 * max(robust_spread(measured - shading), noise**0.5)
+    bound = 4 * max(decile_spread(measured - shading), noise**0.5)
     bulk = np.clip(measured - shading, -bound, bound)
     estimate = shading + bulk.mean()
     bulk -= bulk.mean()

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import xxhash
 
+from stenope.imaging.bayer import PLANES
 from stenope.model.errors import InputError
 from stenope.model.profile import COLOUR_CHANNELS, MONO_CHANNEL
 
@@ -88,8 +89,7 @@ class PixelStatistics:
 def planes_of(channel_count: int, bayer: str | None) -> list[Plane]:
     """Return a frame's colour planes: four for a mosaic, with green twice."""
     if bayer and channel_count == 1:
-        corners = [(slice(row, None, 2), slice(col, None, 2), 0) for row, col in np.ndindex(2, 2)]
-        return [Plane(*pair) for pair in zip(bayer, corners, strict=True)]
+        return [Plane(colour, (*plane, 0)) for colour, plane in zip(bayer, PLANES, strict=True)]
     names = COLOUR_CHANNELS if channel_count == 3 else (MONO_CHANNEL,)
     return [Plane(name, (slice(None), slice(None), i)) for i, name in enumerate(names)]
 

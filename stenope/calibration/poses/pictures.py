@@ -5,6 +5,9 @@ from collections.abc import Iterable
 import cv2
 import numpy as np
 
+from stenope.imaging.resampling import block_means
+from stenope.imaging.robust import robust_spread
+
 _MOSAIC_SMOOTHING = np.array([0.25, 0.5, 0.25], np.float32)
 _BLOCK_PX = 8
 _MOST_SHARED_CHANGE = 3.0
@@ -53,14 +56,14 @@ def _is_mosaic(grey: np.ndarray) -> bool:
         return False
     cells = grey[: 16 * height, : 16 * width]
     chequer = cells[::2, ::2] - cells[1::2, ::2] - cells[::2, 1::2] + cells[1::2, 1::2]
-    blocks = cv2.resize(chequer, (width, height), interpolation=cv2.INTER_AREA)
+    blocks = block_means(chequer, 8)
     return bool(np.mean(blocks**2) > 4 * np.mean(chequer**2) / 64)
 
 
 def noise_of(grey: np.ndarray) -> float:
     """Return the standard deviation of the noise, from pixels too far apart to share it."""
     detail = grey[:-2, :-2] - grey[2:, :-2] - grey[:-2, 2:] + grey[2:, 2:]
-    return float(np.median(np.abs(detail[::3, ::3]))) / (2 * 0.6745)
+    return robust_spread(detail[::3, ::3]) / 2
 
 
 def without_specks(grey: np.ndarray) -> np.ndarray:
@@ -75,9 +78,7 @@ def without_specks(grey: np.ndarray) -> np.ndarray:
 def reduced(grey: np.ndarray, longest_side_px: int) -> tuple[np.ndarray, int]:
     """Return the picture averaged over squares until it is small enough, and the squares' side."""
     factor = -(-max(grey.shape) // longest_side_px)
-    height, width = (side // factor for side in grey.shape)
-    whole = grey[: height * factor, : width * factor]
-    return cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA), factor
+    return block_means(grey, factor), factor
 
 
 def enlarged_pixels(pixels: np.ndarray, factor: float) -> np.ndarray:

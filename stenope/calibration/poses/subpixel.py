@@ -8,6 +8,7 @@ centre, and there the turn is made in the board's plane, so perspective does not
 import cv2
 import numpy as np
 
+from stenope.imaging.resampling import read_exactly_at
 from stenope.model.board import Board
 
 # In squares. A tag's corner is symmetric only as far as its black border reaches.
@@ -40,7 +41,9 @@ def centred(
         ahead, behind = (moved[:, None] + bent + sign * straight for sign in (1, -1))
         limits = np.array(grey.shape[::-1]) - 1
         inside = np.all([(one >= 0) & (one <= limits) for one in (ahead, behind)], axis=(0, 3))
-        ahead, behind = (_sampled(layers, one) * inside[..., None] for one in (ahead, behind))
+        ahead, behind = (
+            read_exactly_at(layers, one) * inside[..., None] for one in (ahead, behind)
+        )
         change = ahead - behind
         # The last two terms take up light that grows across the corner.
         slanted = (ahead + behind)[..., :1] * steps
@@ -113,14 +116,3 @@ def _with_gradients(grey: np.ndarray, half_step_px: float) -> np.ndarray:
     smooth = cv2.GaussianBlur(grey, (0, 0), max(1.5 * half_step_px, 0.8))
     slopes = (cv2.Sobel(smooth, -1, *order, ksize=1, scale=0.5) for order in ((1, 0), (0, 1)))
     return np.dstack([smooth, *slopes])
-
-
-def _sampled(layers: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """Bilinear samples. OpenCV 4's ``remap`` would round each place to a 32nd of a pixel."""
-    pixels = np.clip(pixels, 0, np.array(layers.shape[1::-1]) - 1.001)
-    (x, y), (right, down) = (np.moveaxis(one, -1, 0) for one in (pixels.astype(int), pixels % 1))
-    top, bottom = (
-        layers[row, x] + (layers[row, x + 1] - layers[row, x]) * right[..., None]
-        for row in (y, y + 1)
-    )
-    return top + (bottom - top) * down[..., None]

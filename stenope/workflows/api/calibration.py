@@ -8,11 +8,11 @@ import numpy as np
 
 from stenope.calibration.noise.sensor import calibrate_sensor
 from stenope.calibration.noise.series import Series
+from stenope.imaging.bayer import checked_pattern
 from stenope.model.errors import InputError
 from stenope.model.noise import NoiseModel
 from stenope.model.profile import Readout
 from stenope.model.progress import Progress, silent
-from stenope.model.views import BAYER_PATTERNS
 from stenope.workflows.api.calls import like_its_command
 from stenope.workflows.calibrating import noise, poses
 
@@ -43,8 +43,7 @@ def fit_noise(
         black_level: in counts, where there are no dark frames.
         white_level: the count at which the sensor clips, where no pixel shows it.
     """
-    if bayer and bayer.upper() not in BAYER_PATTERNS:
-        raise InputError(f"'{bayer}' is no Bayer pattern. Give one of {', '.join(BAYER_PATTERNS)}.")
+    bayer = checked_pattern(bayer)
     if not np.isfinite([black_level or 0, white_level or 0]).all():
         raise InputError("The black and white levels must be numbers of counts.")
     series = [_series("still", frames, like=None)]
@@ -53,7 +52,7 @@ def fit_noise(
     try:
         found = calibrate_sensor(
             series,
-            bayer=bayer.upper() if bayer else None,
+            bayer=bayer,
             black_level=black_level,
             white_level=white_level,
             progress=progress,

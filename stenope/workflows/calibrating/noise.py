@@ -11,11 +11,11 @@ from stenope.calibration.noise.sensor import SensorCalibration, calibrate_sensor
 from stenope.formats.noise_profiles import writing_noise_file
 from stenope.formats.outputs import check_output_file
 from stenope.formats.portable import portable, short_path
+from stenope.imaging.bayer import checked_pattern
 from stenope.jit.threads import library_limits
 from stenope.model.errors import InputError
 from stenope.model.profile import NoiseProfile
 from stenope.model.progress import Progress, silent, span
-from stenope.model.views import BAYER_PATTERNS
 from stenope.report import noise_calibration as report
 from stenope.workflows.calibrating.in_use import (
     adopt_noise,
@@ -91,8 +91,7 @@ def calibrate_noise(
     """
     source, output = Path(source), Path(output)
     dark, flat = (Path(folder) if folder else None for folder in (dark, flat))
-    if bayer and bayer.upper() not in BAYER_PATTERNS:
-        raise InputError(f"'{bayer}' is no Bayer pattern. Give one of {', '.join(BAYER_PATTERNS)}.")
+    bayer = checked_pattern(bayer)
     if black_level is not None and not np.isfinite(black_level):
         raise InputError(f"The black level cannot be {black_level}. Give it in counts.")
     report_path = report_beside(output)
@@ -105,7 +104,7 @@ def calibrate_noise(
             name = _title(sensor, sensors)
             sensor = replace(
                 sensor,
-                bayer=sensor.bayer or (bayer and bayer.upper()),
+                bayer=sensor.bayer or bayer,
                 black_level=sensor.black_level if black_level is None else black_level,
             )
             share = span(progress, index / len(sensors), (index + 1) / len(sensors))
