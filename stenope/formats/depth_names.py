@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from stenope.formats import depth_stacks, swissranger
-from stenope.formats.images import natural_key
+from stenope.formats.images import list_files
 from stenope.model.errors import InputError
 
 _DEPTH_WORDS = {"depth", "range", "distance", "dist"}
@@ -33,10 +33,8 @@ def _listed(path: Path, wanted: set[str], unwanted: set[str]) -> list[Path]:
         return [path]
     files = [
         file
-        for file in sorted(path.iterdir(), key=lambda file: natural_key(file.name))
-        if (file.suffix.lower() in depth_stacks.SUFFIXES or is_text(file))
-        and not file.name.startswith(".")
-        and (unwanted | _OTHER_WORDS).isdisjoint(set(_words(file)) - wanted)
+        for file in list_files(path, (*depth_stacks.SUFFIXES, *swissranger.SUFFIXES))
+        if (unwanted | _OTHER_WORDS).isdisjoint(set(_words(file)) - wanted)
     ]
     return [file for file in files if wanted.intersection(_words(file))] or files
 

@@ -15,7 +15,6 @@ from stenope.formats.images import (
     TIFF_SUFFIXES,
     is_thumbnail,
     list_files,
-    natural_key,
     read_header,
 )
 from stenope.formats.noise_profiles import MAPS_SUFFIX
@@ -23,6 +22,7 @@ from stenope.formats.outputs import is_output, is_unfinished, settle_results
 from stenope.formats.video import VIDEO_SUFFIXES, Video, VideoFrame, open_video
 from stenope.formats.view_names import common_pattern, name_pattern
 from stenope.model.errors import InputError
+from stenope.model.names import natural_key
 from stenope.model.wording import listed
 
 FLAT_INSTANT = ""

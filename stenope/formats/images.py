@@ -19,6 +19,7 @@ import tifffile
 from stenope.formats import camera_raw, exr, netpbm
 from stenope.formats.files import atomic_path, write_bytes
 from stenope.model.errors import InputError, StenopeError
+from stenope.model.names import natural_key
 
 MAX_PIXELS = 160_000_000
 MAX_PAGES = 1_000_000
@@ -61,12 +62,6 @@ class ImageHeader:
     white_level: float | None = None
 
 
-def natural_key(name: str) -> tuple[list[Any], str]:
-    """Sort key under which ``view2`` comes before ``view10``."""
-    parts = re.split(r"([0-9]+)", name.casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
-
-
 def is_thumbnail(name: str) -> bool:
     """Return whether a file's stem or a folder's name says that it is for previews."""
     return bool(_THUMBNAIL.search(name))
@@ -74,10 +69,11 @@ def is_thumbnail(name: str) -> bool:
 
 def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
     """Return a folder's files of some kinds in natural order, without hidden ones or thumbnails."""
+    endings = tuple(suffixes)
     files = [
         path
         for path in folder.iterdir()
-        if path.suffix.lower() in suffixes and not path.name.startswith(".") and not path.is_dir()
+        if path.name.lower().endswith(endings) and path.name[0] != "." and not path.is_dir()
     ]
     kept = [path for path in files if not is_thumbnail(path.stem)] or files
     return sorted(kept, key=lambda path: natural_key(path.stem))

@@ -11,8 +11,8 @@ import numpy as np
 from stenope.formats import timestamps
 from stenope.formats.folders import Contents
 from stenope.formats.frames import Frame, instant_name
-from stenope.formats.images import natural_key
 from stenope.model.errors import InputError
+from stenope.model.names import natural_key
 from stenope.model.wording import listed
 
 _RATE_TOLERANCE = 0.0005  # tells 29.97 frames a second from 30

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from stenope.formats.images import natural_key
 from stenope.formats.session import DamageError, Session, Take
 from stenope.formats.session.calibrations import KINDS
 from stenope.formats.session.catalogue import list_takes
@@ -12,6 +11,7 @@ from stenope.formats.session.layout import CALIBRATIONS_FOLDER, SESSION_FILE, TA
 from stenope.formats.session.rebuilding import keep_copy, rebuild_log
 from stenope.formats.session.writer import begin_session, recording_lock
 from stenope.model.errors import InputError
+from stenope.model.names import natural_key
 from stenope.model.progress import Progress, silent, span
 
 

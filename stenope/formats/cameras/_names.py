@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
-from stenope.formats.images import IMAGE_SUFFIXES, natural_key
+from stenope.formats.images import IMAGE_SUFFIXES
 from stenope.model.camera import Camera
+from stenope.model.names import natural_key
 from stenope.model.wording import listed
 
 _NUMBERED = re.compile(r"(?:cam|camera|port|image|im|p)?[ _-]?(\d{1,2})", re.IGNORECASE)

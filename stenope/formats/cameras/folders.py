@@ -6,9 +6,9 @@ from typing import Any
 
 from stenope.formats.cameras import kalibr, native, opencv
 from stenope.formats.cameras._documents import SUFFIXES, Document, read_document
-from stenope.formats.images import natural_key
 from stenope.model.camera import Camera
 from stenope.model.errors import InputError
+from stenope.model.names import natural_key
 
 
 def find_documents(folder: Path) -> list[Document]:

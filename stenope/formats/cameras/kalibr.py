@@ -17,9 +17,9 @@ from stenope.formats.cameras._values import (
     pinhole,
     rigid_matrix,
 )
-from stenope.formats.images import natural_key
 from stenope.model.camera import Camera
 from stenope.model.errors import InputError
+from stenope.model.names import natural_key
 
 SENSOR_FILE = "sensor.yaml"
 

@@ -17,9 +17,9 @@ from stenope.formats.cameras._names import by_view
 from stenope.formats.cameras._unread import check_unread, flattened
 from stenope.formats.cameras._values import check_all_placed, count, located, unwrapped
 from stenope.formats.cameras.opencv_values import Values, camera_of, is_placed
-from stenope.formats.images import natural_key
 from stenope.model.camera import Camera
 from stenope.model.errors import InputError
+from stenope.model.names import natural_key
 
 _PICTURE = r"((image|img|im|frame|picture|camera|cam|calib(ration)?|video)_?)?"
 _OF_POSE = r"((extrinsics?|stereo)_)?"

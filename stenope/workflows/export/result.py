@@ -1,6 +1,5 @@
 """A finished result of ``stenope denoise``, read back."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from stenope.formats.files import read_text
 from stenope.formats.footage import FLAT_INSTANT, result_name
 from stenope.formats.images import Window, read_image
 from stenope.formats.outputs import (
     RECORD_NAME,
     RECORD_VERSION,
-    is_output,
     is_unfinished,
     settle_results,
 )
+from stenope.formats.results import read_record
 from stenope.model.camera import Camera
 from stenope.model.errors import InputError, SettingError
 from stenope.workflows.calibrations import choose_calibrations
@@ -107,7 +105,7 @@ def open_result(folder: Path) -> Result:
     settle_results(folder)
     if is_unfinished(folder):
         raise InputError(f"{folder} is not finished. Run the same 'stenope denoise' again first.")
-    record = json.loads(read_text(folder / RECORD_NAME)) if is_output(folder) else {}
+    record = read_record(folder / RECORD_NAME)
     if record.get("command") != "denoise":
         raise InputError(
             f"{folder} is no result of 'stenope denoise'. Give the folder that holds its "
