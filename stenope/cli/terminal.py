@@ -14,46 +14,37 @@ from stenope.cli.option_names import with_options
 from stenope.formats.files import to_json
 from stenope.model.progress import Progress
 
-OutputFolder = Annotated[
-    Path, typer.Option("--output", "-o", metavar="OUT", help="A new folder for the results.")
-]
+
+def option(metavar: str, text: str, *names: str, panel: str | None = None) -> Any:
+    """Declare an option that takes a value. By default it is named after its parameter."""
+    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel)
+
+
+OutputFolder = Annotated[Path, option("OUT", "A new folder for the results.", "--output", "-o")]
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace earlier results. Other files stay.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
-Take = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="A session's take. By default, the latest that fits."),
-]
+Take = Annotated[str | None, option("NAME", "A session's take. By default, the latest that fits.")]
 
 LARGE_JOBS = "Large jobs"
 Instants = Annotated[
     str | None,
-    typer.Option(
-        metavar="LIST",
-        help="Only these instants: names, or positions from 0 such as 0:10,50.",
-        rich_help_panel=LARGE_JOBS,
+    option(
+        "LIST", "Only these instants: names, or positions from 0 such as 0:10,50.", panel=LARGE_JOBS
     ),
 ]
 Memory = Annotated[
     str | None,
-    typer.Option(
-        metavar="SIZE",
-        help="Memory budget, such as 4GB. By default, 80% of the machine's.",
-        rich_help_panel=LARGE_JOBS,
+    option(
+        "SIZE", "Memory budget, such as 4GB. By default, 80% of the machine's.", panel=LARGE_JOBS
     ),
 ]
 Workers = Annotated[
-    int | None,
-    typer.Option(
-        metavar="N", help="Start N Dask workers on this machine.", rich_help_panel=LARGE_JOBS
-    ),
+    int | None, option("N", "Start N Dask workers on this machine.", panel=LARGE_JOBS)
 ]
 Scheduler = Annotated[
-    str | None,
-    typer.Option(
-        metavar="ADDRESS", help="Run on this Dask scheduler's workers.", rich_help_panel=LARGE_JOBS
-    ),
+    str | None, option("ADDRESS", "Run on this Dask scheduler's workers.", panel=LARGE_JOBS)
 ]
 
 _LOG_LINE_EVERY_S = 5.0
@@ -138,6 +129,11 @@ def _log_lines() -> Progress:
             note(f"{share:4.0%}  {step}")
 
     return progress
+
+
+def counted(count: int, noun: str) -> str:
+    """Return "1 frame" or "2 frames"."""
+    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def print_json(document: Any) -> None:

@@ -11,7 +11,7 @@ from stenope.tof.wrap import wrapped
 GEOMETRIC_MEAN = 0.6
 """Of ``Detail.fine``, for Gaussian noise of unit deviation."""
 MEAN_ROOT = 0.83
-"""Of the same, as ``Detail.fine`` gives it."""
+"""Of the magnitude of such noise, as ``Detail.fine`` gives it."""
 
 # The mean root of the least of four blocks' squared differences, for unit Gaussian noise.
 _QUIETEST_BLOCK = 1.7

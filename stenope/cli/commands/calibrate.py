@@ -12,16 +12,14 @@ from stenope.cli.terminal import (
     Overwrite,
     Take,
     note,
+    option,
     print_json,
     print_table,
     progress_bar,
 )
 
 OutputFile = Annotated[
-    Path,
-    typer.Option(
-        "--output", "-o", metavar="FILE", help="A new YAML file. The report goes beside it."
-    ),
+    Path, option("FILE", "A new YAML file. The report goes beside it.", "--output", "-o")
 ]
 AlwaysUse = Annotated[
     bool,
@@ -47,20 +45,15 @@ def noise(
     ],
     output: OutputFile = Path("noise.yaml"),
     dark: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Frames with the lens capped, laid out as INPUT is."),
+        Path | None, option("DIR", "Frames with the lens capped, laid out as INPUT is.")
     ] = None,
     flat: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Frames of an evenly lit surface, for the response map."),
+        Path | None, option("DIR", "Frames of an evenly lit surface, for the response map.")
     ] = None,
     take: Take = None,
-    bayer: Annotated[
-        str | None, typer.Option(metavar="RGGB", help="A mosaic's pattern, to fit each colour.")
-    ] = None,
+    bayer: Annotated[str | None, option("RGGB", "A mosaic's pattern, to fit each colour.")] = None,
     black_level: Annotated[
-        float | None,
-        typer.Option(metavar="B", help="The value of no light, if there are no darks."),
+        float | None, option("B", "The value of no light, if there are no darks.")
     ] = None,
     raw: Raw = None,
     always_use: AlwaysUse = False,
@@ -118,17 +111,16 @@ def poses(
     output: OutputFile = Path("cameras.yaml"),
     board: Annotated[
         str | None,
-        typer.Option(
-            "--board",
-            metavar="BOARD",
-            help="chessboard:9x6:25mm (inner corners), charuco:8x6:40mm:30mm (squares, square, "
+        option(
+            "BOARD",
+            "chessboard:9x6:25mm (inner corners), charuco:8x6:40mm:30mm (squares, square, "
             "marker), circles:7x5:20mm, acircles:4x11:20mm or aprilgrid:6x6:88mm:0.3 (tags, tag, "
             "gap). With none, the scene's own features are used.",
+            "--board",
         ),
     ] = None,
     intrinsics: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Keep this camera file's lenses. Its poses are ignored."),
+        Path | None, option("FILE", "Keep this camera file's lenses. Its poses are ignored.")
     ] = None,
     take: Take = None,
     fisheye: Annotated[

@@ -1,5 +1,6 @@
 """``stenope denoise``."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,7 +17,9 @@ from stenope.cli.terminal import (
     Scheduler,
     Take,
     Workers,
+    counted,
     note,
+    option,
     print_json,
     progress_bar,
 )
@@ -28,14 +31,10 @@ if TYPE_CHECKING:
 _SAMPLED_DEPTHS = 3
 
 
-def _group(panel: str) -> Any:
-    return lambda metavar, text: typer.Option(metavar=metavar, help=text, rich_help_panel=panel)
-
-
-_noise = _group("Noise: measured from the views unless it is given")
-_geometry = _group("Geometry: found from the names and pictures unless it is given")
-_thesis = _group("For the methods pca and tensor")
-_large = _group(LARGE_JOBS)
+_noise = partial(option, panel="Noise: measured from the views unless it is given")
+_geometry = partial(option, panel="Geometry: found from the names and pictures unless it is given")
+_thesis = partial(option, panel="For the methods pca and tensor")
+_large = partial(option, panel=LARGE_JOBS)
 
 
 def register(app: typer.Typer) -> None:
@@ -48,14 +47,12 @@ def denoise(
         typer.Argument(metavar="INPUT", help="Pictures, stacks, videos or a session."),
     ],
     output: OutputFolder,
-    method: Annotated[
-        str, typer.Option(metavar="NAME", help="refined, or the thesis's pca or tensor.")
-    ] = "refined",
+    method: Annotated[str, option("NAME", "refined, or the thesis's pca or tensor.")] = "refined",
     fast: Annotated[bool, typer.Option("--fast", help="Less effort, for a test shot.")] = False,
     take: Take = None,
     pages: Pages = None,
     raw: Raw = None,
-    backend: Annotated[str, typer.Option(metavar="NAME", help="cpu, the only one so far.")] = "cpu",
+    backend: Annotated[str, option("NAME", "cpu, the only one so far.")] = "cpu",
     overwrite: Overwrite = False,
     as_json: AsJson = False,
     noise: Annotated[Path | None, _noise("FILE", "From 'stenope calibrate noise'.")] = None,
@@ -181,7 +178,7 @@ def _summary(record: dict[str, Any], output: Path) -> str:
         len(record["inputs"]["instants"]),
         record["noise"],
     )
-    what = f"{views} view{'s' * (views > 1)}" + f" at {instants} instants" * (instants > 1)
+    what = counted(views, "view") + f" at {instants} instants" * (instants > 1)
     return (
         f"Denoised {what} in {record['timings_s']['total']:.1f} s.\n"
         f"Noise ({noise['source']}): tau2 {number(noise['tau2'])}; kappa {number(noise['kappa'])}\n"

@@ -5,11 +5,15 @@ from typing import Annotated, Any
 
 import typer
 
-from stenope.cli.terminal import AsJson, OutputFolder, Overwrite, print_json, progress_bar
-
-
-def _option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text)
+from stenope.cli.terminal import (
+    AsJson,
+    OutputFolder,
+    Overwrite,
+    counted,
+    option,
+    print_json,
+    progress_bar,
+)
 
 
 def register(app: typer.Typer) -> None:
@@ -21,23 +25,20 @@ def export(
         Path, typer.Argument(metavar="RESULT", help="The output folder of 'stenope denoise'.")
     ],
     output: OutputFolder,
-    kind: Annotated[
-        str,
-        typer.Option("--as", metavar="KIND", help="png8, png16, video, colmap, nerfstudio or ply."),
-    ],
+    kind: Annotated[str, option("KIND", "png8, png16, video, colmap, nerfstudio or ply.", "--as")],
     views: Annotated[
-        str | None, _option("LIST", "Only these: names, patterns or positions.")
+        str | None, option("LIST", "Only these: names, patterns or positions.")
     ] = None,
-    instants: Annotated[str | None, _option("LIST", "Only these: names or positions.")] = None,
-    cameras: Annotated[Path | None, _option("FILE", "For a result that holds none.")] = None,
-    curve: Annotated[str | None, _option("srgb|none", "By default sRGB, if linear.")] = None,
+    instants: Annotated[str | None, option("LIST", "Only these: names or positions.")] = None,
+    cameras: Annotated[Path | None, option("FILE", "For a result that holds none.")] = None,
+    curve: Annotated[str | None, option("srgb|none", "By default sRGB, if linear.")] = None,
     white_balance: Annotated[
-        str | None, _option("auto|none|R,G,B", "By default auto, for a sensor's own counts.")
+        str | None, option("auto|none|R,G,B", "By default auto, for a sensor's own counts.")
     ] = None,
-    black_level: Annotated[float | None, _option("B", "The count to show as black.")] = None,
-    white_level: Annotated[float | None, _option("W", "The count to show as white.")] = None,
+    black_level: Annotated[float | None, option("B", "The count to show as black.")] = None,
+    white_level: Annotated[float | None, option("W", "The count to show as white.")] = None,
     frame_rate: Annotated[
-        float | None, _option("HZ", "Of videos. By default the input's, or 10.")
+        float | None, option("HZ", "Of videos. By default the input's, or 10.")
     ] = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
@@ -68,8 +69,7 @@ def export(
 
 
 def _summary(record: dict[str, Any], output: Path) -> str:
-    count = len(record["files"])
-    lines = [f"Wrote {count} file{'s' * (count > 1)} in {output}."]
+    lines = [f"Wrote {counted(len(record['files']), 'file')} in {output}."]
     if "scale" in record:
         lines.append(f"Scale: each sample is the count times {record['scale']:.12g}, rounded.")
     if rendering := record.get("rendering"):

@@ -12,6 +12,7 @@ from stenope.cli.terminal import (
     OutputFolder,
     Overwrite,
     Take,
+    option,
     print_json,
     print_table,
     progress_bar,
@@ -37,16 +38,11 @@ def add_noise(
     source: Annotated[Path, typer.Argument(metavar="CLEAN", help="A folder of clean views.")],
     output: OutputFolder,
     kappa: Annotated[
-        float | None,
-        typer.Option(
-            metavar="K", help="Counts per photon. With no --tau2 either, the thesis's 38."
-        ),
+        float | None, option("K", "Counts per photon. With no --tau2 either, the thesis's 38.")
     ] = None,
-    tau2: Annotated[
-        float | None, typer.Option(metavar="X", help="Variance of added Gaussian noise.")
-    ] = None,
-    black_level: Annotated[float, typer.Option(metavar="B", help="The value of no light.")] = 0.0,
-    seed: Annotated[int, typer.Option(metavar="N", help="Another gives other noise.")] = 0,
+    tau2: Annotated[float | None, option("X", "Variance of added Gaussian noise.")] = None,
+    black_level: Annotated[float, option("B", "The value of no light.")] = 0.0,
+    seed: Annotated[int, option("N", "Another gives other noise.")] = 0,
     pages: Pages = None,
     raw: Raw = None,
     overwrite: Overwrite = False,
@@ -122,16 +118,12 @@ def evaluate(
         Path, typer.Argument(metavar="REFERENCE", help="The truth, under the same names.")
     ],
     peak: Annotated[
-        float | None,
-        typer.Option(
-            metavar="X", help="Full scale. By default, that of the reference's bit depth."
-        ),
+        float | None, option("X", "Full scale. By default, that of the reference's bit depth.")
     ] = None,
     clip: Annotated[bool, typer.Option("--clip", help="Cut results to 0..peak first.")] = False,
     depth: Annotated[bool, typer.Option("--depth", help="Score depth maps, with holes.")] = False,
     reference_scale: Annotated[
-        float | None,
-        typer.Option(metavar="X", help="Multiply the reference. Integer depth is mm by default."),
+        float | None, option("X", "Multiply the reference. Integer depth is mm by default.")
     ] = None,
     pages: Pages = None,
     as_json: AsJson = False,

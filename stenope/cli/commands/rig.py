@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stenope.cli.terminal import AsJson, note, print_json, print_table, progress_bar
+from stenope.cli.terminal import (
+    AsJson,
+    counted,
+    note,
+    option,
+    print_json,
+    print_table,
+    progress_bar,
+)
 
 if TYPE_CHECKING:
     from stenope.workflows.rigs import RigCheck
@@ -29,9 +37,9 @@ def register(app: typer.Typer) -> None:
 
 def init(
     kind: Annotated[Kind, typer.Argument(metavar="KIND", help="array, rail or tof.")],
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="RIG.yaml", help="The file to write.")
-    ] = Path("rig.yaml"),
+    output: Annotated[Path, option("RIG.yaml", "The file to write.", "--output", "-o")] = Path(
+        "rig.yaml"
+    ),
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that file.")] = False,
 ) -> None:
     """Write a commented rig file to start from, listing the cameras that are connected."""
@@ -49,13 +57,10 @@ def init(
 
 def check(
     rig: Annotated[Path, typer.Argument(metavar="RIG.yaml", help="The rig file.")],
-    disk: Annotated[
-        Path, typer.Option(metavar="DIR", help="Where you will record; its disk is tested.")
-    ] = Path(),
+    disk: Annotated[Path, option("DIR", "Where you will record; its disk is tested.")] = Path(),
     move: Annotated[bool, typer.Option(help="Home the rail, and go to its first stop.")] = True,
     report: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Write a JSON report to send with a driver's fault."),
+        Path | None, option("FILE", "Write a JSON report to send with a driver's fault.")
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that report.")] = False,
     as_json: AsJson = False,
@@ -107,4 +112,4 @@ def _print_findings(result: "RigCheck") -> None:
         status = finding.status.upper() if finding.status == "fault" else finding.status
         print(f"{status:<8}{finding.check:<11}{finding.message}")
     count = len(result.faults)
-    print(f"\n{count} fault{'s' * (count > 1)} to mend." if count else "\nThe rig is ready.")
+    print(f"\n{counted(count, 'fault')} to mend." if count else "\nThe rig is ready.")
