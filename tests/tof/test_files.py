@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import tifffile
 
+from stenope.formats.depth_names import find_depth_files
 from stenope.formats.depth_series import DepthInput, open_depth
 from stenope.model.errors import InputError
 from tests.tof.planted import COLUMN, ROOM_M, ROW
@@ -174,3 +175,10 @@ def test_spoilt_swissranger_text_is_refused_with_its_cause(tmp_path, spoilt, wor
     (tmp_path / "f.dat").write_text(spoilt(swissranger_text()), encoding="utf-8")
     with pytest.raises(InputError, match=words):
         read_all(tmp_path / "f.dat")
+
+
+def test_a_folder_of_depth_is_listed_as_one_of_pictures_is(tmp_path):
+    for name in ("f10.npy", "f2.npy", "f2_thumb.png", ".f3.npy"):
+        (tmp_path / name).touch()
+    (tmp_path / "f4.png").mkdir()
+    assert [path.name for path in find_depth_files(tmp_path, None)[0]] == ["f2.npy", "f10.npy"]
