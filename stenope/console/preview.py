@@ -56,6 +56,8 @@ def next_preview(
         # Of an outside source's frames, a take keeps only some.
         recorded = live.recording == "board" and live.config.trigger.mode != "external"
         console.board.look(searched, board, recorded)
+        if live.recording is None:
+            console.board.catch_up()
         shown["board"] = {name: console.board.summary(name, frames.get(name)) for name in names}
     return shown
 

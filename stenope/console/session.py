@@ -19,7 +19,6 @@ from stenope.formats.session import Session
 from stenope.formats.session.writer import check_session_target, free_take_name
 from stenope.model.board import Board
 from stenope.model.errors import CancelledError, DeviceError, InputError
-from stenope.model.progress import span
 from stenope.workflows.capture import record_take
 
 _HALT_AGAIN_S = 0.05
@@ -32,7 +31,7 @@ class ConsoleSession:
     def __init__(self, rig_file: Path, session: Path) -> None:
         check_session_target(session)
         self.folder, self.live = session, LiveRig(rig_file)
-        self.jobs, self.board = Jobs(), BoardCoverage()
+        self.jobs, self.board = Jobs(), BoardCoverage(session)
         self.processing = Processing(session, self.jobs)
 
     def summary(self) -> dict[str, Any]:
@@ -126,11 +125,12 @@ class ConsoleSession:
         board: str | None = None,
         interval_s: float = 0.0,
     ) -> Job:
-        """Record a take. With a board, mark afterwards where it was seen.
+        """Record a take.
 
         ``interval_s`` is the least time between triggers, in which to move a board.
         """
-        shown = Board.parse(board) if board else None
+        if board:
+            Board.parse(board)
         # The page's stills are for the noise, which is the same at every stop.
         in_place = purpose == "still"
 
@@ -139,10 +139,9 @@ class ConsoleSession:
             job.step = "Get ready"
             job.stop.wait(interval_s)  # Whoever pressed the button has yet to pick up the board.
             job.progress("Starting", 0.0)
-            recording_share = 0.7 if shown else 1
             with self.live.exclusive(purpose):
-                if shown and self.live.rig.rail is None:
-                    self.board.forget()  # Only on a rail do several takes make one calibration.
+                if purpose == "board":
+                    self.board.begin_take(adds=self.live.rig.rail is not None)
                 recording = record_take(
                     self.live.rig,
                     self.folder,
@@ -152,7 +151,7 @@ class ConsoleSession:
                     board=board or None,
                     in_place=in_place,
                     interval_s=interval_s,
-                    watch=self.live.watch(span(job.progress, 0, recording_share), job.stop),
+                    watch=self.live.watch(job.progress, job.stop),
                 )
             if not recording.folder.exists():
                 raise CancelledError("Stopped before the first frame.")
@@ -160,8 +159,6 @@ class ConsoleSession:
             job.drop_warnings(recorded.entry.faults or ())
             if recording.stopped:
                 raise CancelledError(f"{take} was stopped, and is kept.")
-            if shown and recorded.take:
-                self.board.add(recorded.take, shown, span(job.progress, recording_share, 1))
             tally = recording.tally
             return f"{take}: {tally.complete_sets} of {tally.triggers} sets complete."
 

@@ -1,6 +1,6 @@
 """Lists in messages, kept short however many views a rig has."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 _MOST_NAMES = 6
 _MOST_FAULTS = 30
@@ -11,6 +11,11 @@ def listed(names: Iterable[str]) -> str:
     distinct = list(dict.fromkeys(names))
     more = len(distinct) - _MOST_NAMES
     return ", ".join(distinct[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")
+
+
+def listed_among(names: Sequence[str], cameras: Collection[str]) -> str:
+    """Return some of a rig's cameras as ``listed`` does, or "every camera" if they are many."""
+    return "every camera" if len(names) == len(cameras) > 2 else listed(names)
 
 
 def itemised(heading: str, faults: Iterable[str], remedy: str) -> str:

@@ -75,7 +75,7 @@ def write_denoise_report(
         path,
         "denoise.html",
         title="Denoised views",
-        subtitle=", take ".join(filter(None, map(record["inputs"].get, ("folder", "take")))),
+        subtitle=str(record["inputs"]["folder"]),
         record=record,
         name=shown.name,
         instant=shown.instant,

@@ -1,6 +1,7 @@
 """Verify a recorded session, and sum it up."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -133,8 +134,17 @@ def inspect_session(
         {kind: folder / name for kind, name in contents.calibrations.items()},
         [Damage.of(error, folder) for error in errors],
         [one.label for one in listed if one.entry.set_aside],
-        session_status(session, checked),
+        _with_damage(session_status(session, checked), findings),
     )
+
+
+def _with_damage(status: SessionStatus, findings: Sequence[TakeFindings]) -> SessionStatus:
+    """A status reads no frame, and so may call a take good whose checksums have just failed."""
+    damaged = {one.take.name for one in findings if one.damage}
+    takes = [
+        replace(one, verdict="unusable") if one.name in damaged else one for one in status.takes
+    ]
+    return replace(status, takes=takes)
 
 
 def verify_session(

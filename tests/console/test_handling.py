@@ -118,9 +118,10 @@ def test_tabs_share_the_safelight_and_nothing_that_is_chosen(page, serve, tmp_pa
     press(other, "Safelight")
     for tab in (page, opened.value, other):
         expect(tab.locator("html")).to_have_class("safelit")
+    showing(opened.value.frame_locator("iframe"), "right", "", "Denoised")
     shot = np.frombuffer(opened.value.screenshot(), np.uint8)
-    blue, green, red = cv2.imdecode(shot, cv2.IMREAD_COLOR).max(axis=(0, 1))
-    assert max(blue, green) < 40 < red
+    blue, green, red = np.moveaxis(cv2.imdecode(shot, cv2.IMREAD_COLOR), 2, 0)
+    assert max(blue.max(), green.max(), np.median(red)) < 40 < red.max()
 
     do(other, "Record the scene")
     go_to(other, "Test shot")

@@ -163,7 +163,7 @@ def test_the_day_on_a_tof_camera(page, serve, tmp_path):
     scores = page.locator("#shot-scores")
     expect(scores).to_contain_text("against truth (the mean of 33 frames of still-1)")
     for method in ("nonlocal", "kmeans", "kmeans-luminance", "activity"):
-        before_mm, after_mm, _ = numbers(row(page, "shot-scores", method).inner_text())
+        before_mm, after_mm = numbers(row(page, "shot-scores", method).inner_text())
         assert after_mm < before_mm
     page.locator("#viewer").get_by_label("Method").select_option("activity")
     press(page, "Error")

@@ -81,9 +81,9 @@ def test_a_forgotten_cap_is_named_either_way(shape):
     assert list(exposure_faults("flat", figures)) == []
 
 
-def test_corners_are_drawn_only_on_the_frame_that_they_were_found_in(monkeypatch):
+def test_corners_are_drawn_only_on_the_frame_that_they_were_found_in(monkeypatch, tmp_path):
     monkeypatch.setattr(board, "glance", lambda image, board: np.array([[31.5, 11.5]]))
-    watch, searched, later = board.BoardCoverage(), even(1), even(2)
+    watch, searched, later = board.BoardCoverage(tmp_path), even(1), even(2)
     watch.look({"a": searched}, Board.parse("chessboard:9x6:25mm"), recorded=False)
     assert watch.summary("a", searched)["corners"].tolist() == [[0.5, 0.25]]
     assert (watch.summary("a", later)["seen"], watch.summary("a", later)["corners"]) == (True, None)

@@ -1,3 +1,4 @@
+import re
 import shutil
 import signal
 import subprocess
@@ -137,7 +138,7 @@ def test_a_bad_take_is_told_at_once(serve, tmp_path):
     console.post("settings", gain_db=30, exposure_us=400_000).raise_for_status()
     take = console.record()
     assert "clipped in left, right" in take["faults"][0]
-    assert take["misfits"]["noise"].startswith("noise-1 has no profile for left, right at 30 dB")
+    assert take["misfits"]["noise"].startswith("noise-1 has no profile at 30 dB.")
     take = console.record("board", board="chessboard:10x7:25mm")
     assert "not found in left, right" in take["faults"][-1]
     assert take["board"] == "chessboard:10x7:25mm"
@@ -318,3 +319,41 @@ def test_ending_the_command_closes_the_take(tmp_path, ending):
         assert "Traceback" not in process.communicate(timeout=60)[1]
     [take] = inspect_session(session).takes
     assert (take.ending, take.damage) == ("stopped", [])
+
+
+def test_the_boards_coverage_is_that_of_the_take_in_use(serve, tmp_path):
+    rig = rig_file(tmp_path, settings={"region": {"width": 320, "height": 240}})
+    console = serve(rig)
+    console.record("board", 3)
+    console = serve(rig, instead_of=console)
+
+    def covered_cells():
+        shown = console.preview(board="chessboard:9x6:25mm")
+        return sum(map(sum, shown["board"]["left"]["covered"]))
+
+    until(lambda: covered_cells() > 4, within_s=30)
+    console.post("aside", take="board-1").raise_for_status()
+    assert covered_cells() == 0
+
+
+def test_inspect_shows_what_the_console_has_stored(serve, stenope, tmp_path):
+    console = serve(rig_file(tmp_path))
+    console.post("settings", exposure_us=400_000).raise_for_status()
+    console.do("run", take=console.record()["name"])
+    console.do("verify")
+    shown = stenope("inspect", console.session).out
+    assert re.search("scene-1 .* doubtful", shown)
+    assert "Verified in the console, and unchanged since: scene-1" in shown
+    assert "scene-1: Up to" in shown
+    assert "Result denoised-scene-1: scene-1 by the refined method: 1 of 1 done." in shown
+
+    frame = next(console.session.glob("takes/*/*/*.tiff"))
+    frame.write_bytes(frame.read_bytes()[::-1])
+    [take] = stenope("inspect", console.session, "--json").json["takes"]
+    assert (take["verdict"], take["verification"]) == ("unusable", "changed since verified")
+
+
+def test_a_board_that_only_a_thorough_search_finds_is_no_fault(serve, tmp_path, monkeypatch):
+    monkeypatch.setattr("stenope.calibration.poses.detection.glance", lambda image, board: None)
+    console = serve(rig_file(tmp_path, settings={"region": {"width": 192, "height": 144}}))
+    assert console.record("board", 3)["verdict"] == "good"

@@ -75,7 +75,7 @@ def test_verdicts_and_each_gains_figures_outlive_a_restart(page, serve, tmp_path
     assert {gain: float(kappa) for gain, kappa in kappas} == planted
     expect(page.locator("#gain-profile")).to_have_text("Has a noise profile")
     set_field(page, "Gain, dB", 18)
-    expect(page.locator("#gain-profile")).to_have_text("No noise profile at this gain")
+    expect(page.locator("#gain-profile")).to_have_text("No noise profile at these settings")
 
 
 def test_a_take_at_another_gain_can_have_its_noise_measured(page, serve, tmp_path):
@@ -86,7 +86,7 @@ def test_a_take_at_another_gain_can_have_its_noise_measured(page, serve, tmp_pat
     console.record(name="brighter")
     page.goto(f"{console.url}#full-run")
     form = page.locator("#run")
-    expect(form).to_contain_text("noise-1 has no profile for left, right at 30 dB")
+    expect(form).to_contain_text("noise-1 has no profile at 30 dB")
     assert "Tick 'Measure the noise" in do(page, "Start the full run", "failed")["message"]
     form.get_by_label("Measure the noise from its pictures").check()
     do(page, "Start the full run")

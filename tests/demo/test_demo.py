@@ -30,6 +30,10 @@ def test_the_day_recovers_what_was_planted(stenope, tmp_path, monkeypatch):
     assert figures["Median error of the depth, mm"]["recovered"] < 30
     tof = figures["RMS error of a frame, mm"]
     assert tof["recovered"] < tof["before"] / 2
+    assert all(one["reference"] for name, one in figures.items() if "error" in name)
+    in_report = figures["RMS error in the report, mm"]
+    report = Path(summary["stages"][-1]["report"]).read_text(encoding="utf-8")
+    assert f"to {in_report['recovered']:.3g} mm, against {in_report['reference']}" in report
 
     page = Path(summary["page"])
     text = page.read_text(encoding="utf-8")

@@ -1,11 +1,12 @@
 import threading
 import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
 from stenope.capture.drivers import grbl as grbl_driver
-from stenope.capture.rail import RailStoppedError
+from stenope.capture.rail import RailStoppedError, ask_in_terminal
 from stenope.model.errors import DeviceError
 from tests.devices.rail_stand_ins import GrblBoard, ZaberStage
 from tests.devices.rigs import grbl, zaber
@@ -264,3 +265,25 @@ def test_grbl_is_given_the_time_that_its_own_homing_speed_needs(board, connect, 
     rail = connect(grbl(board, speed_mm_s=10_000))
     rail.home()
     assert rail.homed()
+
+
+def test_a_second_enter_in_a_terminal_confirms_no_stop(monkeypatch):
+    answers = iter([(0.1, ""), (3.0, "50.2")])
+    clock = SimpleNamespace(monotonic=lambda: 0.0)
+
+    def typed():
+        at_s, text = next(answers)
+        clock.monotonic = lambda: at_s
+        return text
+
+    monkeypatch.setattr("stenope.capture.rail.time", clock)
+    monkeypatch.setattr("sys.stdin", SimpleNamespace(isatty=lambda: True))
+    monkeypatch.setattr("builtins.input", typed)
+    assert ask_in_terminal("Where?") == "50.2"
+
+
+def test_a_far_reading_of_a_manual_rail_holds_only_if_it_is_typed_twice(bench):
+    answers = iter(["502", "", "62", "62"])
+    config = {"driver": "manual", "stops_mm": [50, 70], "settle_s": 0}
+    rail = bench.rail(config, lambda question: next(answers))
+    assert [rail.move_to(50), rail.move_to(70)] == [50, 62]

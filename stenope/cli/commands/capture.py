@@ -175,7 +175,7 @@ def _outcome(recording: "Recording") -> str:
 def _print_inspection(inspection: "Inspection") -> None:
     status = inspection.status
     takes = {one.name: one for one in status.takes}
-    headers = ["Take", "Purpose", "Views", "Complete sets", "Incomplete", "Damaged", "Ending"]
+    headers = ["Take", "Purpose", "Views", "Complete", "Incomplete", "Damaged", "Ending"]
     rows = [
         [
             findings.take.name,
@@ -186,16 +186,17 @@ def _print_inspection(inspection: "Inspection") -> None:
             findings.damaged_frames,
             findings.ending.partition(":")[0],
             takes[findings.take.name].verdict,
-            takes[findings.take.name].verification,
         ]
         for findings in inspection.takes
     ]
-    print_table([*headers, "Verdict", "In the console"], rows)
+    print_table([*headers, "Verdict"], rows)
     for findings in inspection.takes:
         take = takes[findings.take.name]
         # Damage is listed afterwards, file by file.
         for remark in [] if findings.damage else [*take.faults, *take.misfits.values()]:
             print(f"{take.name}: {remark}")
+    if verified := [one.name for one in status.takes if one.verification == "verified"]:
+        print(f"Verified in the console, and unchanged since: {', '.join(verified)}")
     if inspection.set_aside:
         print(f"Set aside: {', '.join(inspection.set_aside)}")
     for kind, path in inspection.calibrations.items():

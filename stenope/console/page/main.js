@@ -2,7 +2,7 @@
 
 import { $, $$ } from "./dom.js";
 import { choose, chosen } from "./choices.js";
-import { follow, now, on, post, readSessionAgain, showRefusal } from "./server.js";
+import { follow, on, ownTakes, post, readSessionAgain, showRefusal } from "./server.js";
 import "./steps.js";
 import "./beep.js";
 import "./comparison.js";
@@ -41,7 +41,7 @@ $("#board").addEventListener("change", () => choose({ board: $("#board").value }
 on("state", (state) => {
   $("#scene-frames").defaultValue = state.frames;
   // A guessed square would give every length the wrong scale, so only a known one is filled in.
-  const recorded = now.session?.takes.findLast((take) => take.board && !take.set_aside)?.board;
+  const recorded = ownTakes().findLast((take) => take.board)?.board;
   $("#board").defaultValue = chosen.board ?? recorded ?? state.board ?? "";
 });
 

@@ -52,19 +52,19 @@ function card(result) {
 }
 
 /** Return the figures in use, and the warnings and report of the newest try. */
-function calibration([texts, tone, faults, last]) {
+function calibration([texts, faults, last]) {
   const tried = last ? [...lines(last.warnings, "warn"), ...(last.report ? [reportLink(last, `Report of ${last.name} ↗`)] : [])] : [];
-  return [...lines(texts, tone), ...lines(faults.filter(Boolean), "warn"), ...tried];
+  return [...lines(texts, "figures"), ...lines(faults.filter(Boolean), "warn"), ...tried];
 }
 
 function drawCalibrations({ noise, poses, truth, results, calibrations, calibration_faults, noise_misfit }) {
   const last = (command) => results.findLast((result) => result.command === command && result.finished);
   const named = (kind, texts) => (texts.length ? [`In use: ${calibrations[kind]}`, ...texts] : []);
   const used = results.find(({ name }) => name === truth);
-  redraw($("#noise-figures"), [named("noise", noise.map(({ text }) => text)), "", [noise_misfit], last("calibrate noise")], calibration);
-  redraw($("#pose-figures"), [named("cameras", poses ? [poses.text] : []), "", [calibration_faults.cameras], last("calibrate poses")], calibration);
-  redraw($("#truth-figures"), [used ? [`In use: ${truth}`, used.text] : [], "", [], used], calibration);
-  const profile = noise_misfit ? "No noise profile at this gain" : "Has a noise profile";
+  redraw($("#noise-figures"), [named("noise", noise.map(({ text }) => text)), [noise_misfit], last("calibrate noise")], calibration);
+  redraw($("#pose-figures"), [named("cameras", poses ? [poses.text] : []), [calibration_faults.cameras], last("calibrate poses")], calibration);
+  redraw($("#truth-figures"), [used ? [`In use: ${truth}`, used.text] : [], [], used], calibration);
+  const profile = noise_misfit ? "No noise profile at these settings" : "Has a noise profile";
   setText($("#gain-profile"), calibrations.noise && now.state.open ? profile : "", noise_misfit ? "warn" : "");
   for (const node of $$("[data-truth]")) {
     setText(node, used ? `Errors are measured against ${truth}. ${used.text}` : "There is no truth yet, so errors cannot be shown.");

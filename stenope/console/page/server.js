@@ -9,6 +9,10 @@ let revision = null;
 /** The rig as it stands, and the session as it is on the disk. The page is drawn from these. */
 export const now = { state: null, session: null };
 
+/** Return the takes in use that this kind of rig could have recorded. */
+export const ownTakes = () =>
+  (now.session?.takes ?? []).filter((take) => !take.set_aside && (take.kind === "tof") === (now.state.kind === "tof"));
+
 export const on = (event, listener) => listeners[event].push(listener);
 export const emit = (event, ...values) => listeners[event].forEach((listener) => listener(...values));
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));

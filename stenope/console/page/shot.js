@@ -59,9 +59,9 @@ function showFacts(shot) {
     ...facts.flatMap(([label, value]) => [element("dt", {}, label), element("dd", {}, value)]));
   const mm = (metres) => number(1000 * metres);
   const rows = Object.entries(shot.scores ?? {}).map(([name, score]) =>
-    ({ name, cells: [name, mm(score.input_rmse_m), mm(score.rmse_m), score.gain_db.toFixed(1)] }));
+    ({ name, cells: [name, mm(score.input_rmse_m), mm(score.rmse_m)] }));
   $("#shot-scores").hidden = !rows.length;
-  fillTable($("#shot-scores table"), ["Method", "Before", "After", "Gain, dB"], rows, () => rows);
+  fillTable($("#shot-scores table"), ["Method", "Before", "After"], rows, () => rows);
   setText($("#shot-scores p"), `RMS error in mm, against ${shot.reference}.`);
 }
 

@@ -1,7 +1,7 @@
 // The day's steps: which there are for this kind of rig, which is open, and which are done.
 
 import { $, $$, element } from "./dom.js";
-import { emit, now, on, post } from "./server.js";
+import { emit, now, on, ownTakes, post } from "./server.js";
 
 let steps = [];
 let subject = null;
@@ -50,7 +50,7 @@ for (const form of $$("form[data-subject]")) {
 
 function doneIn({ takes, lost, noise, noise_misfit, poses, truth, results }) {
   const inUse = takes.filter((take) => !take.set_aside);
-  const scene = inUse.findLast((take) => take.purpose === "scene");
+  const scene = ownTakes().findLast((take) => take.purpose === "scene");
   const steps = {
     noise: noise.length && !noise_misfit,
     cameras: poses,

@@ -2,7 +2,7 @@
 
 import { choose, chosen } from "./choices.js";
 import { $, $$, action, element, fillSelect, fillTable, lines, milliseconds, number, redraw, setText } from "./dom.js";
-import { now, on, post } from "./server.js";
+import { now, on, ownTakes, post } from "./server.js";
 
 const HEADERS = ["Take", "Time", "Views × frames", "ms", "dB", "Dropped", "Verdict", "Checksums", ""];
 const TONES = { good: "good", doubtful: "warn", unusable: "bad", verified: "good", damaged: "bad", "changed since verified": "warn" };
@@ -65,7 +65,7 @@ function drawVerification({ takes, lost, fault, calibration_faults }, recording)
 
 /** Return the chosen take, and the calibrations that it is to do without. */
 export function request() {
-  const take = now.session.takes.find(({ name, set_aside }) => name === chosen.take && !set_aside);
+  const take = ownTakes().find(({ name }) => name === chosen.take);
   const ticked = chosen.ignored?.[take?.name] ?? [];
   return { take: take?.name, ignored: ticked.filter((kind) => take.misfits[kind]) };
 }
@@ -87,10 +87,9 @@ function fit([take, calibrations, ignored]) {
   return [...lines(take.faults, TONES[take.verdict]), ...parts];
 }
 
-function drawChoice({ takes, results, calibrations }) {
-  const isTof = (kind) => kind === "tof";
-  const ours = takes.filter((take) => isTof(take.kind) === isTof(now.state.kind) && take.purpose === "scene");
-  const names = ours.filter((take) => take.instants && !take.set_aside).map(({ name }) => name).reverse();
+function drawChoice({ results, calibrations }) {
+  const ours = ownTakes().filter((take) => take.purpose === "scene");
+  const names = ours.filter((take) => take.instants).map(({ name }) => name).reverse();
   if (names.includes(chosen.recorded)) return choose({ take: chosen.recorded, recorded: null });
   if (!chosen.take && names.length) {
     const begun = results.findLast((result) => !result.finished && names.includes(result.take));
@@ -109,7 +108,7 @@ function draw() {
   drawTable(session, job?.take);
   drawVerification(session, job?.take);
   for (const node of $$("[data-newest]")) {
-    const take = session.takes.findLast(({ purpose, set_aside }) => purpose === node.dataset.newest && !set_aside);
+    const take = ownTakes().findLast(({ purpose }) => purpose === node.dataset.newest);
     redraw(node, job?.kind === node.dataset.newest ? null : take, newest);
   }
   setText($("#session-folder"), state.session);

@@ -63,7 +63,7 @@ def write_report(
         after, depth = result(VIEWS, view), result(DEPTH, view)
         assert after and depth
         before = _last_kept(partial(frame.read, verify=False))
-        bayer = sensor.bayer if after(np.s_[:1, :1]).shape[2] == 3 else None
+        bayer = sensor.bayer if sensor.bayer and after(np.s_[:1, :1]).shape[2] == 3 else None
         layers = view_layers(before, after, display=display, bayer=bayer, variance=sensor.variance)
         layers |= depth_layers(depth, result(CONFIDENCE, view), span, depth_unit(record))
         return Layers(plan.sources[view].size_px, layers)

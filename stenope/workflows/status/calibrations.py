@@ -15,7 +15,7 @@ from stenope.formats.pose_files import read_poses
 from stenope.formats.session import DamageError, DeviceRecord, Session, Take
 from stenope.model.errors import CalibrationMismatchError, InputError
 from stenope.model.poses import RigPoses
-from stenope.model.profile import NoiseProfile
+from stenope.model.profile import NoiseProfile, Readout
 from stenope.model.wording import listed, spanned
 from stenope.workflows.calibrations import choose_cameras
 from stenope.workflows.noise_choice import ViewReadout, readout_of, views_without_profile
@@ -96,9 +96,13 @@ class CalibrationsInUse:
         views = [ViewReadout(one.name, (), readout_of(one)) for one in devices]
         if not (lacking := views_without_profile(profiles, views)):
             return None
-        settings = listed(view.readout.describe_settings() for view in lacking)
-        cameras = listed(view.name for view in lacking)
-        return f"{self.names['noise']} has no profile for {cameras} at {settings}."
+        gains = {stored.profile.readout.gain_db for stored in profiles}
+        # Format and region are worth naming only where the gain is not the cause.
+        readouts = (view.readout for view in lacking)
+        causes = (one if one.gain_db in gains else Readout(gain_db=one.gain_db) for one in readouts)
+        settings = listed(one.describe_settings() for one in causes)
+        cameras = f"for {listed([one.name for one in lacking])} " * (len(lacking) < len(views))
+        return f"{self.names['noise']} has no profile {cameras}at {settings}."
 
     def misfits(self, take: Take) -> dict[str, str]:
         """Return why each calibration that does not fit a take would be refused, by kind."""

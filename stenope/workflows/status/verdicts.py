@@ -9,7 +9,7 @@ import numpy as np
 
 from stenope.formats.session import DamageError, FrameRecord, Take
 from stenope.model.board import Board
-from stenope.model.wording import listed
+from stenope.model.wording import listed_among
 
 _JUDGED_FRAMES, _SEARCHED_FRAMES = 3, 20
 _CELLS = (8, 6)
@@ -47,17 +47,19 @@ def exposure_faults(
     contrasts = {name: [contrast for contrast, _ in own] for name, own in figures.items()}
     if purpose == "dark":
         if lit := [name for name in figures if max(contrasts[name]) > _LIT]:
-            yield f"Light seems to reach {listed(lit)}. Cap every lens, and record again."
+            which = listed_among(lit, figures)
+            yield f"Light seems to reach {which}. Cap every lens, and record again."
         return
     clipped = {name: max(share for _, share in own) for name, own in figures.items()}
     if bright := [name for name in figures if clipped[name] > _MOST_CLIPPED]:
         yield (
-            f"Up to {max(clipped.values()):.0%} of the picture is clipped in {listed(bright)}. "
-            "Lower the exposure, and record again."
+            f"Up to {max(clipped.values()):.0%} of the picture is clipped in "
+            f"{listed_among(bright, figures)}. Lower the exposure, and record again."
         )
     blank = [name for name in figures if min(contrasts[name]) < _BLANK and name not in bright]
     if blank and purpose != "flat":
-        yield f"Only noise shows in {listed(blank)}. Take the caps off, or raise the exposure."
+        which = listed_among(blank, figures)
+        yield f"Only noise shows in {which}. Take the caps off, or raise the exposure."
 
 
 def _figures(take: Take, name: str, frames: Sequence[FrameRecord]) -> list[tuple[float, float]]:
@@ -83,18 +85,24 @@ def _depth_faults(take: Take, frames: Mapping[str, Sequence[FrameRecord]]) -> It
 def _board_faults(take: Take, frames: Mapping[str, Sequence[FrameRecord]]) -> Iterator[str]:
     if take.board is None:
         return
-    from stenope.calibration.poses.detection import glance
+    from stenope.calibration.poses.detection import detect, glance, settle_layout
 
     board = Board.parse(take.board)
 
-    def shows_board(frame: FrameRecord) -> bool:
-        return glance(np.atleast_3d(take.read(frame)), board) is not None
+    def sees_board(own: Sequence[FrameRecord]) -> bool:
+        def pictures(most: int) -> Iterator[np.ndarray]:
+            return (np.atleast_3d(take.read(frame)) for frame in _spread(own, most))
 
-    searched = {name: _spread(own, _SEARCHED_FRAMES) for name, own in frames.items()}
-    if blind := [name for name, own in searched.items() if not any(map(shows_board, own))]:
+        if any(glance(picture, board) is not None for picture in pictures(_SEARCHED_FRAMES)):
+            return True
+        # The quick search misses small and noisy boards, which a calibration would find.
+        settled = settle_layout(pictures(_JUDGED_FRAMES), board)
+        return any(detect(picture, settled) for picture in pictures(_JUDGED_FRAMES))
+
+    if blind := [name for name, own in frames.items() if not sees_board(own)]:
         yield (
-            f"The board was not found in {listed(blind)}. Check its size, which for a chessboard "
-            "counts inner corners, and that it is lit, sharp and wholly in view."
+            f"The board was not found in {listed_among(blind, frames)}. Check its size, which for "
+            "a chessboard counts inner corners, and that it is lit, sharp and wholly in view."
         )
 
 
