@@ -22,7 +22,7 @@ class ConsoleServer(uvicorn.Server):
         except OSError as error:
             raise InputError(
                 f"Port {port} cannot be used: another program may have it. "
-                "Choose another, or leave --port out."
+                "Choose another, or leave `port` out."
             ) from error
         self.guard = Guard(build_app(self.console), self._listener.getsockname()[1])
         # No log of requests is kept, since every address holds the token.

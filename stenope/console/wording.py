@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterable, Sequence
 
 from stenope.capture.rig import RefusedSettingError
-from stenope.model.errors import SettingError, StenopeError
+from stenope.model.errors import SettingError, StenopeError, describe_os_error
 from stenope.model.wording import cameras_called, merged_by_camera, spanned
 
-_OPTION = re.compile(r"(?<![\w'-])--([a-z][a-z0-9-]*)")
+# A setting, or an option within a quoted command.
+_OPTION = re.compile(r"(?:`(?=\w+`)|(?<![\w'-])--)([a-z][\w-]*)`?")
 _NUMBER = r"\d+(?:\.\d+)?(?:e[+-]\d+)?"
 _PHRASES = {
     r"'stenope repair [^\n]*?'(?=\.)": "pressing Repair, under Hand over",
@@ -30,8 +31,7 @@ def explain(error: Exception) -> str:
     if isinstance(error, StenopeError):
         return str(error)
     if isinstance(error, OSError):
-        where = f"{error.filename}: " if error.filename else ""
-        return f"{where}{error.strerror or error}. Mend that and try again."
+        return describe_os_error(error)
     logger.error("Unexpected failure", exc_info=error)
     return (
         f"Stenope failed unexpectedly ({type(error).__name__}: {error}). "
@@ -80,7 +80,7 @@ def _without_options(line: str, begins_message: bool) -> str:
     """Drop the remedies that need a command's options. In the cause, an option becomes words."""
     sentences = re.split(r"(?<=\.) (?=[A-Z])", line)
     if begins_message:
-        sentences[0] = _OPTION.sub(lambda found: found[1].replace("-", " "), sentences[0])
+        sentences[0] = _OPTION.sub(lambda found: re.sub("[-_]", " ", found[1]), sentences[0])
     kept = (_usable_clauses(one) if _OPTION.search(one) else one for one in sentences)
     return " ".join(filter(None, kept))
 

@@ -107,8 +107,8 @@ def choose_cameras(
     if faults:
         heading = f"The cameras in {path} do not fit these views:"
         remedy = (
-            "Calibrate poses again, give another file with --cameras, or choose the other views "
-            "with --views."
+            "Calibrate poses again, give another file with `cameras`, or choose the other views "
+            "with `views`."
         )
         raise CalibrationMismatchError(itemised(heading, faults, remedy))
     return cameras

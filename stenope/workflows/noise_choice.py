@@ -120,8 +120,8 @@ def choose_noise(
     if faults:
         heading = f"The noise profiles in {path} do not fit these views:"
         remedy = (
-            "Calibrate noise with these cameras and settings, give the right file with --noise, "
-            "or state the noise with --tau2 and --kappa."
+            "Calibrate noise with these cameras and settings, give the right file with `noise`, "
+            "or state the noise with `tau2` and `kappa`."
         )
         raise CalibrationMismatchError(itemised(heading, faults, remedy))
     for warning, cameras in chooser.warnings.items():

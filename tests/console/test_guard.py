@@ -72,7 +72,7 @@ def test_a_typed_name_never_becomes_a_path(console, tmp_path, name):
     job = console.do("record", purpose="scene", frames=1, name=name)
     assert job["outcome"] == "failed"
     assert name in job["message"]
-    assert "--take" not in job["message"]
+    assert "`take`" not in job["message"]
     assert console.post("run", take=name).status_code == 409
     assert [path.name for path in tmp_path.iterdir()] == ["rail.yaml"]
 

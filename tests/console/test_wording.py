@@ -11,15 +11,15 @@ from stenope.model.errors import SettingError
     ("message", "on_the_page"),
     [
         (
-            "The lens is undetermined. Record a board, or give the lens with --intrinsics.",
+            "The lens is undetermined. Record a board, or give the lens with `intrinsics`.",
             "The lens is undetermined. Record a board.",
         ),
         (
-            "It moves. Record again, choose a part with --instants, or pass --allow-motion.",
+            "It moves. Record again, choose a part with `instants`, or pass `allow_motion`.",
             "It moves. Record again.",
         ),
-        ("It is deep. If it holds millimetres, give --unit-m 0.001.", "It is deep."),
-        ("--white-level is too low. Mend it.", "white level is too low. Mend it."),
+        ("It is deep. If it holds millimetres, give `unit_m` 0.001.", "It is deep."),
+        ("`white_level` is too low. Mend it.", "white level is too low. Mend it."),
         ("The map is for 2500 µs, not 3e+07 µs.", "The map is for 2.5 ms, not 30000 ms."),
         ("It reads 3e+07.", "It reads 30000000."),
         (

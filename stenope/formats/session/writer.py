@@ -86,7 +86,7 @@ def free_take_name(folder: Path, wanted: str | None, purpose: str) -> str:
         return f"{stem}-{number}"
     raise InputError(
         f"{folder} already has a take called '{wanted}', and recorded frames never change. "
-        f"Choose another name, such as --take {stem}-{number}."
+        f"Choose another name, such as `take` {stem}-{number}."
     )
 
 

@@ -32,7 +32,7 @@ def demo_folder(folder: Path, overwrite: bool) -> Iterator[None]:
         if not overwrite and (changed := next(_changed_files(folder), None)):
             raise InputError(
                 f"{changed} is newer than the demo that it lies in. Choose another folder, "
-                "or pass --overwrite to replace it."
+                "or pass `overwrite` to replace it."
             )
         write_json(folder / _RECORD, _HEADER)
         (folder / PAGE).unlink(missing_ok=True)

@@ -118,7 +118,7 @@ def _check_survey_fits(material: Material, resources: Resources) -> None:
     resources.check_fits(
         PROCESS_BYTES + sum(map(survey_bytes, material.sources)),
         f"Surveying the {len(material.sources)} views of {material.footage.folder}",
-        ", or choose fewer with --views",
+        ", or choose fewer with `views`",
     )
 
 

@@ -55,11 +55,11 @@ class DenoiseSettings:
                 object.__setattr__(self, name, Path(path))
         self._check_noise()
         if self.cameras is not None and self.grid is not None:
-            raise InputError("--cameras and --grid both place the views. Give only one.")
+            raise InputError("`cameras` and `grid` both place the views. Give only one.")
         if self.bayer is not None and self.bayer not in BAYER_PATTERNS:
-            raise InputError(f"--bayer is '{self.bayer}'. Give {', '.join(BAYER_PATTERNS)}.")
+            raise InputError(f"`bayer` is '{self.bayer}'. Give {', '.join(BAYER_PATTERNS)}.")
         if self.tile_px is not None and self.tile_px < LEAST_TILE_PX:
-            raise InputError(f"--tile-size is {self.tile_px}. Give {LEAST_TILE_PX} or more.")
+            raise InputError(f"`tile_px` is {self.tile_px}. Give {LEAST_TILE_PX} or more.")
 
     @property
     def states_noise(self) -> bool:
@@ -68,26 +68,26 @@ class DenoiseSettings:
 
     def _check_noise(self) -> None:
         for name in ("tau2", "kappa", "black_level", "white_level"):
-            value, option = getattr(self, name), f"--{name.replace('_', '-')}"
+            value, option = getattr(self, name), f"`{name}`"
             if value is not None and not math.isfinite(value):
                 raise InputError(f"{option} is {value}. Give a finite number.")
             if name in ("tau2", "kappa") and value is not None and value < 0:
                 raise InputError(
                     f"{option} is {value:g}, and a variance cannot be negative. Give 0 or more; "
-                    "if a fit gave a negative intercept, state the --black-level and tau2 there."
+                    "if a fit gave a negative intercept, state the `black_level` and tau2 there."
                 )
         strongest = max(self.tau2 or 0, self.kappa or 0)
         if strongest and not _NOISE_RANGE[0] <= strongest <= _NOISE_RANGE[1]:
             raise InputError(
-                "The larger of --tau2 and --kappa is {:g}, outside the range of {:g} to {:g}. "
+                "The larger of `tau2` and `kappa` is {:g}, outside the range of {:g} to {:g}. "
                 "Check it, or rescale the views.".format(strongest, *_NOISE_RANGE)
             )
         if self.states_noise and self.noise is not None:
-            raise InputError("--noise and --tau2 or --kappa both state the noise. Give only one.")
+            raise InputError("`noise` and `tau2` or `kappa` both state the noise. Give only one.")
         if self.states_noise and not (self.tau2 or self.kappa):
             raise InputError(
-                "--tau2 and --kappa are both 0, which is no noise at all. "
+                "`tau2` and `kappa` are both 0, which is no noise at all. "
                 "Give the noise, or leave both out to have it measured."
             )
         if self.white_level is not None and self.white_level <= (self.black_level or 0):
-            raise InputError("--white-level is not above the black level. Mend one of them.")
+            raise InputError("`white_level` is not above the black level. Mend one of them.")

@@ -159,7 +159,7 @@ def gather(path: Path, settings: DenoiseSettings) -> Material:
     if len(names) > MAX_VIEWS:
         raise InputError(
             f"{footage.folder} holds {len(names)} views, past the limit of {MAX_VIEWS}. "
-            "Choose some with --views. One camera's frames over time belong in a folder of its own."
+            "Choose some with `views`. One camera's frames over time belong in a folder of its own."
         )
     instants = _chosen_instants(footage, names, settings.instants)
     fullest = max(footage.instants, key=lambda name: len(footage.instants[name].keys() & names))
@@ -232,10 +232,10 @@ def _header(footage: Footage, view: str, frame: Frame, settings: DenoiseSettings
         )
     if settings.bayer is not None:
         if header.shape[2] != 1:
-            raise InputError(f"{frame} is RGB, and a mosaic has one channel. Leave --bayer out.")
+            raise InputError(f"{frame} is RGB, and a mosaic has one channel. Leave `bayer` out.")
         if header.bayer not in (None, settings.bayer):
             raise InputError(
-                f"{frame} was recorded as {header.bayer}, not {settings.bayer}. Leave --bayer out."
+                f"{frame} was recorded as {header.bayer}, not {settings.bayer}. Leave `bayer` out."
             )
         header = replace(header, bayer=settings.bayer)
     if settings.black_level is not None:
@@ -318,7 +318,7 @@ def _noise(
     tau2_there = np.add(profile.tau2, np.multiply(profile.kappa, shift))
     if np.min(tau2_there) < 0:
         raise InputError(
-            f"The noise profile of {view} gives a negative variance at --black-level "
+            f"The noise profile of {view} gives a negative variance at `black_level` "
             f"{settings.black_level:g}. Check the level, or leave it out."
         )
     return replace(profile, tau2=per_channel(tau2_there), black_level=settings.black_level)

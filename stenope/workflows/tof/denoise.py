@@ -64,7 +64,7 @@ def denoise_depth_files(
         truth: an output of ``average_depth_files``, or a depth file, to score against.
     """
     if not 0 <= neighbours <= MOST_NEIGHBOURS:
-        raise InputError(f"--neighbours is {neighbours}. Give 0 to {MOST_NEIGHBOURS}.")
+        raise InputError(f"`neighbours` is {neighbours}. Give 0 to {MOST_NEIGHBOURS}.")
     started_s, source, options = time.perf_counter(), Path(source), options or TofOptions()
     series = open_depth(source, given or DepthInput())
     chosen = chosen_frames(series, instants)

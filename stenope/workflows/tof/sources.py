@@ -44,14 +44,14 @@ def doubts(series: DepthSeries, frame: DepthFrame) -> list[str]:
     found = []
     if series.reader.given.wrap_m and not frame.wrap_m:
         found.append(
-            "The wrap distance is radial, and the depth is z with no intrinsics, so --wrap-m is "
-            "not used. Give --intrinsics."
+            "The wrap distance is radial, and the depth is z with no intrinsics, so `wrap_m` is "
+            "not used. Give `intrinsics`."
         )
     known_m = frame.depth_m[np.isfinite(frame.depth_m)]
     if known_m.size and (typical_m := np.median(known_m)) > _FARTHEST_LIKELY_M:
         found.append(
             f"The typical depth is {typical_m:.0f} m. If the file holds millimetres as floats, "
-            "give --unit-m 0.001."
+            "give `unit_m` 0.001."
         )
     return found
 

@@ -51,7 +51,7 @@ def average_depth_files(
     A scene that is not still is refused, unless ``allow_motion`` asks for its mean all the same.
     """
     if not 1 <= frames <= MOST_FRAMES:
-        raise InputError(f"--frames is {frames}. Give a number from 1 to {MOST_FRAMES}.")
+        raise InputError(f"`frames` is {frames}. Give a number from 1 to {MOST_FRAMES}.")
     started_s, source = time.perf_counter(), Path(source)
     series = open_depth(source, given or DepthInput(), purposes=("still", "scene"))
     chosen = chosen_frames(series, instants)[:frames]
@@ -70,8 +70,8 @@ def average_depth_files(
             raise InputError(
                 f"{source} does not show a still scene: over its {len(read)} frames "
                 f"{' and '.join(truth.motion.faults)}. A mean across motion is no truth. Record "
-                "again on a firm stand, choose a stiller part with --instants, or pass "
-                "--allow-motion to get the mean and its report all the same."
+                "again on a firm stand, choose a stiller part with `instants`, or pass "
+                "`allow_motion` to get the mean and its report all the same."
             )
         record = describe(series, source, chosen, truth.frame) | _figures(truth, len(read))
         record["warnings"] = doubts(series, read[0]) + _warnings(truth, record, frames)
@@ -93,7 +93,7 @@ def _read(series: DepthSeries, chosen: Sequence[int], progress: Progress) -> lis
     if needed_bytes > Resources().budget_bytes:
         raise InputError(
             f"Averaging {len(chosen)} frames needs about {describe_bytes(needed_bytes)} of memory, "
-            "more than this machine can spare. Give fewer with --frames."
+            "more than this machine can spare. Give fewer with `frames`."
         )
     for index in chosen[1:]:
         progress("Reading", 0.4 * len(frames) / len(chosen))
