@@ -81,7 +81,7 @@ def write_denoise_report(
         instant=shown.instant,
         outcome=_outcome(views),
         facts=_facts(record),
-        notices=[*record["warnings"], *_residual_notices(views)],
+        notices=record["warnings"],
         viewer=embedded_viewer(layers, shown.name),
         close_up=[own[name].picture(shown.close_up, True) for name in (RECORDED, DENOISED)],
         helping=None if helping is None else colour_map(helping, 1, None, cv2.COLORMAP_VIRIDIS),
@@ -100,9 +100,8 @@ def _outcome(views: Sequence[Mapping[str, Any]]) -> str:
         how = f"{len(views)} views were denoised, {alone} of them without the others' help."
     else:
         how = f"All {len(views)} views were denoised together."
-    if _median_of(views, "residual_ratio") is None or _residual_notices(views):
-        return how
-    return f"{how} What was removed is as strong as the noise."
+    ratio = _median_of(views, "residual_ratio")
+    return how if ratio is None else f"{how} {_on_removed(ratio)}"
 
 
 def _facts(record: Mapping[str, Any]) -> list[tuple[str, Any]]:
@@ -132,16 +131,15 @@ def _median_of(views: Sequence[Mapping[str, Any]], key: str) -> float | None:
     return float(np.median(values)) if values else None
 
 
-def _residual_notices(views: Sequence[Mapping[str, Any]]) -> list[str]:
-    ratio = _median_of(views, "residual_ratio")
-    if ratio is None or _RIGHT_RESIDUAL[0] <= ratio <= _RIGHT_RESIDUAL[1]:
-        return []
+def _on_removed(ratio: float) -> str:
+    if _RIGHT_RESIDUAL[0] <= ratio <= _RIGHT_RESIDUAL[1]:
+        return "What was removed is as strong as the noise."
     meaning = (
         "The noise is weaker than the model says, or some of it is left."
         if ratio < 1
         else "The noise is stronger than the model says, or detail went with it."
     )
-    return [f"What was removed has {ratio:.2f} times the variance of the noise model. {meaning}"]
+    return f"What was removed has {ratio:.2f} times the variance of the noise model. {meaning}"
 
 
 def _residual_plot(shown: ShownView) -> Markup:

@@ -136,3 +136,17 @@ def test_tabs_share_the_safelight_and_nothing_that_is_chosen(page, serve, tmp_pa
     expect(page.locator("#no-result")).to_have_text("This tab has no test shot yet.")
     page.goto(serve(rig, instead_of=console).url)
     expect(page.locator("html")).to_have_class("safelit")
+
+
+def test_a_report_opens_with_its_verdict_and_then_its_warnings(page, stenope, tmp_path):
+    session, out = tmp_path / "session", tmp_path / "out"
+    stenope("capture", rig_file(tmp_path, faults={"ignore_every": 2}), "-o", session, "--frames", 2)
+    warnings = stenope("denoise", session, "-o", out, "--json").json["warnings"]
+    assert any("instants lack some views" in warning for warning in warnings)
+    page.goto((out / "report.html").as_uri())
+    verdict, *below = page.locator("main > *").all_inner_texts()
+    assert verdict.startswith("Check the ")
+    assert below[: len(warnings)] == warnings
+    page.get_by_label("Camera").select_option("left")
+    showing(page, "left", "", "Denoised")
+    expect(page.locator(".values")).to_be_hidden()

@@ -1,4 +1,3 @@
-import re
 import shutil
 import signal
 import subprocess
@@ -342,7 +341,7 @@ def test_inspect_shows_what_the_console_has_stored(serve, stenope, tmp_path):
     console.do("run", take=console.record()["name"])
     console.do("verify")
     shown = stenope("inspect", console.session).out
-    assert re.search("scene-1 .* doubtful", shown)
+    assert "Doubtful: scene-1" in shown
     assert "Verified in the console, and unchanged since: scene-1" in shown
     assert "scene-1: Up to" in shown
     assert "Result denoised-scene-1: scene-1 by the refined method: 1 of 1 done." in shown

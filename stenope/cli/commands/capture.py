@@ -175,7 +175,7 @@ def _outcome(recording: "Recording") -> str:
 def _print_inspection(inspection: "Inspection") -> None:
     status = inspection.status
     takes = {one.name: one for one in status.takes}
-    headers = ["Take", "Purpose", "Views", "Complete", "Incomplete", "Damaged", "Ending"]
+    headers = ["Take", "Purpose", "Views", "Complete sets", "Incomplete", "Damaged", "Ending"]
     rows = [
         [
             findings.take.name,
@@ -185,11 +185,13 @@ def _print_inspection(inspection: "Inspection") -> None:
             findings.tally.incomplete_sets,
             findings.damaged_frames,
             findings.ending.partition(":")[0],
-            takes[findings.take.name].verdict,
         ]
         for findings in inspection.takes
     ]
-    print_table([*headers, "Verdict"], rows)
+    print_table(headers, rows)
+    for verdict in ("good", "doubtful", "unusable"):
+        if names := [one.name for one in status.takes if one.verdict == verdict]:
+            print(f"{verdict.capitalize()}: {', '.join(names)}")
     for findings in inspection.takes:
         take = takes[findings.take.name]
         # Damage is listed afterwards, file by file.

@@ -19,6 +19,7 @@ from stenope.jobs.runners import run_job
 from stenope.jobs.tasks import BaseTask, Receipt
 from stenope.model.progress import Progress, silent, span
 from stenope.model.views import View
+from stenope.workflows.denoising.checks import result_warnings
 from stenope.workflows.denoising.costs import Rates, survey_bytes
 from stenope.workflows.denoising.outcome import describe_views, write_report
 from stenope.workflows.denoising.parts import Plan, TileTask, tiler
@@ -165,14 +166,17 @@ def _record(
     material: Material, plan: Plan, settings: DenoiseSettings, receipts: Mapping[str, Receipt]
 ) -> dict[str, Any]:
     summary = plan.survey.summary()
+    views = describe_views(summary["views"], material.sources, receipts.values())
+    for warning in (doubts := result_warnings(plan.survey, views)):
+        logger.warning("%s", warning)
     steps = ("read", "compute", "write")
     return {
         **_choices(material, settings),
         "backend": "cpu",
         "threads": thread_count(),
         **summary,
-        "warnings": [*material.warnings(), *plan.survey.warnings],
-        "views": describe_views(summary["views"], material.sources, receipts.values()),
+        "warnings": [*material.warnings(), *plan.survey.warnings, *doubts],
+        "views": views,
         "tiles": len(plan.tiles),
         "tasks": len(receipts),
         "task_seconds": {
