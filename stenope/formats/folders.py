@@ -50,7 +50,7 @@ class Hints:
 
 
 @dataclass(frozen=True, eq=False)
-class Contents:
+class FolderContents:
     """The frames under a path, before they are paired into instants.
 
     Attributes:
@@ -103,7 +103,7 @@ def is_footage_file(path: Path) -> bool:
     return path.is_file() and any(path.suffix.lower() in kind for kind in _KINDS)
 
 
-def list_contents(path: Path, hints: Hints, exclude: Collection[Path] = ()) -> Contents:
+def list_contents(path: Path, hints: Hints, exclude: Collection[Path] = ()) -> FolderContents:
     """List a picture, video or stack, a folder of them, a folder for each camera, or a result.
 
     Args:
@@ -179,7 +179,7 @@ def _layout(folder: Path, inner: Sequence[Path], suffixes: frozenset[str]) -> _F
     return _Files(own)
 
 
-def _contents(folder: Path, files: _Files, hints: Hints) -> Contents:
+def _contents(folder: Path, files: _Files, hints: Hints) -> FolderContents:
     views: dict[str, dict[str, Frame]] = {}
     layers, numbered = {}, True
     for camera, paths in (files.cameras or {"": files.own}).items():
@@ -204,7 +204,7 @@ def _contents(folder: Path, files: _Files, hints: Hints) -> Contents:
                     layers[view] = page.layer
     firsts = {view: next(iter(frames.values())) for view, frames in views.items()}
     videos = {view: one.video for view, one in firsts.items() if isinstance(one, VideoFrame)}
-    return Contents(folder, views, numbered, videos if numbered else {}, layers)
+    return FolderContents(folder, views, numbered, videos if numbered else {}, layers)
 
 
 def _joined(*parts: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stenope.formats import timestamps
-from stenope.formats.folders import Contents
+from stenope.formats.folders import FolderContents
 from stenope.formats.frames import Frame, instant_name
 from stenope.model.errors import InputError
 from stenope.model.names import natural_key
@@ -23,7 +23,7 @@ Names = Mapping[str, Sequence[str]]
 """For each view, the instant of each of its frames in turn."""
 
 
-def pair_frames(contents: Contents) -> dict[str, dict[str, Frame]]:
+def pair_frames(contents: FolderContents) -> dict[str, dict[str, Frame]]:
     """Return the frames by instant and view. A view may be missing from some instants."""
     names: Names = {view: list(frames) for view, frames in contents.views.items()}
     if len(names) > 1 and not contents.is_flat:
@@ -42,7 +42,7 @@ def _instant_key(name: str) -> Any:
     return natural_key(re.sub(r"(?<=\d\.)\d+$", lambda digits: digits[0].ljust(12, "0"), name))
 
 
-def _by_number(contents: Contents, numbers: Names) -> Names:
+def _by_number(contents: FolderContents, numbers: Names) -> Names:
     folder = contents.folder.parent if contents.folder.is_file() else contents.folder
     if contents.videos and (table := timestamps.find_table(folder)):
         counts = {view: len(own) for view, own in numbers.items()}
@@ -68,7 +68,7 @@ def _by_number(contents: Contents, numbers: Names) -> Names:
 
 
 def _shared_instants(
-    contents: Contents, instants: Mapping[str, dict[str, Frame]]
+    contents: FolderContents, instants: Mapping[str, dict[str, Frame]]
 ) -> dict[str, dict[str, Frame]]:
     """Keep the instants of videos or stacks at which at least two have a frame."""
     shared = {name: frames for name, frames in instants.items() if len(frames) > 1}
@@ -89,7 +89,7 @@ def _shared_instants(
     return shared
 
 
-def _by_name(contents: Contents, stems: Names) -> Names:
+def _by_name(contents: FolderContents, stems: Names) -> Names:
     """Pair files by their stems, or the times or counters in those: whichever pairs the most."""
     if usable := [names for names in _readings(stems) if _pairs_all(names)]:
         return min(usable, key=lambda names: len({one for own in names.values() for one in own}))

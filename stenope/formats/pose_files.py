@@ -15,7 +15,7 @@ from stenope.formats.cameras import (
 )
 from stenope.formats.yaml_files import YamlFile
 from stenope.model.camera import Camera
-from stenope.model.poses import Device, Rail, RigPoses
+from stenope.model.poses import Device, RailPoses, RigPoses
 
 _METRES, _ARBITRARY = "m", "arbitrary"
 MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
@@ -75,7 +75,7 @@ def _read_devices(document: YamlFile) -> dict[str, Device]:
         ) from error
 
 
-def _read_rail(document: YamlFile, cameras: dict[str, Camera]) -> Rail | None:
+def _read_rail(document: YamlFile, cameras: dict[str, Camera]) -> RailPoses | None:
     if not (rail := document.data.get("rail")):
         return None
     try:
@@ -86,7 +86,7 @@ def _read_rail(document: YamlFile, cameras: dict[str, Camera]) -> Rail | None:
             )
             for device, one in rail["cameras"].items()
         }
-        return Rail(_finite(rail["direction_world"], (3,)), at_zero)
+        return RailPoses(_finite(rail["direction_world"], (3,)), at_zero)
     except MALFORMED as error:
         raise document.fault(
             ["rail"],

@@ -8,7 +8,7 @@ from stenope.model.camera import Camera
 
 
 @dataclass(frozen=True, eq=False)
-class Rail:
+class RailPoses:
     """A straight rail, which places its cameras at any reading.
 
     Attributes:
@@ -47,5 +47,5 @@ class RigPoses:
 
     cameras: dict[str, Camera]
     metric: bool = True
-    rail: Rail | None = None
+    rail: RailPoses | None = None
     devices: dict[str, Device] = field(default_factory=dict)

@@ -46,8 +46,8 @@ def shows_pattern(image: np.ndarray, dark: np.ndarray) -> bool:
     if strength == 0:
         return True
     share = float(probe @ seen) / strength
-    doubt = float(np.linalg.norm(probe * (seen - share * expected))) / strength
-    return share + 4 * doubt > 0.5
+    uncertainty = float(np.linalg.norm(probe * (seen - share * expected))) / strength
+    return share + 4 * uncertainty > 0.5
 
 
 def _fill(image: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:

@@ -94,8 +94,8 @@ def gather(
 
     deviation = np.sqrt(expected) + levels.step / 2
     # A mean also holds the pixel's fixed offset, which is seldom as large as the read noise.
-    doubt = np.hypot(deviation / np.sqrt(statistics.frame_count), np.nanmin(deviation) / 2)
-    level = _level_apart_from_noise(mean, doubt)
+    uncertainty = np.hypot(deviation / np.sqrt(statistics.frame_count), np.nanmin(deviation) / 2)
+    level = _level_apart_from_noise(mean, uncertainty)
     bins = level_bins(level[known])
     # Near a limit, the pixels that happened not to reach it are the quiet ones.
     # Far from one, a pixel that did was reached by something that moved.

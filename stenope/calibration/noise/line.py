@@ -16,8 +16,8 @@ _LEAST_FREEDOM = 200
 _LEAST_POINTS = 8
 _TAIL_SHARE = 0.03
 _LEAST_RISE = 1.15
-_MOST_RISE_DOUBT = 0.06
-_MOST_KAPPA_DOUBT = 0.2
+_MOST_RISE_UNCERTAINTY = 0.06
+_MOST_KAPPA_UNCERTAINTY = 0.2
 _STANDARD_SHARE = 0.7  # EMVA 1288 fits from the dark to this share of saturation.
 _NEARLY_SATURATED = 0.85
 # How far the variance may lie off the line, beyond chance and as a share of it.
@@ -274,16 +274,23 @@ def _check_range(curve: Curve, black_level: float | None) -> None:
 def _check_growth(curve: Curve, line: Polynomial, misfit: float) -> bool:
     """Refuse a slope that is negative or loosely known. Return whether the noise grows at all."""
     ends = line(np.array([curve.mean.min(), curve.mean.max()]))
-    rise, doubt = np.array([line.slope, line.slope_doubt]) * np.ptp(curve.mean) / ends[0]
+    rise, uncertainty = (
+        np.array([line.slope, line.slope_uncertainty]) * np.ptp(curve.mean) / ends[0]
+    )
     rising = line.slope > 0 and ends[1] >= _LEAST_RISE * ends[0]
     flawless = misfit <= _FLAWLESS_MISFIT and len(curve) >= _LEAST_POINTS
-    if flawless and doubt < _MOST_RISE_DOUBT and not rising and rise > -1.5 * doubt:
-        return bool(rise > 1.5 * doubt)
+    if (
+        flawless
+        and uncertainty < _MOST_RISE_UNCERTAINTY
+        and not rising
+        and rise > -1.5 * uncertainty
+    ):
+        return bool(rise > 1.5 * uncertainty)
     if np.ptp(curve.mean) > 15 * np.median(curve.deviation) and not rising:
         raise _not_linear("does not grow with the signal")
-    if misfit > _GROSS_MISFIT and line.slope_doubt > _MOST_KAPPA_DOUBT * line.slope:
+    if misfit > _GROSS_MISFIT and line.slope_uncertainty > _MOST_KAPPA_UNCERTAINTY * line.slope:
         raise _not_linear("is grossly bent")
-    if not rising or line.slope_doubt > _MOST_KAPPA_DOUBT * line.slope:
+    if not rising or line.slope_uncertainty > _MOST_KAPPA_UNCERTAINTY * line.slope:
         raise _little_range(curve, ", and the noise hardly grows over them")
     return True
 

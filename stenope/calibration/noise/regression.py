@@ -74,7 +74,7 @@ class Polynomial:
         return float(self._terms[1] / self._span)
 
     @property
-    def slope_doubt(self) -> float:
+    def slope_uncertainty(self) -> float:
         """Half the width of the slope's 95% interval."""
         return float(CONFIDENCE_95 * np.sqrt(self._covariance[1, 1]) / self._span)
 

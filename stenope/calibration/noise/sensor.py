@@ -8,7 +8,7 @@ import numpy as np
 
 from stenope.calibration.noise import pattern
 from stenope.calibration.noise.curve import Curve, gather
-from stenope.calibration.noise.doubts import doubts_of
+from stenope.calibration.noise.fit_warnings import fit_warnings
 from stenope.calibration.noise.line import LineFit, fit_line
 from stenope.calibration.noise.series import (
     Levels,
@@ -317,7 +317,7 @@ def _fixed_pattern(gathered: _Gathered, fits: Sequence[LineFit], bayer: str | No
 def _warnings(
     gathered: _Gathered, fits: Sequence[LineFit], maps: FixedPattern | None, bayer: str | None
 ) -> list[str]:
-    found = doubts_of(fits)
+    found = fit_warnings(fits)
     if gathered.flat and not maps:
         found.append("a response map needs dark frames as well as flat ones. Record both.")
     elif gathered.flat and maps and maps.response is None:

@@ -16,7 +16,7 @@ import numpy as np
 
 from stenope.calibration.poses import colmap_process, pictures
 from stenope.calibration.poses.bundle import lens_of
-from stenope.calibration.poses.placing import pinhole
+from stenope.calibration.poses.placing import centred_camera
 from stenope.calibration.poses.solution import Station
 from stenope.jit.compiled import thread_count
 from stenope.model.errors import InputError, MissingExtraError
@@ -111,7 +111,7 @@ def _write_job(
 
 
 def _colmap_lens(station: Station, factor: int) -> dict[str, Any]:
-    camera = station.lens or pinhole(station.size_px, GUESSED_FOCAL_SHARE)
+    camera = station.lens or centred_camera(station.size_px, GUESSED_FOCAL_SHARE)
     focal, aspect, cx, cy, *distortion = lens_of(camera).tolist()
     fx, fy, cx, cy = (value / factor for value in (focal, focal * aspect, cx + 0.5, cy + 0.5))
     if station.lens is None:

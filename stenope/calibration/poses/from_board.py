@@ -21,21 +21,25 @@ from stenope.calibration.poses.bundle import (
     residuals,
     rms_px,
 )
-from stenope.calibration.poses.doubt import focal_doubts_px, runs_of_instants, timing_ratio
 from stenope.calibration.poses.placing import Sightings, cam_from_board, first_lens, place
 from stenope.calibration.poses.solution import Solution, Station, ViewFit, rides_rail
+from stenope.calibration.poses.uncertainty import (
+    focal_uncertainties_px,
+    runs_of_instants,
+    timing_ratio,
+)
 from stenope.calibration.poses.untriggered import averaged_poses
 from stenope.model.board import Board
 from stenope.model.camera import Camera
 from stenope.model.errors import InputError
-from stenope.model.poses import Rail
+from stenope.model.poses import RailPoses
 from stenope.model.progress import Progress, silent
 from stenope.model.wording import listed
 
 _FOLDS = 3
 _LEAST_TILT_DEG = 5.0
 _MOST_FOCAL_DEVIATION = 0.05
-_WORRYING_FOCAL_DOUBT = 0.02
+_WORRYING_FOCAL_UNCERTAINTY = 0.02
 _MOST_RMS_SHARE = 0.003
 _MOST_RAIL_SCALE_ERROR = 0.01
 _UNTRIGGERED_RATIO = 20.0
@@ -71,7 +75,7 @@ def solve_board(
         bundle, problem = without_outliers(bundle, whole)
         timing = 1.0 if on_rail else timing_ratio(bundle, problem)
         if timing < _UNTRIGGERED_RATIO or placement.out_of_step:
-            bundle, problem, doubts_px = _with_lenses_settled(bundle, problem, timing)
+            bundle, problem, uncertainties_px = _with_lenses_settled(bundle, problem, timing)
             _check_fit(bundle, problem)
             progress("Trying pictures held out", 0.7)
             held_out_rms_px, warnings = _held_out_rms_px(bundle, problem), []
@@ -79,10 +83,13 @@ def solve_board(
             alone = {
                 name: _alone(name, sighted, sightings, lenses, board, fisheye) for name in lenses
             }
-            doubts_px = np.array([doubt_px for _, doubt_px in alone.values()])
+            uncertainties_px = np.array([uncertainty_px for _, uncertainty_px in alone.values()])
             sighted = [replace(one, lens=alone[one.device][0]) for one in sighted]
-            bundle, problem, place_doubt_m = _posed_untriggered(sighted, sightings, board)
-            held_out_rms_px, warnings = None, [_untriggered(bundle, place_doubt_m, doubts_px)]
+            bundle, problem, place_uncertainty_m = _posed_untriggered(sighted, sightings, board)
+            held_out_rms_px, warnings = (
+                None,
+                [_untriggered(bundle, place_uncertainty_m, uncertainties_px)],
+            )
     except InputError as error:
         if not placement.out_of_step:
             raise
@@ -94,10 +101,12 @@ def solve_board(
         ) from error
     warnings += [
         f"{device}: the focal length is known only to ±{share:.1%}. {_MORE_TILT}."
-        for device, share in zip(problem.devices, doubts_px / bundle.lenses[:, 0], strict=True)
-        if share > _WORRYING_FOCAL_DOUBT
+        for device, share in zip(
+            problem.devices, uncertainties_px / bundle.lenses[:, 0], strict=True
+        )
+        if share > _WORRYING_FOCAL_UNCERTAINTY
     ]
-    by_device = zip(problem.devices, doubts_px.tolist(), strict=True)
+    by_device = zip(problem.devices, uncertainties_px.tolist(), strict=True)
     return replace(
         _solution(bundle, problem, stations, on_rail),
         held_out_rms_px=held_out_rms_px,
@@ -110,18 +119,18 @@ def solve_board(
 def _with_lenses_settled(
     bundle: Bundle, problem: Problem, timing: float
 ) -> tuple[Bundle, Problem, np.ndarray]:
-    """Drop the distortion terms that are not called for, and add the focal lengths' doubts."""
+    """Drop the distortion terms that are not needed, and add the focal uncertainties."""
     groups = runs_of_instants(problem)
-    doubts_px = focal_doubts_px(bundle, problem.seen, problem.free, groups, timing)
+    uncertainties_px = focal_uncertainties_px(bundle, problem.seen, problem.free, groups, timing)
     plain, problem = with_plain_lenses(bundle, problem)
-    # A dropped term is not known to be zero, so the doubt stays that of the full lens.
-    return plain, problem, np.hypot(doubts_px, 2 * (plain.lenses - bundle.lenses)[:, 0])
+    # A dropped term is not known to be zero, so the uncertainty stays that of the full lens.
+    return plain, problem, np.hypot(uncertainties_px, 2 * (plain.lenses - bundle.lenses)[:, 0])
 
 
 def _posed_untriggered(
     stations: Sequence[Station], sightings: Sightings, board: Board
 ) -> tuple[Bundle, Problem, float]:
-    """Place cameras whose lenses are known, and add the doubt of their places in metres."""
+    """Place cameras whose lenses are known, and add the uncertainty of their places in metres."""
     lenses = {one.name: one.lens for one in stations if one.lens}
     placement = place(sightings, lenses, board)
     by_device = {one.device: lenses[one.name] for one in stations}
@@ -136,12 +145,12 @@ def _posed_untriggered(
         [cam_from_board(placement.sightings[key], lenses[key[0]], board) for key in pictures]
     )
     groups = runs_of_instants(problem)[first]
-    poses, doubt_m = averaged_poses(bundle.cam_from_world, boards, camera, instant, groups)
+    poses, uncertainty_m = averaged_poses(bundle.cam_from_world, boards, camera, instant, groups)
     bundle, problem = (
         replace(bundle, cam_from_world=poses),
         replace(problem, free=Free(objects=True)),
     )
-    return *without_outliers(bundle, problem), doubt_m
+    return *without_outliers(bundle, problem), uncertainty_m
 
 
 def _alone(
@@ -152,24 +161,24 @@ def _alone(
     board: Board,
     fisheye: bool,
 ) -> tuple[Camera, float]:
-    """Return a lens and its focal length's doubt, with the board posed anew in every picture."""
+    """Return a lens and its focal length's uncertainty, posing the board in each picture."""
     views = {one.name: one for one in stations if one.device == device}
     station = replace(next(iter(views.values())), name=device)
     own = {(device, f"{view}/{at}"): one for (view, at), one in sightings.items() if view in views}
     lens = {device: lenses[device]}
     start = start_problem([station], place(own, lens, board), lens, board, False, fisheye)
-    bundle, problem, doubts_px = _with_lenses_settled(*without_outliers(*start), 1.0)
+    bundle, problem, uncertainties_px = _with_lenses_settled(*without_outliers(*start), 1.0)
     _check_fit(bundle, problem)
-    return bundle.camera(0, station.size_px), float(doubts_px[0])
+    return bundle.camera(0, station.size_px), float(uncertainties_px[0])
 
 
-def _untriggered(bundle: Bundle, place_doubt_m: float, doubts_px: np.ndarray) -> str:
+def _untriggered(bundle: Bundle, place_uncertainty_m: float, uncertainties_px: np.ndarray) -> str:
     # A focal length that is too long sets its camera back from the board by the same share.
     boards = bundle.cam_from_world[:, None] @ bundle.world_from_object
     distances_m = np.median(np.linalg.norm(boards[..., :3, 3], axis=-1), axis=1)
-    by_lenses_m = distances_m * (doubts_px / bundle.lenses[:, 0])[bundle.lens_of_camera]
-    doubt_mm = 1000 * np.hypot(place_doubt_m, by_lenses_m.max())
-    within = f" to about ±{doubt_mm:.1f} mm" if place_doubt_m else " roughly"
+    by_lenses_m = distances_m * (uncertainties_px / bundle.lenses[:, 0])[bundle.lens_of_camera]
+    uncertainty_mm = 1000 * np.hypot(place_uncertainty_m, by_lenses_m.max())
+    within = f" to about ±{uncertainty_mm:.1f} mm" if place_uncertainty_m else " roughly"
     return (
         "The cameras saw the board in slightly different places at the same instants, as they do "
         "when it moves and they share no trigger. Each lens therefore rests on its own camera's "
@@ -258,7 +267,7 @@ def _solution(
     if on_rail:
         sizes = {one.device: one.size_px for one in stations}
         at_zero = {name: bundle.camera(i, sizes[name]) for i, name in enumerate(problem.devices)}
-        rail = Rail(bundle.rail_direction, at_zero)
+        rail = RailPoses(bundle.rail_direction, at_zero)
         cameras = {one.name: rail.camera_at(one.device, one.reading_m or 0.0) for one in stations}
     used = np.unique(problem.seen.object)
     boards = {problem.instants[index]: bundle.world_from_object[index] for index in used}

@@ -14,11 +14,11 @@ from stenope.calibration.poses import pictures
 from stenope.calibration.poses.bundle import Bundle, Free, Observations, lens_of, residuals
 from stenope.calibration.poses.colmap import GUESSED_FOCAL_SHARE
 from stenope.calibration.poses.from_scene import adjusted_without_outliers
-from stenope.calibration.poses.placing import ideal_rays, pinhole
+from stenope.calibration.poses.placing import centred_camera, ideal_rays
 from stenope.calibration.poses.solution import Solution, Station, ViewFit
 from stenope.model.camera import Camera
 from stenope.model.errors import InputError
-from stenope.model.poses import Rail
+from stenope.model.poses import RailPoses
 from stenope.model.progress import Progress, silent
 
 _LONGEST_SIDE_PX = 1000
@@ -35,7 +35,7 @@ def solve_rail(
     """Return the cameras at one device's stops, in metres, and the rail that places any other."""
     ordered = sorted(stations, key=lambda one: one.reading_m or 0.0)
     device, size_px = ordered[0].device, ordered[0].size_px
-    lens = ordered[0].lens or pinhole(size_px, GUESSED_FOCAL_SHARE)
+    lens = ordered[0].lens or centred_camera(size_px, GUESSED_FOCAL_SHARE)
     readings_m = np.array([one.reading_m for one in ordered], np.float64)
     tracks = _tracks([one.name for one in ordered], readings_m, read_grey, progress)
     tracks = tracks[:, np.isfinite(tracks[..., 0]).sum(axis=0) > max(len(ordered) // 3, 1)]
@@ -53,7 +53,7 @@ def solve_rail(
     ):
         raise _untraceable(device)
 
-    rail = Rail(bundle.rail_direction / scale, {device: bundle.camera(0, size_px)})
+    rail = RailPoses(bundle.rail_direction / scale, {device: bundle.camera(0, size_px)})
     own = {one.name: seen.reading_m == one.reading_m for one in stations}
     solution = Solution(
         {one.name: rail.camera_at(device, one.reading_m or 0.0) for one in stations},

@@ -16,10 +16,9 @@ from stenope.calibration.poses.bundle import (
     lens_terms,
     residuals,
 )
-from stenope.calibration.poses.doubt import focal_doubts_px, sectors_of_scene
-from stenope.calibration.poses.placing import pinhole
+from stenope.calibration.poses.placing import centred_camera
 from stenope.calibration.poses.solution import (
-    USELESS_FOCAL_DOUBT,
+    USELESS_FOCAL_UNCERTAINTY,
     Solution,
     Station,
     ViewFit,
@@ -27,13 +26,14 @@ from stenope.calibration.poses.solution import (
     rides_rail,
 )
 from stenope.calibration.poses.tracks import sharpened
+from stenope.calibration.poses.uncertainty import focal_uncertainties_px, sectors_of_scene
 from stenope.model.errors import InputError
-from stenope.model.poses import Rail
+from stenope.model.poses import RailPoses
 from stenope.model.progress import Progress, silent, span
 from stenope.model.wording import listed
 
 _LEAST_POINTS = 12
-_WORRYING_FOCAL_DOUBT = 0.04
+_WORRYING_FOCAL_UNCERTAINTY = 0.04
 _CERTAIN = 4.0
 
 
@@ -65,7 +65,7 @@ def solve_scene(
     seen = sharpened(bundle, seen, lambda view: read_grey(found.stations[view].name))
     bundle, seen = adjusted_without_outliers(bundle, seen, free)
     _check_placed(seen, stations)
-    bundle, doubts_px, warnings = _with_supported_lenses(bundle, seen, free, devices)
+    bundle, uncertainties_px, warnings = _with_supported_lenses(bundle, seen, free, devices)
     bundle = _in_first_view(bundle, seen, found.stations)
 
     errors, cameras, fits = residuals(bundle, seen), {}, {}
@@ -86,10 +86,10 @@ def solve_scene(
             one.device: replace(cameras[one.name], cam_from_world=poses[one.device])
             for one in placed
         }
-        rail = Rail(direction, at_zero)
+        rail = RailPoses(direction, at_zero)
     points = bundle.points[np.unique(seen.point)]
     return Solution(
-        cameras, fits, bool(rail), points, rail, focal_doubt_px=doubts_px, warnings=warnings
+        cameras, fits, bool(rail), points, rail, focal_doubt_px=uncertainties_px, warnings=warnings
     )
 
 
@@ -124,7 +124,7 @@ def adjusted_without_outliers(
 def _start(found: colmap.Reconstruction, devices: list[str]) -> tuple[Bundle, Observations, Free]:
     lenses, unknown = {}, {}
     for station, focal_px in zip(found.stations, found.focal_px, strict=True):
-        guess = pinhole(station.size_px, focal_px / max(station.size_px))
+        guess = centred_camera(station.size_px, focal_px / max(station.size_px))
         lenses[station.device], unknown[station.device] = station.lens or guess, not station.lens
     bundle = Bundle(
         np.array([lens_of(camera) for camera in lenses.values()]),
@@ -152,23 +152,25 @@ def _with_supported_lenses(
     """Drop distortion that may be chance, and say how well each focal length is known."""
     if not np.any(free.lenses):
         return bundle, {}, []
-    doubts_px = focal_doubts_px(bundle, seen, free, sectors_of_scene(bundle, seen))
+    uncertainties_px = focal_uncertainties_px(bundle, seen, free, sectors_of_scene(bundle, seen))
     unsure = np.abs(bundle.lenses) < _CERTAIN * lens_deviations(bundle, seen, free)
     unsure &= lens_terms("k1")
     free = replace(free, lenses=free.lenses & ~unsure)
     bundle = replace(bundle, lenses=np.where(unsure, 0, bundle.lenses))
     typical_px = float(np.median(np.linalg.norm(residuals(bundle, seen), axis=1)))
     bundle = adjust(bundle, seen, free, outlier_px=3 * typical_px + 1e-3, rounds=25)
-    doubts = doubts_px / np.abs(bundle.lenses[:, 0])
-    doubtful = [devices[index] for index in np.flatnonzero(doubts > _WORRYING_FOCAL_DOUBT)]
-    useless = doubts.max() > USELESS_FOCAL_DOUBT
-    how = "is undetermined" if useless else f"is known only to ±{doubts.max():.0%}"
+    uncertainties = uncertainties_px / np.abs(bundle.lenses[:, 0])
+    loose = [
+        devices[index] for index in np.flatnonzero(uncertainties > _WORRYING_FOCAL_UNCERTAINTY)
+    ]
+    useless = uncertainties.max() > USELESS_FOCAL_UNCERTAINTY
+    how = "is undetermined" if useless else f"is known only to ±{uncertainties.max():.0%}"
     warning = (
-        f"{listed(doubtful)}: the focal length {how}, so depth may be stretched. The poses still "
+        f"{listed(loose)}: the focal length {how}, so depth may be stretched. The poses still "
         "serve for denoising. Turn the camera between views, or give the intrinsics."
     )
-    known = {name: float(one) for name, one in zip(devices, doubts_px, strict=True) if one}
-    return bundle, known, [warning] if doubtful else []
+    known = {name: float(one) for name, one in zip(devices, uncertainties_px, strict=True) if one}
+    return bundle, known, [warning] if loose else []
 
 
 def _in_first_view(bundle: Bundle, seen: Observations, stations: Sequence[Station]) -> Bundle:

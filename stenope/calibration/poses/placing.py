@@ -55,7 +55,7 @@ def first_lens(
     stop = (cv2.TERM_CRITERIA_EPS | cv2.TERM_CRITERIA_COUNT, 20, 1e-5)
     fits = [
         cv2.calibrateCamera(
-            points, pixels, size_px, pinhole(size_px, share).intrinsics, np.zeros(5),
+            points, pixels, size_px, centred_camera(size_px, share).intrinsics, np.zeros(5),
             flags=flags, criteria=stop,
         )[:3]
         for share in (0.5, 1.5)
@@ -64,7 +64,7 @@ def first_lens(
     return Camera(intrinsics, distortion=distortion.ravel()[:5], size_px=size_px)
 
 
-def pinhole(size_px: tuple[int, int], focal_share: float) -> Camera:
+def centred_camera(size_px: tuple[int, int], focal_share: float) -> Camera:
     """Return a centred camera whose focal length is a share of the picture's longer side."""
     focal, (cx, cy) = focal_share * max(size_px), (np.array(size_px) - 1) / 2
     return Camera(np.array([[focal, 0, cx], [0, focal, cy], [0, 0, 1]]), size_px=size_px)

@@ -7,9 +7,9 @@ import numpy as np
 
 from stenope.calibration.poses.bundle import rms_px
 from stenope.model.camera import Camera
-from stenope.model.poses import Rail
+from stenope.model.poses import RailPoses
 
-USELESS_FOCAL_DOUBT = 0.4
+USELESS_FOCAL_UNCERTAINTY = 0.4
 """The share of a focal length, either way, from which it counts as undetermined."""
 
 
@@ -64,7 +64,7 @@ class Solution:
     fits: dict[str, ViewFit]
     metric: bool
     points_world: np.ndarray
-    rail: Rail | None = None
+    rail: RailPoses | None = None
     held_out_rms_px: float | None = None
     focal_doubt_px: Mapping[str, float] = field(default_factory=dict)
     world_from_board: Mapping[str, np.ndarray] = field(default_factory=dict)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import optimize
 from scipy.spatial.transform import Rotation
 
-from stenope.calibration.poses.doubt import jackknife_doubt
+from stenope.calibration.poses.uncertainty import jackknife_uncertainty
 
 _ROUNDS = 3
 _OUTLIER_SPREADS = 3.0
@@ -22,7 +22,7 @@ def averaged_poses(
     instant: np.ndarray,
     groups: np.ndarray,
 ) -> tuple[np.ndarray, float]:
-    """Return better (camera, 4, 4) poses, and the least sure place's 95% doubt in metres.
+    """Return better (camera, 4, 4) poses, and the least sure place's 95% uncertainty in metres.
 
     Args:
         cam_from_world: where to start. The first camera stays.
@@ -64,8 +64,8 @@ def averaged_poses(
     moves = np.array(
         [np.linalg.lstsq(fit.jac[kept], fit.fun[kept], rcond=None)[0] for kept in kept_rows]
     )
-    doubts_m = jackknife_doubt(moves).reshape(-1, 6)[:, 3:]
+    uncertainties_m = jackknife_uncertainty(moves).reshape(-1, 6)[:, 3:]
     steps = numbers.reshape(-1, 6)
     start[1:, :3, :3] = Rotation.from_rotvec(steps[:, :3]).as_matrix() @ start[1:, :3, :3]
     start[1:, :3, 3] += steps[:, 3:]
-    return np.linalg.inv(start), float(np.linalg.norm(doubts_m, axis=1).max())
+    return np.linalg.inv(start), float(np.linalg.norm(uncertainties_m, axis=1).max())

@@ -158,7 +158,7 @@ def poses(
         [
             name,
             _figure(camera.intrinsics[0, 0]),
-            _share(result.focal_doubts.get(name)),
+            _share(result.focal_uncertainties.get(name)),
             _figure(solution.fits[name].rms_px if name in solution.fits else None, 2),
             *nearest.get(name, ["", ""]),
         ]
@@ -180,8 +180,14 @@ def _with_interval(value: float, interval: tuple[float, float]) -> str:
     return f"{_figure(value)} ±{_figure(max(abs(end - value) for end in interval), 2)}"
 
 
-def _share(doubt: float | None) -> str:
-    return "given" if doubt is None else "unknown" if math.isinf(doubt) else f"±{doubt:.2%}"
+def _share(uncertainty: float | None) -> str:
+    return (
+        "given"
+        if uncertainty is None
+        else "unknown"
+        if math.isinf(uncertainty)
+        else f"±{uncertainty:.2%}"
+    )
 
 
 def _say_how_to_use(kind: str, output: Path) -> None:

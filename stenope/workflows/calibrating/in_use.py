@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from stenope.calibration.noise.doubts import looseness
+from stenope.calibration.noise.fit_warnings import looseness
 from stenope.formats.cameras import read_camera_extra
 from stenope.formats.noise_profiles import StoredProfile, read_noise_file, writing_noise_file
 from stenope.formats.pose_files import read_poses
@@ -21,7 +21,7 @@ from stenope.workflows.noise_choice import same_settings
 # The newer of two usable calibrations wins, since a camera may have moved or aged in between. One
 # is worse only if it is loose in itself, and this many times as loose as the other.
 _CLEARLY_LOOSER = 2.0
-_LOOSE_FOCAL_DOUBT = 0.02
+_LOOSE_FOCAL_UNCERTAINTY = 0.02
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,12 @@ class Kept:
 
 
 def better_poses_in_use(
-    session: Session | None, new: RigPoses, focal_doubt: float, unplaced: Sequence[str]
+    session: Session | None, new: RigPoses, focal_uncertainty: float, unplaced: Sequence[str]
 ) -> Kept | None:
     """Return the session's cameras if they are of the same devices, and better than the new ones.
 
     Args:
-        focal_doubt: half the width of the loosest new focal length's 95% interval, as a share.
+        focal_uncertainty: half of the loosest new focal length's 95% interval, as a share.
         unplaced: the views that the new calibration could not place.
     """
     if not (path := session and session.intact_calibration("cameras")):
@@ -54,9 +54,13 @@ def better_poses_in_use(
         return None
     if old.devices and not set(new.devices.values()) <= set(old.devices.values()):
         return None
-    old_doubt, reasons = _focal_doubt(path), []
-    if focal_doubt > max(_LOOSE_FOCAL_DOUBT, _CLEARLY_LOOSER * old_doubt):
-        how = "undetermined" if math.isinf(focal_doubt) else f"known only to ±{focal_doubt:.1%}"
+    old_uncertainty, reasons = _focal_uncertainty(path), []
+    if focal_uncertainty > max(_LOOSE_FOCAL_UNCERTAINTY, _CLEARLY_LOOSER * old_uncertainty):
+        how = (
+            "undetermined"
+            if math.isinf(focal_uncertainty)
+            else f"known only to ±{focal_uncertainty:.1%}"
+        )
         reasons.append(f"its focal lengths are {how}")
     if old.metric and not new.metric:
         reasons.append("its lengths are not in metres")
@@ -65,16 +69,16 @@ def better_poses_in_use(
     return Kept(path, _stays(path, ", and ".join(reasons))) if reasons else None
 
 
-def _focal_doubt(path: Path) -> float:
+def _focal_uncertainty(path: Path) -> float:
     document = read_camera_extra(path)
     solve = document.data.get("solve") if document else None
     if not isinstance(solve, dict):
         return 0.0
-    if isinstance(doubt := solve.get("focal_doubt"), float | int):
-        return doubt if doubt < 1 else math.inf
+    if isinstance(uncertainty := solve.get("focal_uncertainty"), float | int):
+        return uncertainty if uncertainty < 1 else math.inf
     # Format version 1 need not state it.
     sound = solve.get("method") == "board" or solve.get("lenses_given")
-    return _LOOSE_FOCAL_DOUBT / _CLEARLY_LOOSER if sound else math.inf
+    return _LOOSE_FOCAL_UNCERTAINTY / _CLEARLY_LOOSER if sound else math.inf
 
 
 def earlier_profiles(session: Session | None) -> list[StoredProfile]:

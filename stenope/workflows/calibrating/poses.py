@@ -12,7 +12,7 @@ from stenope.calibration.poses import pictures
 from stenope.calibration.poses.from_board import as_moving_camera, solve_board
 from stenope.calibration.poses.from_rail import solve_rail
 from stenope.calibration.poses.from_scene import solve_scene
-from stenope.calibration.poses.solution import USELESS_FOCAL_DOUBT, Solution, rides_rail
+from stenope.calibration.poses.solution import USELESS_FOCAL_UNCERTAINTY, Solution, rides_rail
 from stenope.formats.cameras import export_colmap_text, export_opencv_yaml
 from stenope.formats.outputs import check_output_file
 from stenope.formats.portable import link_to, portable, short_path
@@ -41,7 +41,7 @@ class PoseResult:
     Attributes:
         method: ``board``, ``scene`` or ``rail``.
         unplaced: the views, or a hand-held camera's pictures, that have no camera.
-        focal_doubts: by view, half the width of the focal length's 95% interval as a share of it.
+        focal_uncertainties: by view, half of the focal length's 95% interval, as a share of it.
             Infinite where it is undetermined, and absent where the lens was given.
         files: the calibration (``file``), ``report``, ``colmap``, ``opencv`` and ``session_copy``.
             ``kept_in_use`` is the session's earlier calibration, if that is the better one.
@@ -50,16 +50,16 @@ class PoseResult:
     solution: Solution
     method: str
     unplaced: list[str]
-    focal_doubts: dict[str, float]
+    focal_uncertainties: dict[str, float]
     files: dict[str, Path | None]
     warnings: list[str]
 
     def focal_interval_px(self, view: str) -> tuple[float, float] | None:
         """The 95% interval of a view's focal length; None if it was given or is undetermined."""
-        if math.isinf(doubt := self.focal_doubts.get(view, math.inf)):
+        if math.isinf(uncertainty := self.focal_uncertainties.get(view, math.inf)):
             return None
         focal_px = float(self.solution.cameras[view].intrinsics[0, 0])
-        return focal_px * (1 - doubt), focal_px * (1 + doubt)
+        return focal_px * (1 - uncertainty), focal_px * (1 + uncertainty)
 
     def summary(self) -> dict[str, Any]:
         """Plain data."""
@@ -146,12 +146,16 @@ def calibrate_poses(
         expected = [instant for _, instant in inputs.frames or sighted.corners]
     unplaced = [name for name in expected if name not in solution.cameras]
     warnings = [*solution.warnings, *_remarks(inputs, solution, sighted)]
-    doubts = _focal_doubts(inputs, solution)
+    uncertainties = _focal_uncertainties(inputs, solution)
     poses = RigPoses(solution.cameras, solution.metric, solution.rail, inputs.devices)
-    focal_doubt = max(doubts.values(), default=0.0)
-    kept = None if always_use else better_poses_in_use(inputs.session, poses, focal_doubt, unplaced)
+    focal_uncertainty = max(uncertainties.values(), default=0.0)
+    kept = (
+        None
+        if always_use
+        else better_poses_in_use(inputs.session, poses, focal_uncertainty, unplaced)
+    )
     warnings += [kept.sentence] if kept else []
-    result = PoseResult(solution, method, unplaced, doubts, dict(files), warnings)
+    result = PoseResult(solution, method, unplaced, uncertainties, dict(files), warnings)
     record = {
         "method": method,
         "input": link_to(source, output),
@@ -160,7 +164,7 @@ def calibrate_poses(
         "fisheye": fisheye,
         "rms_px": solution.rms_px,
         "held_out_rms_px": solution.held_out_rms_px,
-        "focal_doubt": min(focal_doubt, 1.0),
+        "focal_uncertainty": min(focal_uncertainty, 1.0),
     }
     _write_report(files["report"], source, result, sighted, lenses)
     _write_cameras(files, inputs, poses, record | (sighted.record(inputs) if sighted else {}))
@@ -171,15 +175,15 @@ def calibrate_poses(
     return result
 
 
-def _focal_doubts(inputs: PoseInputs, solution: Solution) -> dict[str, float]:
-    device_of, doubts = {one.name: one.device for one in inputs.stations}, {}
+def _focal_uncertainties(inputs: PoseInputs, solution: Solution) -> dict[str, float]:
+    device_of, uncertainties = {one.name: one.device for one in inputs.stations}, {}
     for view, camera in solution.cameras.items():
         # A hand-held camera's views are its pictures.
         device = device_of.get(view, inputs.stations[0].device)
-        if doubt_px := solution.focal_doubt_px.get(device):
-            share = doubt_px / abs(float(camera.intrinsics[0, 0]))
-            doubts[view] = share if share <= USELESS_FOCAL_DOUBT else math.inf
-    return doubts
+        if uncertainty_px := solution.focal_doubt_px.get(device):
+            share = uncertainty_px / abs(float(camera.intrinsics[0, 0]))
+            uncertainties[view] = share if share <= USELESS_FOCAL_UNCERTAINTY else math.inf
+    return uncertainties
 
 
 def _result_files(output: Path, inputs: list[Path], overwrite: bool) -> dict[str, Path]:

@@ -21,7 +21,7 @@ Samples = list[tuple[str, np.ndarray]]
 
 
 @dataclass(frozen=True, eq=False)
-class Rendering:
+class ToneMapping:
     """A picture is ``curve(gains × (counts − black level) / white)``.
 
     Attributes:
@@ -59,7 +59,7 @@ def choose_rendering(
     white_balance: str | None,
     black_level: float | None,
     white_level: float | None,
-) -> Rendering:
+) -> ToneMapping:
     """Measure what is not given on pictures from all over the result, whichever are exported."""
     if curve not in (None, "srgb", "none"):
         raise SettingError(f"There is no display curve '{curve}'. Give srgb or none.", "curve")
@@ -90,7 +90,7 @@ def choose_rendering(
         # Those that are well exposed stay as they are.
         white = next((top - black for top in _FULL_SCALES if _fills(white, top - black)), white)
     srgb = linear if curve is None else curve == "srgb"
-    return Rendering(black_levels, gains, white if white > 0 else 1.0, srgb)
+    return ToneMapping(black_levels, gains, white if white > 0 else 1.0, srgb)
 
 
 def _fills(white: float, full_scale: float) -> bool:

@@ -61,7 +61,7 @@ def export_result(
     rendering = choose_rendering(source, curve, white_balance, black_level, white_level)
     inputs = [source.folder, *filter(None, [given])]
     with output_folder(Path(output), command="export", inputs=inputs, overwrite=overwrite) as out:
-        export = pictures.Export(source, chosen, rendering, out, progress)
+        export = pictures.ExportInputs(source, chosen, rendering, out, progress)
         if kind in _SCENE_WRITERS:
             figures = _SCENE_WRITERS[kind](export, placed)
         elif kind == "video":

@@ -14,7 +14,7 @@ from stenope.formats.images import write_png
 from stenope.formats.outputs import OutputFolder
 from stenope.formats.video import write_video
 from stenope.model.progress import Progress
-from stenope.workflows.export.display import Rendering
+from stenope.workflows.export.display import ToneMapping
 from stenope.workflows.export.result import Result
 
 _USUAL_RATE_HZ = 10.0
@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
-class Export:
+class ExportInputs:
     """What every kind of export works from.
 
     Attributes:
@@ -34,7 +34,7 @@ class Export:
 
     result: Result
     instants: Mapping[str, Sequence[str]]
-    rendering: Rendering
+    rendering: ToneMapping
     out: OutputFolder
     progress: Progress
 
@@ -50,14 +50,14 @@ class Export:
         return self.rendering.apply(view, self.result.image(view, instant))
 
 
-def write_png8(export: Export) -> dict[str, Any]:
+def write_png8(export: ExportInputs) -> dict[str, Any]:
     """Write every frame for the eye."""
     for frame in export.frames():
         write_png(_png_path(export, *frame), export.picture(*frame))
     return {}
 
 
-def write_png16(export: Export) -> dict[str, Any]:
+def write_png16(export: ExportInputs) -> dict[str, Any]:
     """Write every frame's counts, times a power of two if they would not survive rounding."""
     result, scale = export.result, 1.0
     if result.sample_type not in ("uint8", "uint16"):
@@ -77,7 +77,7 @@ def write_png16(export: Export) -> dict[str, Any]:
     return {"scale": scale, "clipped_share": clipped / total}
 
 
-def write_videos(export: Export, frame_rate_hz: float | None) -> dict[str, Any]:
+def write_videos(export: ExportInputs, frame_rate_hz: float | None) -> dict[str, Any]:
     """Write a video for each view, or of a single instant one that passes through its views."""
     if len(export.instants) == 1:
         ((instant, views),) = export.instants.items()
@@ -101,7 +101,7 @@ def write_videos(export: Export, frame_rate_hz: float | None) -> dict[str, Any]:
     return {"frame_rate_hz": frame_rate_hz}
 
 
-def _png_path(export: Export, view: str, instant: str) -> Path:
+def _png_path(export: ExportInputs, view: str, instant: str) -> Path:
     return export.out.path(result_name(view, instant).removesuffix(".tiff") + ".png")
 
 
@@ -115,7 +115,7 @@ def _sweep_order(result: Result, views: Sequence[str]) -> list[str]:
     )
 
 
-def _held_over_gaps(export: Export, view: str) -> list[tuple[str, str]]:
+def _held_over_gaps(export: ExportInputs, view: str) -> list[tuple[str, str]]:
     """Repeat a view's last frame where it has none, so that all videos stay in step."""
     shown = next((instant for instant, views in export.instants.items() if view in views), None)
     if shown is None:

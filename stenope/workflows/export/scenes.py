@@ -15,7 +15,7 @@ from stenope.imaging.point_cloud import FusedPoints, fuse_depths
 from stenope.model.camera import Camera
 from stenope.model.errors import InputError
 from stenope.model.wording import listed
-from stenope.workflows.export.pictures import Export
+from stenope.workflows.export.pictures import ExportInputs
 
 _SPARSE_POINTS_PER_VIEW = 5000
 # Black next to a bright outline matches wherever the outline does, and all views agree on that.
@@ -27,7 +27,7 @@ _MISPLACED_PX = 1.0
 logger = logging.getLogger(__name__)
 
 
-def write_colmap(export: Export, cameras: Mapping[str, Camera]) -> dict[str, Any]:
+def write_colmap(export: ExportInputs, cameras: Mapping[str, Camera]) -> dict[str, Any]:
     """Write ``images/`` and ``sparse/0/``, whose points are a sample of the fused cloud."""
     _warn_of_misfits(export, cameras)
     # A space would end the name in COLMAP's text files.
@@ -50,7 +50,7 @@ def write_colmap(export: Export, cameras: Mapping[str, Camera]) -> dict[str, Any
     return {"points": len(points)}
 
 
-def write_nerfstudio(export: Export, cameras: Mapping[str, Camera]) -> dict[str, Any]:
+def write_nerfstudio(export: ExportInputs, cameras: Mapping[str, Camera]) -> dict[str, Any]:
     """Write ``images/``, ``depths/``, ``transforms.json`` and points to start splats from."""
     _warn_of_misfits(export, cameras)
     scene = nerfstudio.describe_cameras(
@@ -68,7 +68,7 @@ def write_nerfstudio(export: Export, cameras: Mapping[str, Camera]) -> dict[str,
     return {"points": count}
 
 
-def write_ply(export: Export, cameras: Mapping[str, Camera]) -> dict[str, Any]:
+def write_ply(export: ExportInputs, cameras: Mapping[str, Camera]) -> dict[str, Any]:
     """Write ``cloud.ply``."""
     if not export.result.camera_file:
         raise InputError(
@@ -83,7 +83,9 @@ def write_ply(export: Export, cameras: Mapping[str, Camera]) -> dict[str, Any]:
     return {"points": count}
 
 
-def _write_cloud(export: Export, cameras: Mapping[str, Camera], name: str, most: int | None) -> int:
+def _write_cloud(
+    export: ExportInputs, cameras: Mapping[str, Camera], name: str, most: int | None
+) -> int:
     parts = [(part.points_world, colours) for part, colours in _cloud(export, cameras, most)]
     if count := sum(len(points) for points, _ in parts):
         write_coloured_cloud(export.out.path(name), *map(np.concatenate, zip(*parts, strict=True)))
@@ -91,7 +93,7 @@ def _write_cloud(export: Export, cameras: Mapping[str, Camera], name: str, most:
 
 
 def _cloud(
-    export: Export, cameras: Mapping[str, Camera], most_per_view: int | None
+    export: ExportInputs, cameras: Mapping[str, Camera], most_per_view: int | None
 ) -> Iterator[tuple[FusedPoints, np.ndarray]]:
     """Yield each view's points with their (point, 3) colours."""
     if not export.result.camera_file:
@@ -111,7 +113,7 @@ def _cloud(
         yield part, np.broadcast_to(colours, (len(colours), 3))
 
 
-def _trusted_depth(export: Export, view: str, instant: str) -> np.ndarray:
+def _trusted_depth(export: ExportInputs, view: str, instant: str) -> np.ndarray:
     """Return (row, column) z, NaN where the picture gives little evidence for it."""
     doubtful = export.picture(view, instant).max(axis=2) < _BLACK
     if (confidence := export.result.confidence(view, instant)) is not None:
@@ -119,7 +121,7 @@ def _trusted_depth(export: Export, view: str, instant: str) -> np.ndarray:
     return np.where(doubtful, np.float32(np.nan), export.result.depth(view, instant))
 
 
-def _warn_of_misfits(export: Export, cameras: Mapping[str, Camera]) -> None:
+def _warn_of_misfits(export: ExportInputs, cameras: Mapping[str, Camera]) -> None:
     views = export.result.views
     if moved := [view for view in cameras if views[view].correction_px > _MISPLACED_PX]:
         logger.warning(

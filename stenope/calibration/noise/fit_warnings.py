@@ -25,18 +25,18 @@ def looseness(noise: ChannelNoise) -> tuple[float, float]:
     )
 
 
-def doubts_of(fits: Sequence[LineFit]) -> list[str]:
+def fit_warnings(fits: Sequence[LineFit]) -> list[str]:
     """Return sentences for the user. Each kind is said once, of the first channel that has it."""
     found: dict[str, str] = {}
     for fit in fits:
         where = f"in channel {fit.noise.channel}, " if len(fits) > 1 else ""
-        for kind, sentence in _doubts(fit).items():
+        for kind, sentence in _by_kind(fit).items():
             found.setdefault(kind, where + sentence)
     return list(found.values())
 
 
-def _doubts(fit: LineFit) -> dict[str, str]:
-    noise, doubts = fit.noise, {}
+def _by_kind(fit: LineFit) -> dict[str, str]:
+    noise, found = fit.noise, {}
     assert noise.linear_range and noise.tau2_interval and noise.kappa_interval
     holds = "The model holds for values from {:.4g} to {:.4g}.".format(*noise.linear_range)
     if not noise.kappa:
@@ -46,12 +46,12 @@ def _doubts(fit: LineFit) -> dict[str, str]:
             f"off. {_DARK_TAKE}, to tell the two apart."
         }
     if fit.bent:
-        doubts["bend"] = (
+        found["bend"] = (
             f"the curve bends by {noise.bend or 0:+.0%} at the top, so the response is not quite "
             f"linear. The line was fitted up to {noise.linear_range[1]:.4g}."
         )
     if fit.stated_black_level is not None:
-        doubts["black"] = (
+        found["black"] = (
             f"the noise falls too fast for a black level of {fit.stated_black_level:.4g}, so "
             f"{noise.black_level:.4g} stands in its place. Either that level is wrong or the "
             f"response is not linear. {holds} {_DARK_TAKE}."
@@ -59,21 +59,21 @@ def _doubts(fit: LineFit) -> dict[str, str]:
     loose_tau2, loose_kappa = looseness(noise)
     if loose_tau2 > 1:
         least, most = noise.tau2_interval
-        doubts["tau2"] = (
+        found["tau2"] = (
             "tau2 is unknown, since nothing in the frames is known to be black: it may be anywhere "
             f"from {least:.4g} to {most:.4g}. {holds} {_DARK_TAKE}, to settle it."
         )
     low, high = fit.gamma_interval
     if high > _NOTABLE_GAMMA or low < 1 / _NOTABLE_GAMMA:
-        doubts["linear"] = (
+        found["linear"] = (
             f"the response is not known to be linear: a gamma of {low:.2f} to {high:.2f} fits "
             "these frames. See that gamma is off in the camera, and record a still take with "
             "something black in it."
         )
     elif loose_kappa > 1 and not fit.bent:
-        doubts["linear"] = (
+        found["linear"] = (
             "the frames do not show whether the response is linear, so kappa may be anywhere from "
             "{:.3g} to {:.3g}. Record a dark take if there is none, and a longer still take of a "
             "scene that runs from black to white."
         ).format(*noise.kappa_interval)
-    return doubts
+    return found

@@ -50,7 +50,7 @@ def timing_ratio(bundle: Bundle, problem: Problem) -> float:
     return (together - apart) / freed / max(apart / max(freedom, 1), 1e-6)
 
 
-def focal_doubts_px(
+def focal_uncertainties_px(
     bundle: Bundle, seen: Observations, free: Free, groups: np.ndarray, excess: float = 1.0
 ) -> np.ndarray:
     """Return half the width of each focal length's 95% interval; 0 for a lens that was given.
@@ -67,11 +67,11 @@ def focal_doubts_px(
         return np.zeros(len(bundle.lenses))
     deviations = lens_deviations(bundle, seen, free)[:, 0]
     moved = [one.lenses[:, 0] for one in steps_without(bundle, seen, free, groups)]
-    by_groups = jackknife_doubt(np.array(moved) - bundle.lenses[:, 0])
+    by_groups = jackknife_uncertainty(np.array(moved) - bundle.lenses[:, 0])
     return np.maximum(special.ndtri(0.975) * deviations * np.sqrt(max(excess, 1)), by_groups)
 
 
-def jackknife_doubt(fits: np.ndarray) -> np.ndarray:
+def jackknife_uncertainty(fits: np.ndarray) -> np.ndarray:
     """Return 95% half-widths from (group, ...) fits that each left one group out; 0 for too few."""
     if len(fits) < _LEAST_GROUPS:
         return np.zeros(fits.shape[1:])
