@@ -155,17 +155,11 @@ def _options(
     from stenope.denoise.options import DenoiseOptions
     from stenope.denoise.thesis.options import SubspaceOptions
 
-    options = DenoiseOptions(method, fast)
     given = {name: value for name, value in subspace.items() if value is not None}
+    # Made first, so that a choice which does not fit the method is refused before its values.
+    options = DenoiseOptions(method, fast, SubspaceOptions() if given else None)
     if method == "refined":
-        if given:
-            raise InputError(
-                "Patch, stride, group, search and depth options are for --method pca or tensor. "
-                "Choose one of those, or leave the options out."
-            )
         return options
-    if fast:
-        raise InputError(f"--fast is for the default method, not {method}. Leave one of them out.")
     given.setdefault("stride_px", min(SubspaceOptions.stride_px, given.get("patch_px", 8)))
     return DenoiseOptions(method, subspace=SubspaceOptions(**given, method=method, seed=seed or 0))
 
