@@ -15,6 +15,7 @@ _PHRASES = {
     r"'stenope repair [^\n]*?'(?=\.)": "pressing Repair, under Hand over",
     r"'stenope forget [^\n]*?'(?=\.)": "pressing Set aside",
     r"run 'stenope rig check'": "press Check the rig",
+    r", or give the intrinsics|give the intrinsics or ": "",
     r"open the rig again": "press Reconnect",
     r"\bexposure_us\b": "the rig file's exposure in µs",
     r"\bgain_db\b": "the rig file's gain in dB",

@@ -1,3 +1,4 @@
+import json
 import shutil
 import signal
 import subprocess
@@ -337,7 +338,7 @@ def test_the_boards_coverage_is_that_of_the_take_in_use(serve, tmp_path):
 
 def test_inspect_shows_what_the_console_has_stored(serve, stenope, tmp_path):
     console = serve(rig_file(tmp_path))
-    console.post("settings", exposure_us=400_000).raise_for_status()
+    console.post("settings", exposure_us=400_000, gain_db=24).raise_for_status()
     console.do("run", take=console.record()["name"])
     console.do("verify")
     shown = stenope("inspect", console.session).out
@@ -348,7 +349,7 @@ def test_inspect_shows_what_the_console_has_stored(serve, stenope, tmp_path):
 
     frame = next(console.session.glob("takes/*/*/*.tiff"))
     frame.write_bytes(frame.read_bytes()[::-1])
-    [take] = stenope("inspect", console.session, "--json").json["takes"]
+    [take] = json.loads(stenope("inspect", console.session, "--json").out)["takes"]
     assert (take["verdict"], take["verification"]) == ("unusable", "changed since verified")
 
 

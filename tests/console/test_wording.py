@@ -18,6 +18,7 @@ from stenope.model.errors import SettingError
             "It moves. Record again, choose a part with `instants`, or pass `allow_motion`.",
             "It moves. Record again.",
         ),
+        ("Turn the camera, or give the intrinsics.", "Turn the camera."),
         ("It is deep. If it holds millimetres, give `unit_m` 0.001.", "It is deep."),
         ("`white_level` is too low. Mend it.", "white level is too low. Mend it."),
         ("The map is for 2500 µs, not 3e+07 µs.", "The map is for 2.5 ms, not 30000 ms."),
