@@ -157,6 +157,8 @@ def _sweep_band(
                     scale = 1 / max(1 + epipoles[view, 2] * offsets[label], 0.01)
                     x = (left + RUN_PX / 2 + epipoles[view, 0] * offsets[label]) * scale
                     y = (top + epipoles[view, 1] * offsets[label]) * scale
+                    # A hair off a whole pixel, a sample would be lost in an unseen neighbour.
+                    x, y = np.rint(x * 1024) / 1024, np.rint(y * 1024) / 1024
                     x = min(max(x - RUN_PX / 2, 0.0), width - RUN_PX - 2.0)
                     y = min(max(y, 0.0), height - 3.0)
                     fx, fy = x - int(x), y - int(y)
