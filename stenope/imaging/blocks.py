@@ -56,6 +56,16 @@ class Blocks:
         return np.any([(side == side[..., :1, :1]).all(axis=(2, 3)) for side in self.sides], axis=0)
 
     @cached_property
+    def clipped_shares(self) -> np.ndarray:
+        """(block, 2) the share of a colour's samples at the least value, and at the greatest."""
+        shares = [
+            [(side == end).sum(axis=(2, 3), dtype=np.uint8).max(axis=1) for end in ends]
+            for side in self.sides
+            for ends in [(side.min(initial=np.inf), side.max(initial=-np.inf))]
+        ]
+        return np.max(shares, axis=0).T / BLOCK_SIDE**2
+
+    @cached_property
     def spectra(self) -> tuple[np.ndarray, np.ndarray]:
         """DCTs of a pair's difference and sum, each with one view's noise; a lone block's twice."""
         own = transformed(self.own)

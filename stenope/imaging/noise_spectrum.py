@@ -113,11 +113,8 @@ def is_white(spectrum: NoiseSpectrum) -> bool:
 def _normalised(blocks: Blocks, variance: Variance) -> list[np.ndarray]:
     """The (block, colour, 64) spectra of the difference, and of any sum, over their deviations."""
     # Where many samples are clipped, little of the noise is left.
-    usable = whole = ~blocks.constant.all(axis=1)
-    for side in blocks.sides:
-        for end, most in zip((np.min, np.max), _MOST_CLIPPED, strict=True):
-            clipped = side == (end(side) if len(side) else 0)
-            whole = whole & (clipped.mean(axis=(2, 3)).max(axis=1) < most)
+    usable = ~blocks.constant.all(axis=1)
+    whole = usable & (blocks.clipped_shares < _MOST_CLIPPED).all(axis=1)
     usable = whole if whole.sum() > min(usable.sum() / 4, 20 * _LEAST_BLOCKS) else usable
     scale = 1 / np.sqrt(np.maximum(variance(blocks.means[usable]), 1e-300))[..., None]
     flat = (each[usable].reshape(*scale.shape[:2], INNER.size) for each in blocks.spectra)

@@ -27,11 +27,13 @@ from stenope.jit.simd import (
     splat8,
     splat32,
     store,
+    total,
     where_less,
 )
 
 _SHEET = (LANES + 1) * LANES  # a spare vector takes what the last patch's rows write past it
 _STRENGTHS = (0.9, 1.4, 1.4)  # of the noise, on each colour axis; a pilot's faint axes are noisy
+_FAINT = 0.6  # The pilot's energy in a group, over one patch's noise, too low to solve for.
 _COLOUR_PRIOR = 2.0
 
 
@@ -126,6 +128,16 @@ def _filter_group(
         turn(patches, span, used, axes, False)
     freedom = 1.0
     for channel in range(channels - 1, -1, -1):
+        first, end = channel * span, channel * span + used
+        energy = splat32(0)
+        for at in range(first, end, LANES):
+            energy += load32(guides, at) * load32(guides, at)
+        if total(energy) < noise[0] * _STRENGTHS[channel] * _FAINT:
+            # The regression would keep next to nothing but the group's mean.
+            for at in range(first, end, LANES):
+                store(patches, at, splat32(0))
+            freedom = 1.0
+            continue
         for k in range(-(-count // 8) * 8):
             store(gram, k * LANES, splat32(0))
         for at in range(channel * span, (channel + 1) * span, _SHEET):

@@ -15,6 +15,11 @@ def view_distances(views: ViewSet) -> np.ndarray:
         points = np.array(places, float)
     else:
         points = np.arange(len(views), dtype=float)[:, None]
+    return distances_between(points)
+
+
+def distances_between(points: np.ndarray) -> np.ndarray:
+    """Return the (point, point) distances between (point, axis) points."""
     return np.linalg.norm(points[:, None] - points, axis=2)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import linalg
 
 from stenope.denoise.survey.geometry.rig import AdjustableGeometry
 from stenope.denoise.survey.geometry.sightings import Sightings
@@ -79,7 +80,8 @@ def adjust(
         if shrink and not done:
             variances = _fault_variances(rig.kinds, normal, pull, len(rig.own))
         precision, sizes = _with_prior(normal, variances)
-        own, shared = np.split(sizes * np.linalg.solve(precision, sizes * pull), [rig.own.size])
+        solved = linalg.cho_solve((_root(precision), True), sizes * pull, check_finite=False)
+        own, shared = np.split(sizes * solved, [rig.own.size])
         fitted = replace(rig, own=own.reshape(rig.own.shape), shared=shared)
         steps = fitted.parameters - rig.parameters
         for at, each, part in zip(points, sightings, eliminated, strict=True):
@@ -204,6 +206,13 @@ def _with_prior(normal: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, 
     return precision, sizes
 
 
+def _root(precision: np.ndarray) -> np.ndarray:
+    """The lower Cholesky factor, in the matrix's own memory."""
+    # Rounding must not outweigh the prior, which is all that holds some directions.
+    precision[np.diag_indices_from(precision)] *= 1 + 1e-11
+    return linalg.cholesky(precision.T, lower=True, overwrite_a=True, check_finite=False)
+
+
 def _fault_variances(
     kinds: np.ndarray, normal: np.ndarray, pull: np.ndarray, view_count: int
 ) -> np.ndarray:
@@ -217,9 +226,10 @@ def _fault_variances(
     variances, typical = np.ones((view_count, len(kinds))), np.ones(members.shape[1])
     for _ in range(_SIZE_ROUNDS):
         precision, sizes = _with_prior(normal, variances)
-        covariance = np.linalg.inv(precision)
-        own = (sizes * (covariance @ (sizes * pull)))[: variances.size].reshape(variances.shape)
-        unsure = np.diag(covariance)[: variances.size].reshape(variances.shape)
+        inverse_root = linalg.lapack.dtrtri(_root(precision), lower=True, overwrite_c=True)[0]
+        solved = sizes * (inverse_root @ (sizes * pull) @ inverse_root)
+        diagonal = np.einsum("ij,ij->j", inverse_root, inverse_root)
+        own, unsure = (x[: variances.size].reshape(variances.shape) for x in (solved, diagonal))
         expected = (own**2 + unsure * variances) @ members
         excess = (_TAIL_FREEDOM + expected / typical) / freedom
         determined = np.maximum(((1 - unsure) @ members).sum(axis=0), 1e-6)

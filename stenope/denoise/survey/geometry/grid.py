@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from stenope.denoise.survey.distances import distances_between
 from stenope.denoise.survey.geometry.alignment import Alignment
 from stenope.denoise.survey.geometry.axes import REACH, FreeMatches, likeliest_steps, match_freely
 from stenope.denoise.survey.geometry.findings import GridFinding
@@ -60,7 +61,7 @@ class Grid:
         self._sizes_px = np.array([view.image.shape[1::-1] for view in views])
         self._zooms = np.ones(len(views))
         self._named = True
-        self.distances = _distances(places)
+        self.distances = distances_between(places)
         self.rig = self._regular_rig(_UPRIGHT_STEPS)
 
     def start(
@@ -135,7 +136,7 @@ class Grid:
         sign = math.copysign(1, np.median(np.concatenate([x.points[:, 2] for x in loose.ties])))
         self._positions, self._named = -sign * baselines, False
         self._main_axis = int(np.ptp(baselines, axis=0).argmax())
-        self.distances = _distances(baselines)
+        self.distances = distances_between(baselines)
         return _UPRIGHT_STEPS
 
     def _baselines(self, geometry: Geometry) -> np.ndarray:
@@ -190,11 +191,7 @@ class Grid:
         return steps.T, float(strays.std()) / _spacing(self._positions @ steps)
 
 
-def _distances(points: np.ndarray) -> np.ndarray:
-    return np.linalg.norm(points[:, None] - points, axis=-1)
-
-
 def _spacing(baselines: np.ndarray) -> float:
     """The usual distance from one of the (view, 2) baselines to the nearest other."""
-    gaps = _distances(baselines)
+    gaps = distances_between(baselines)
     return float(np.median(np.where(gaps > 0, gaps, np.inf).min(axis=1))) if gaps.any() else 1.0

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
-from scipy.spatial.distance import pdist, squareform
 
+from stenope.denoise.survey.distances import distances_between
 from stenope.denoise.survey.geometry.pyramid import Level
 from stenope.denoise.survey.geometry.ties import inverse_frames, locate, look_around, start_ties
 from stenope.model.geometry import Geometry
@@ -48,7 +48,7 @@ def centres_of(geometry: Geometry) -> np.ndarray:
 
 def usual_spacing(centres: np.ndarray) -> float:
     """Return the median distance from a camera to the nearest that stands apart; 0 if none does."""
-    distances = squareform(pdist(centres))
+    distances = distances_between(centres)
     distances[distances <= 1e-3 * distances.max()] = np.inf
     return float(np.median(distances.min(axis=1))) if np.isfinite(distances).any() else 0.0
 
@@ -81,10 +81,10 @@ def centres_by_parallax(
     shown, known = -typical_px @ world_from_pixel[:, :2].T, stated[views[placed]]
     forward = np.cross(*world_from_pixel[:, :2].T)
     ahead = np.outer((known - known[0]) @ forward, forward) / (forward @ forward)
-    apart = pdist(shown) > 0.1 * pdist(shown).max()
+    apart = _gaps(shown) > 0.1 * _gaps(shown).max()
     if np.ptp(ahead, axis=0).max() >= np.ptp(known - ahead, axis=0).max():
         return None
-    shown = shown * np.median(pdist(known - ahead)[apart] / pdist(shown)[apart]) + ahead
+    shown = shown * np.median(_gaps(known - ahead)[apart] / _gaps(shown)[apart]) + ahead
     stated[views[placed]] = shown + np.median(known - shown, axis=0)
     return stated
 
@@ -122,7 +122,7 @@ def compare(stated: np.ndarray, shown: np.ndarray, trusted: np.ndarray) -> Agree
         return none_odd
     # Each pair proposes a scale. A few dozen views' pairs hold a sound one, however large the rig.
     pairs = [list(pair) for pair in combinations(views[:: -(-len(views) // 24)], 2)]
-    pairs = [pair for pair in pairs if pdist(shown[pair])[0] > spacing / 2]
+    pairs = [pair for pair in pairs if _gaps(shown[pair])[0] > spacing / 2]
     scales, groups = np.zeros(len(pairs)), set()
     for index, pair in enumerate(pairs):
         scales[index], laid = _laid_over(shown, stated, pair)
@@ -137,7 +137,7 @@ def compare(stated: np.ndarray, shown: np.ndarray, trusted: np.ndarray) -> Agree
         odd = trusted & (np.linalg.norm(laid - stated, axis=1) > _MISPLACED * scale * spacing)
         return Agreement(odd, np.where(odd[:, None], laid, stated))
     # Many small errors average out. The scale is in doubt only if the long baselines differ on it.
-    lengths = np.array([pdist(shown[pair])[0] for pair in pairs])
+    lengths = np.array([_gaps(shown[pair])[0] for pair in pairs])
     long = scales[lengths > _LONG_BASELINE * lengths.max()]
     if 0 < long.max() < _MOST_SCALE_RATIO * long.min():
         return none_odd
@@ -150,3 +150,8 @@ def _laid_over(shown: np.ndarray, stated: np.ndarray, views: list[int]) -> tuple
     own = shown - shown[views].mean(axis=0)
     scale = float(np.sum(own[views] * stated[views]) / np.sum(own[views] ** 2))
     return scale, scale * own + stated[views].mean(axis=0)
+
+
+def _gaps(points: np.ndarray) -> np.ndarray:
+    """The distance within each pair of (point, axis) points."""
+    return distances_between(points)[np.triu_indices(len(points), 1)]

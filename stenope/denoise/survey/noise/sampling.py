@@ -28,11 +28,14 @@ def lone_blocks(view: View, count: int, halvings: int = 0) -> Blocks:
     return Blocks(cut_blocks(image, whole, halvings), mosaic=bool(view.bayer))
 
 
-def lone_scales(views: ViewSet) -> list[Blocks]:
-    """Return blocks of a few of the views, at each scale that a spectrum needs."""
+def lone_scales(views: ViewSet, thinning: int = 1) -> list[Blocks]:
+    """Return blocks of a few of the views, at each scale that a spectrum needs.
+
+    There are ``thinning`` times fewer than a precise measurement takes.
+    """
     chosen = [views[index] for index in _spread(range(len(views)))]
     return [
-        joined([lone_blocks(view, count // len(chosen), halvings) for view in chosen])
+        joined([lone_blocks(view, count // len(chosen) // thinning, halvings) for view in chosen])
         for halvings, count in enumerate(BLOCK_COUNTS)
     ]
 

@@ -95,7 +95,7 @@ class NoiseEvidence:
 
     def rough(self) -> NoiseSurvey:
         """Return one line for all views, from each picture alone. Geometry is found with it."""
-        scales = lone_scales([self.views[index] for index in self.live])
+        scales = lone_scales([self.views[index] for index in self.live], thinning=3)
         sample, line = measure_sample(scales), None
         if len(sample.curve) and any(view.noise is None for view in self.views):
             line = fit_noise(sample.curve, rig_limits(self.limits), self.black_level, None)
