@@ -18,8 +18,9 @@ from stenope.capture.simulated.rig import planted_views
 from stenope.denoise.pipeline import denoise_views
 from stenope.denoise.survey import survey_views
 from stenope.formats.images import read_image
+from stenope.imaging.bayer import to_mosaic
 from stenope.model.noise import NoiseModel
-from stenope.model.views import View, to_mosaic
+from stenope.model.views import View
 from stenope.simulation.rigs import RenderedView, render_grid
 from stenope.simulation.sensor import Sensor
 

@@ -1,11 +1,11 @@
 """Check views, mend their missing samples, and reach their samples colour by colour."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import cv2
 import numpy as np
 
+from stenope.imaging.bayer import colour_planes
 from stenope.model.errors import InputError
 from stenope.model.noise import NoiseModel, per_channel
 from stenope.model.views import BAYER_PATTERNS, View, ViewSet
@@ -29,26 +29,6 @@ def checked_views(views: ViewSet) -> list[View]:
                 f"{checked[0].image.shape[2]}. Denoise grey and colour views separately."
             )
     return checked
-
-
-def colour_planes(image: np.ndarray, bayer: str | None) -> Iterator[tuple[int, np.ndarray]]:
-    """Yield each colour's index and (row, column) samples, sharing the image's memory.
-
-    A mosaic has four planes of half its size, two of them green.
-    """
-    if bayer is None or image.shape[2] == 3:
-        yield from enumerate(np.moveaxis(image, 2, 0))
-    else:
-        for place, letter in enumerate(bayer):
-            yield "RGB".index(letter), image[place // 2 :: 2, place % 2 :: 2, 0]
-
-
-def colour_image(image: np.ndarray, bayer: str | None) -> np.ndarray:
-    """Return the image, or a mosaic's red, first green and blue samples at half size."""
-    if bayer is None:
-        return image
-    planes = dict(colour_planes(image[: image.shape[0] // 2 * 2, : image.shape[1] // 2 * 2], bayer))
-    return np.stack([planes[colour] for colour in range(3)], axis=2)
 
 
 def row_samples(image: np.ndarray, bayer: str | None) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from stenope.denoise.checks import checked_views, colour_planes
+from stenope.denoise.checks import checked_views
 from stenope.denoise.options import DenoiseOptions
 from stenope.denoise.radiometry.highlights import highlight_donors, restored_counts
 from stenope.denoise.radiometry.scale import SharedScale
@@ -14,6 +14,7 @@ from stenope.denoise.refined import refine_views
 from stenope.denoise.stabilised import Estimate
 from stenope.denoise.survey import Survey, survey_views
 from stenope.denoise.thesis.options import SubspaceOptions
+from stenope.imaging.bayer import colour_planes
 from stenope.jit.compiled import thread_map
 from stenope.jit.threads import library_limits
 from stenope.model.errors import InputError

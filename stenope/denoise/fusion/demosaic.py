@@ -12,10 +12,10 @@ import numpy as np
 
 from stenope.denoise.fusion.mosaic import SPREAD_VARIANCE, colour_masks
 from stenope.denoise.fusion.placing import PATCH
+from stenope.imaging.bayer import to_mosaic
 from stenope.imaging.blocks import cut_blocks, spread_corners, transformed
 from stenope.imaging.noise_spectrum import octave_powers
 from stenope.model.noise import OPPONENT, NoiseSpectrum
-from stenope.model.views import to_mosaic
 
 
 def _taps(*weights: float) -> np.ndarray:

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from stenope.model.views import to_mosaic
+from stenope.imaging.bayer import to_mosaic
 
 SPREAD_VARIANCE = np.array([4.0, 2.0, 4.0], np.float32)
 """The mean variance that ``spread`` gives red, green and blue: one over each colour's density."""

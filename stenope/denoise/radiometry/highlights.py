@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from stenope.denoise.radiometry.sensor import Sensor
+from stenope.imaging.resampling import read_exactly_at
 from stenope.imaging.transfer import transfer
 from stenope.model.geometry import Geometry
 
@@ -42,8 +43,9 @@ def restored_counts(
     gains = sensor.gains_at(points[:, :2] + sensor.origin_px)[:, : counts.shape[2]]
     zero = np.add(sensor.noise.black_level, sensor.offset)
     for donor in donors:
-        light, inside = _read(lights[donor], transfer(geometry, donor, view, points)[:, :2])
-        given = light * gains + zero
+        there = transfer(geometry, donor, view, points)[:, :2]
+        inside = ((there >= 0) & (there <= np.subtract(lights[donor].shape[1::-1], 1))).all(axis=1)
+        given = read_exactly_at(lights[donor], there) * gains + zero
         # Unless the channels that are left agree, the donor sees something else there.
         agrees = clipped | (np.abs(given - own) < 0.15 * (white - zero) + deviation)
         use = clipped & (inside & agrees.all(axis=1))[:, None]
@@ -58,14 +60,3 @@ def highlight_donors(view: int, sensors: Sequence[Sensor]) -> list[int]:
     roomier = np.flatnonzero(rooms > _MORE_ROOM * rooms[view])
     order = sorted(roomier, key=lambda other: (-rooms[other], abs(other - view)))
     return [int(other) for other in order[:_DONORS]]
-
-
-def _read(image: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Bilinear (point, channel) values at (point, 2) pixels, and which lie inside the image."""
-    last = np.subtract(image.shape[1::-1], 1)
-    inside = ((pixels >= 0) & (pixels <= last)).all(axis=1)
-    corner = np.clip(np.floor(pixels), 0, last - 1).astype(int)
-    (x, y), (right, down) = corner.T, (pixels - corner).T[..., None]
-    top = image[y, x] * (1 - right) + image[y, x + 1] * right
-    bottom = image[y + 1, x] * (1 - right) + image[y + 1, x + 1] * right
-    return top * (1 - down) + bottom * down, np.asarray(inside)

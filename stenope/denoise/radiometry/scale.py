@@ -7,9 +7,9 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from stenope.denoise.checks import colour_planes
 from stenope.denoise.radiometry.sensor import Sensor
 from stenope.denoise.stabilised import StabilisedView
+from stenope.imaging.bayer import colour_planes
 from stenope.imaging.stabilise import Stabiliser
 from stenope.model.noise import NoiseModel, NoiseSpectrum, per_channel
 from stenope.model.views import View

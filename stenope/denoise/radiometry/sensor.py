@@ -4,8 +4,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from stenope.denoise.checks import colour_planes, filled
+from stenope.denoise.checks import filled
 from stenope.denoise.radiometry.tone import ToneCurve
+from stenope.imaging.bayer import colour_planes
 from stenope.imaging.stabilise import unclip
 from stenope.model.noise import NoiseModel, PerChannel, per_channel
 from stenope.model.views import View, shifted_pattern

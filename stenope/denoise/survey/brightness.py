@@ -51,11 +51,7 @@ def fit_brightness(
         unshaded = _fitted(patches, sensors, matched=True, with_shading=False)
         if _misfit(ties, fitted) > (1 - _WORTH_SHADING) * _misfit(ties, unshaded):
             fitted = unshaded
-    return (
-        fitted
-        if _misfit(ties, fitted) < (1 - _WORTH_A_GAIN) * _misfit(ties, sensors)
-        else [*sensors]
-    )
+    return fitted if _misfit(ties, fitted) < _misfit(ties, sensors) else [*sensors]
 
 
 def _misfit(points: SharedPoints, sensors: Sequence[Sensor]) -> float:

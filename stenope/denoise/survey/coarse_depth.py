@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from stenope.denoise.survey.distances import nearest_views
+from stenope.imaging.resampling import read_at
 from stenope.imaging.transfer import transfer
 from stenope.model.geometry import Geometry
 
@@ -46,9 +47,3 @@ def swept_lattice(
         costs += np.minimum(np.abs(seen - details[view][y, x]), 1.0)
     pooled = np.stack([cv2.GaussianBlur(cost, (3, 3), 0) for cost in costs])
     return np.stack([x, y, disparities[pooled.argmin(axis=0)]], axis=2)
-
-
-def read_at(image: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """Return an image's bilinear values at (row, column, 2 or more) places that start (x, y)."""
-    x, y = (places[..., axis].astype(np.float32) for axis in (0, 1))
-    return cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)

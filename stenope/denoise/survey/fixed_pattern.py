@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from stenope.denoise.checks import colour_image, colour_planes
 from stenope.denoise.refined import refine_alone
 from stenope.denoise.survey.distances import view_distances
+from stenope.imaging.bayer import colour_image, colour_planes
 from stenope.imaging.blocks import Blocks, cut_blocks, energy, spread_corners
 from stenope.imaging.noise_spectrum import HIGH, TEXTURED
 from stenope.model.views import ViewSet

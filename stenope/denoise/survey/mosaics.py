@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from stenope.imaging.resampling import block_means
 from stenope.model.views import ViewSet
 
 _CELL_PX = 16
@@ -80,9 +81,7 @@ def _carrier(image: np.ndarray, x: int, y: int, cell_px: int) -> np.ndarray:
     carried = cv2.sepFilter2D(image, -1, sharp if x else smooth, sharp if y else smooth)
     carried[:, 1::2] *= (-1) ** x
     carried[1::2] *= (-1) ** y
-    rows, columns = (side // cell_px for side in image.shape)
-    whole_cells = carried[: rows * cell_px, : columns * cell_px]
-    return cv2.resize(whole_cells, (columns, rows), interpolation=cv2.INTER_AREA)
+    return block_means(carried, cell_px)
 
 
 def _score(products: np.ndarray) -> float:

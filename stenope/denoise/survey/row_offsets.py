@@ -11,11 +11,12 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from stenope.denoise.checks import colour_image, row_samples
+from stenope.denoise.checks import row_samples
 from stenope.denoise.radiometry.sensor import Sensor
-from stenope.denoise.survey.coarse_depth import STRIDE, detail_band, read_at, swept_lattice
+from stenope.denoise.survey.coarse_depth import STRIDE, detail_band, swept_lattice
 from stenope.denoise.survey.distances import nearest_views
-from stenope.denoise.survey.view_summary import reduced
+from stenope.imaging.bayer import colour_image
+from stenope.imaging.resampling import block_means, read_at
 from stenope.imaging.transfer import transfer
 from stenope.jit.compiled import thread_map
 from stenope.model.geometry import Geometry
@@ -55,7 +56,7 @@ class Rows:
         unit[:] = (sensor.row_noise or 1.0) / (gain if strips.shape[2] == 3 else gain[1])
         if (shading := sensor.shading_map(light.shape)) is not None:
             unit /= shading[:, factor // 2 :: factor][:, : size[0], None]
-        thumbnail = np.atleast_3d(reduced(colour_image(light, sensor.bayer), step))
+        thumbnail = np.atleast_3d(block_means(colour_image(light, sensor.bayer), step))
         return cls(strips, unit, sensor.row_noise, detail_band(thumbnail))
 
 

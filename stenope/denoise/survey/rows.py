@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from stenope.denoise.survey.distances import nearest_views
+from stenope.imaging.robust import robust_spread
 
 _LEAST_ROWS, _LEAST_STRIPS = 24, 4
 _LEAST_SCORE = 4.0  # Standard errors, for one view.
 _LEAST_SHARE = 0.05  # Of a pixel's own noise; less does no harm.
-_MAD_TO_DEVIATION = 1.4826
 
 
 def row_deviations(
@@ -29,7 +29,7 @@ def row_deviations(
     for view, (left, right) in enumerate(halves):
         if len(left) >= _LEAST_ROWS:
             scores[view] = np.sign(left * right).sum() / np.sqrt(2 * len(left))
-            common = _spread(left + right) ** 2 - _spread(left - right) ** 2
+            common = robust_spread(left + right) ** 2 - robust_spread(left - right) ** 2
             deviations[view] = np.sqrt(max(common, 0) / 24)
     rig_has_it = np.median(scores) * np.sqrt(len(scores)) > _LEAST_SCORE
     suspect = (rig_has_it | (scores > _LEAST_SCORE)) & (deviations > _LEAST_SHARE * noise)
@@ -56,10 +56,6 @@ def _middle_mean(values: np.ndarray) -> np.ndarray:
     """The mean of the middle half of each row."""
     quarter = values.shape[1] // 4
     return np.sort(values, axis=1)[:, quarter : values.shape[1] - quarter].mean(axis=1, dtype=float)
-
-
-def _spread(values: np.ndarray) -> float:
-    return _MAD_TO_DEVIATION * float(np.median(np.abs(values)))
 
 
 def _likeness(bends: np.ndarray, others: np.ndarray) -> float:

@@ -7,8 +7,9 @@ import cv2
 import numpy as np
 
 from stenope.denoise.radiometry.sensor import Sensor
-from stenope.denoise.survey.coarse_depth import detail_band, read_at, swept_lattice
+from stenope.denoise.survey.coarse_depth import detail_band, swept_lattice
 from stenope.denoise.survey.view_summary import ViewSummary
+from stenope.imaging.resampling import read_at
 from stenope.imaging.transfer import transfer
 from stenope.model.geometry import Geometry
 from stenope.model.noise import NoiseModel

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from stenope.denoise.checks import colour_image, row_samples
+from stenope.denoise.checks import row_samples
 from stenope.denoise.radiometry.sensor import Sensor
 from stenope.denoise.survey.hot_pixels import around, find_spikes, spills_over
 from stenope.denoise.survey.noise.sensors import NoiseSurvey
+from stenope.imaging.bayer import colour_image
+from stenope.imaging.resampling import block_means
 from stenope.imaging.stabilise import Stabiliser
 from stenope.jit.compiled import thread_map
 from stenope.model.views import View, ViewSet
@@ -83,7 +85,9 @@ def _summary(view: View, sensor: Sensor, factor: int, coarse_deviation: float) -
     light = sensor.light(view).image
     rows = row_samples(light, sensor.bayer)
     grey, spikes, real = _grey(light, rows, sensor, coarse_deviation)
-    thumbnail = reduced(colour_image(light, sensor.bayer), factor // 2 if sensor.bayer else factor)
+    thumbnail = block_means(
+        colour_image(light, sensor.bayer), factor // 2 if sensor.bayer else factor
+    )
     usable = _usable(view, sensor, factor)
     return ViewSummary(
         grey, np.atleast_3d(thumbnail), usable, _strips(rows), spikes, real, _contrast(grey)
@@ -99,7 +103,7 @@ def every_spike(view: View, sensor: Sensor, coarse_deviation: float) -> np.ndarr
 
 def _contrast(grey: np.ndarray) -> float:
     cell_px = max(min(grey.shape) // 24, 4)
-    cells = reduced(grey, cell_px).astype(np.float64)
+    cells = block_means(grey, cell_px).astype(np.float64)
     cells -= cells.mean(axis=1, keepdims=True)  # Row noise is no scene.
     return float(np.sqrt(max(cells.var() - 1 / cell_px**2, 0)))
 
@@ -138,14 +142,7 @@ def _usable(view: View, sensor: Sensor, factor: int) -> np.ndarray:
     spoilt = np.zeros([side // factor for side in view.image.shape[:2]], np.float32)
     if sensor.stored_limits[1] is not None:
         at_white = (view.image >= sensor.stored_limits[1]).view(np.uint8) * np.uint8(255)
-        spoilt += np.atleast_3d(reduced(at_white, factor)).max(axis=2) / np.float32(255)
+        spoilt += np.atleast_3d(block_means(at_white, factor)).max(axis=2) / np.float32(255)
     if view.weights is not None:
-        spoilt += reduced((view.weights == 0).astype(np.float32), factor)
+        spoilt += block_means((view.weights == 0).astype(np.float32), factor)
     return (spoilt <= _MOST_SPOILT).astype(np.float32)
-
-
-def reduced(image: np.ndarray, factor: int) -> np.ndarray:
-    """Return the means over whole squares of ``factor`` pixels."""
-    rows, columns = (side // factor for side in image.shape[:2])
-    whole = image[: rows * factor, : columns * factor]
-    return cv2.resize(whole, (columns, rows), interpolation=cv2.INTER_AREA)

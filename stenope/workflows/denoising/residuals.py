@@ -6,7 +6,8 @@ import numpy as np
 
 from stenope.denoise.radiometry.sensor import Sensor
 from stenope.denoise.tiles import Box
-from stenope.model.views import DenoisedView, View, shifted_pattern, to_mosaic
+from stenope.imaging.bayer import to_mosaic
+from stenope.model.views import DenoisedView, View, shifted_pattern
 
 _SAMPLED_PIXELS = 4000
 _OUTLIER_VARIANCES = 25

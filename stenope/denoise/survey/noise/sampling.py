@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stenope.denoise.checks import colour_image
 from stenope.denoise.survey.distances import nearest_views, view_distances
 from stenope.denoise.survey.geometry import GeometrySurvey
+from stenope.imaging.bayer import colour_image
 from stenope.imaging.blocks import Blocks, cut_blocks, joined, spread_corners
 from stenope.imaging.noise_spectrum import BLOCK_COUNTS
 from stenope.imaging.transfer import transfer
