@@ -38,7 +38,10 @@ _PLAIN_SHARE, _PLAIN_SHARE_OF_PAIRS = 0.1, 0.3
 # Factors on the power from one octave to the next coarser one.
 _PLATEAU_RISES = (1.8, 2.8)  # The slowest rise of what is surely noise, and of what is surely not.
 _TEXTURE_RISES = (2.6, 7.0)  # Assumed of texture where the power never levels off, and if it does.
-_MOST_RISES = (np.inf, 12, 8, 3)  # Of any noise, from the finest octave on.
+_MOST_RISES = (np.inf, 20, 10, 4)  # Of any noise, from the finest octave on.
+_COLOUR_TEXTURE_RISE = 25.0  # In its place on a colour axis, where little is texture.
+_USUAL_PLATEAU = np.array([3.0, 4.5, 5.5, 5.5])  # In brightness, over the second octave's power.
+_SPREADS = (2.3, 3.0)  # As of noise, which has 1.8 by chance, and as of texture.
 _LEAST_POWER = 0.01  # Of the mean. A band that a codec emptied still holds rounding errors.
 _WHITE_WITHIN = 1.4
 
@@ -68,7 +71,9 @@ def measure_spectrum(scales: Sequence[Blocks], variance: Variance) -> NoiseSpect
     if not least > 0:
         return None
     seen = np.maximum(octave_powers(tables), least)
-    octaves = np.maximum(_noise_octaves(seen, lone=lone), least)
+    brightness = (axes[0] @ finest[0]).reshape(-1, *INNER.shape)
+    fairly, very = np.quantile(energy(brightness, MIDDLE), [0.25, 0.03]) + 1e-300
+    octaves = np.maximum(_noise_octaves(seen, fairly / very, lone=lone), least)
     kept = octaves / _continued(seen)
     measured = tables[0] * radial_power(kept, RADIAL_FREQUENCY)
     measured[:, 0], measured[:, :, 0] = measured[:, 1], measured[:, :, 1]
@@ -165,24 +170,35 @@ def _plain_power(sides: Sequence[np.ndarray], share: float) -> np.ndarray:
     return power.reshape(-1, *INNER.shape)
 
 
-def _noise_octaves(seen: np.ndarray, *, lone: bool) -> np.ndarray:
-    """The noise's share of (axis, octave) powers, continued to all of ``OCTAVE_FREQUENCIES``."""
+def _noise_octaves(seen: np.ndarray, spread: float, *, lone: bool) -> np.ndarray:
+    """The noise's share of (axis, octave) powers, continued to all of ``OCTAVE_FREQUENCIES``.
+
+    ``spread`` is the ratio between the energies of fairly plain blocks and of the very plainest.
+    """
     in_colour = len(seen) == 3 and seen[1:].max() > seen.min()
     rises = seen[:, 1:] / seen[:, :-1]
     if in_colour and lone and rises[0, 0] > 1.25 and rises[1:, :2].prod(axis=1).mean() < 1.6:
         # No camera leaves its noise white in colour and not in brightness: the rest is texture.
         return np.full((3, len(OCTAVE_FREQUENCIES)), seen[1:, 0].mean())
     levels_off = np.interp(rises[:, 2:4].min(axis=1, initial=np.inf), _PLATEAU_RISES, (1, 0))
-    levels_off = np.maximum(levels_off, levels_off[0])
-    noise = _without_texture(seen, np.geomspace(*_TEXTURE_RISES, 11)[(10 * levels_off).astype(int)])
+    # In a busy picture no large block is plain, so the plateau cannot be seen. But texture's
+    # strength varies from block to block, and that of noise hardly does.
+    alike = np.interp(spread, _SPREADS, (1, 0)) * (rises[0, 0] > _PLATEAU_RISES[0])
+    trust = np.maximum(levels_off, max(levels_off[0], alike))
+    most = np.where(np.arange(len(seen)) > 0, _COLOUR_TEXTURE_RISE, _TEXTURE_RISES[1])
+    noise = _without_texture(seen, _TEXTURE_RISES[0] * (most / _TEXTURE_RISES[0]) ** trust)
+    if alike > levels_off[0]:
+        noise[0, 2:] = np.minimum(noise[0, 2:], noise[0, 1] * _USUAL_PLATEAU)
     if in_colour:
         # Over many pixels the three colours' noise is independent, and so alike on all three axes.
         # Brightness holds the most texture, and colour is smoothed most in the plainest blocks.
         colour, coarse = noise[1:].mean(axis=0), np.array([0, 0, 0, 0.25, 0.7, 0.7])
         least = np.minimum(colour / 2, _continued(seen)[0])
         likely = np.clip(noise[0], least, max(colour.max(), noise[0, 0] / 3))
-        noise[0] = likely ** (1 - levels_off[0]) * noise[0] ** levels_off[0]
-        noise[1:] = np.maximum(noise[1:], coarse * levels_off[0] * noise[0, -1])
+        noise[0] = likely ** (1 - trust[0]) * noise[0] ** trust[0]
+        noise[1:] = np.maximum(noise[1:], coarse * trust[0] * noise[0, -1])
+        if alike > levels_off[0]:
+            noise[1:] = np.minimum(noise[1:], 2 * noise[0, -1])
     return noise
 
 
