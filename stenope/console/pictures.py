@@ -10,6 +10,7 @@ import numpy as np
 from stenope.capture.devices import AMPLITUDE, IMAGE, RANGE, CameraState, Frame
 from stenope.capture.rig_config import RigConfig
 from stenope.formats.depth_values import decode_depth
+from stenope.imaging.bayer import colour_image
 from stenope.report.pictures import Display, colour_map, picture_uri
 
 _SHEET_PX = 1100
@@ -85,11 +86,7 @@ def focus_measure(image: np.ndarray) -> float:
 def developed(image: np.ndarray, bayer: str | None) -> np.ndarray:
     """Return (row, column, channel): a mosaic as RGB at half its size, anything else as it is."""
     image = np.atleast_3d(image)
-    if bayer is None or min(image.shape[:2]) < 2:
-        return image
-    rows, columns = image.shape[0] & ~1, image.shape[1] & ~1
-    planes = [image[y:rows:2, x:columns:2, 0] for y in (0, 1) for x in (0, 1)]
-    return np.dstack([planes[bayer.index(colour)] for colour in "RGB"])
+    return colour_image(image, bayer) if min(image.shape[:2]) > 1 else image
 
 
 def _band_powers(grey: np.ndarray) -> np.ndarray:

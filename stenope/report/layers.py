@@ -7,7 +7,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from stenope.model.views import shifted_pattern, to_mosaic
+from stenope.imaging.bayer import to_mosaic
+from stenope.model.views import shifted_pattern
 from stenope.report.pictures import Display, coloured, gradient_of, picture_uri
 
 Window = tuple[slice, slice]

@@ -1,6 +1,5 @@
 """The demo's folder. A second run replaces the first, but nothing that a user has put there."""
 
-import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,6 +8,7 @@ from typing import Any
 
 from stenope.formats.files import plain, write_json
 from stenope.formats.locks import exclusive
+from stenope.formats.results import read_record
 from stenope.formats.session.layout import LOG_FILE, TAKES_FOLDER, check_clear_of_recordings
 from stenope.model.errors import InputError
 
@@ -64,11 +64,8 @@ def _check_no_recordings(folder: Path) -> None:
 
 
 def _record(folder: Path) -> dict[str, Any]:
-    with suppress(OSError, ValueError, AttributeError):
-        record = json.loads((folder / _RECORD).read_bytes())
-        if record.get("command") == _HEADER["command"]:
-            return dict(record)
-    return {}
+    record = read_record(folder / _RECORD)
+    return record if record.get("command") == _HEADER["command"] else {}
 
 
 def _changed_files(folder: Path) -> Iterator[Path]:

@@ -149,7 +149,7 @@ def _open_truth(path: Path, series: DepthSeries) -> tuple[Stored, dict[str, Any]
     settle_results(path)
     depth = path / "depth.tiff" if path.is_dir() else path
     if not depth.is_file():
-        raise InputError(f"{depth} is missing. Give --truth an output of 'stenope tof truth'.")
+        raise InputError(f"{depth} is missing. Give `truth` an output of 'stenope tof truth'.")
     stored, *more = open_depth(depth, DepthInput()).frames
     if more:
         raise InputError(f"{depth} is a stack. Average it first, with 'stenope tof truth'.")
