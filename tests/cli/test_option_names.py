@@ -13,6 +13,9 @@ from stenope.cli.terminal import print_json, warn
 from stenope.jobs.resources import parse_memory
 from stenope.model.errors import InputError
 
+# It builds the commands that its page shows from parts.
+QUOTING_COMMANDS = ("workflows/demo/day.py",)
+
 
 def options_of(command):
     own = {name for parameter in command.params for name in parameter.opts if name.startswith("--")}
@@ -43,7 +46,7 @@ def strings_below_cli():
                 text = f"`{node.args[1].value}`"
             else:
                 continue
-            found.append((f"{path.relative_to(root)}:{node.lineno}", text))
+            found.append((f"{path.relative_to(root).as_posix()}:{node.lineno}", text))
     return found
 
 
@@ -68,3 +71,14 @@ def test_warnings_and_json_name_options_and_leave_other_words(capsys):
     printed = capsys.readouterr()
     assert printed.err == "Warning: Give --unit-m for `x0`.\n"
     assert json.loads(printed.out) == {"warnings": ["Give --unit-m for `x0`."]}
+
+
+def test_options_stand_below_the_cli_only_in_whole_commands(options, strings_below_cli):
+    found = [
+        f"{place}: {word}"
+        for place, text in strings_below_cli
+        if not place.startswith(QUOTING_COMMANDS)
+        for word in re.findall(r"--[a-z][a-z0-9-]*", re.sub(r"\bstenope [^'\n]*", "", text))
+        if word in options
+    ]
+    assert not found
