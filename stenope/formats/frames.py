@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import xxhash
 
 from stenope.formats.camera_raw import RAW_SUFFIXES
+from stenope.formats.files import file_checksum
 from stenope.formats.images import (
     ImageHeader,
     Window,
@@ -55,7 +55,7 @@ class Frame:
         """Return (row, column, channel) counts. Verifying reads the whole file."""
         if verify and self.checksum:
             with self._reading(), reading(self.path):
-                checksum = xxhash.xxh3_64_hexdigest(self.path.read_bytes())
+                checksum = file_checksum(self.path)
             if checksum != self.checksum:
                 cause = "has changed since it was recorded"
                 raise recorded_damage(self.path, cause) or InputError(f"{self.path} {cause}.")

@@ -274,18 +274,11 @@ def _check_range(curve: Curve, black_level: float | None) -> None:
 def _check_growth(curve: Curve, line: Polynomial, misfit: float) -> bool:
     """Refuse a slope that is negative or loosely known. Return whether the noise grows at all."""
     ends = line(np.array([curve.mean.min(), curve.mean.max()]))
-    rise, uncertainty = (
-        np.array([line.slope, line.slope_uncertainty]) * np.ptp(curve.mean) / ends[0]
-    )
+    rise, error = np.array([line.slope, line.slope_uncertainty]) * np.ptp(curve.mean) / ends[0]
     rising = line.slope > 0 and ends[1] >= _LEAST_RISE * ends[0]
     flawless = misfit <= _FLAWLESS_MISFIT and len(curve) >= _LEAST_POINTS
-    if (
-        flawless
-        and uncertainty < _MOST_RISE_UNCERTAINTY
-        and not rising
-        and rise > -1.5 * uncertainty
-    ):
-        return bool(rise > 1.5 * uncertainty)
+    if flawless and error < _MOST_RISE_UNCERTAINTY and not rising and rise > -1.5 * error:
+        return bool(rise > 1.5 * error)
     if np.ptp(curve.mean) > 15 * np.median(curve.deviation) and not rising:
         raise _not_linear("does not grow with the signal")
     if misfit > _GROSS_MISFIT and line.slope_uncertainty > _MOST_KAPPA_UNCERTAINTY * line.slope:

@@ -86,10 +86,8 @@ def solve_board(
             uncertainties_px = np.array([uncertainty_px for _, uncertainty_px in alone.values()])
             sighted = [replace(one, lens=alone[one.device][0]) for one in sighted]
             bundle, problem, place_uncertainty_m = _posed_untriggered(sighted, sightings, board)
-            held_out_rms_px, warnings = (
-                None,
-                [_untriggered(bundle, place_uncertainty_m, uncertainties_px)],
-            )
+            held_out_rms_px = None
+            warnings = [_untriggered(bundle, place_uncertainty_m, uncertainties_px)]
     except InputError as error:
         if not placement.out_of_step:
             raise

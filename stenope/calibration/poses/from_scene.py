@@ -159,12 +159,10 @@ def _with_supported_lenses(
     bundle = replace(bundle, lenses=np.where(unsure, 0, bundle.lenses))
     typical_px = float(np.median(np.linalg.norm(residuals(bundle, seen), axis=1)))
     bundle = adjust(bundle, seen, free, outlier_px=3 * typical_px + 1e-3, rounds=25)
-    uncertainties = uncertainties_px / np.abs(bundle.lenses[:, 0])
-    loose = [
-        devices[index] for index in np.flatnonzero(uncertainties > _WORRYING_FOCAL_UNCERTAINTY)
-    ]
-    useless = uncertainties.max() > USELESS_FOCAL_UNCERTAINTY
-    how = "is undetermined" if useless else f"is known only to ±{uncertainties.max():.0%}"
+    shares = uncertainties_px / np.abs(bundle.lenses[:, 0])
+    loose = [devices[index] for index in np.flatnonzero(shares > _WORRYING_FOCAL_UNCERTAINTY)]
+    useless = shares.max() > USELESS_FOCAL_UNCERTAINTY
+    how = "is undetermined" if useless else f"is known only to ±{shares.max():.0%}"
     warning = (
         f"{listed(loose)}: the focal length {how}, so depth may be stretched. The poses still "
         "serve for denoising. Turn the camera between views, or give the intrinsics."

@@ -181,13 +181,9 @@ def _with_interval(value: float, interval: tuple[float, float]) -> str:
 
 
 def _share(uncertainty: float | None) -> str:
-    return (
-        "given"
-        if uncertainty is None
-        else "unknown"
-        if math.isinf(uncertainty)
-        else f"±{uncertainty:.2%}"
-    )
+    if uncertainty is None:
+        return "given"
+    return "unknown" if math.isinf(uncertainty) else f"±{uncertainty:.2%}"
 
 
 def _say_how_to_use(kind: str, output: Path) -> None:

@@ -56,11 +56,8 @@ def better_poses_in_use(
         return None
     old_uncertainty, reasons = _focal_uncertainty(path), []
     if focal_uncertainty > max(_LOOSE_FOCAL_UNCERTAINTY, _CLEARLY_LOOSER * old_uncertainty):
-        how = (
-            "undetermined"
-            if math.isinf(focal_uncertainty)
-            else f"known only to ±{focal_uncertainty:.1%}"
-        )
+        known = math.isfinite(focal_uncertainty)
+        how = f"known only to ±{focal_uncertainty:.1%}" if known else "undetermined"
         reasons.append(f"its focal lengths are {how}")
     if old.metric and not new.metric:
         reasons.append("its lengths are not in metres")

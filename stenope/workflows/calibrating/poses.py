@@ -148,12 +148,8 @@ def calibrate_poses(
     warnings = [*solution.warnings, *_remarks(inputs, solution, sighted)]
     uncertainties = _focal_uncertainties(inputs, solution)
     poses = RigPoses(solution.cameras, solution.metric, solution.rail, inputs.devices)
-    focal_uncertainty = max(uncertainties.values(), default=0.0)
-    kept = (
-        None
-        if always_use
-        else better_poses_in_use(inputs.session, poses, focal_uncertainty, unplaced)
-    )
+    loosest = max(uncertainties.values(), default=0.0)
+    kept = None if always_use else better_poses_in_use(inputs.session, poses, loosest, unplaced)
     warnings += [kept.sentence] if kept else []
     result = PoseResult(solution, method, unplaced, uncertainties, dict(files), warnings)
     record = {
@@ -164,7 +160,7 @@ def calibrate_poses(
         "fisheye": fisheye,
         "rms_px": solution.rms_px,
         "held_out_rms_px": solution.held_out_rms_px,
-        "focal_uncertainty": min(focal_uncertainty, 1.0),
+        "focal_uncertainty": min(loosest, 1.0),
     }
     _write_report(files["report"], source, result, sighted, lenses)
     _write_cameras(files, inputs, poses, record | (sighted.record(inputs) if sighted else {}))
