@@ -11,14 +11,6 @@ from stenope.model.noise import NoiseModel
 BAYER_PATTERNS = ("RGGB", "BGGR", "GRBG", "GBRG")
 
 
-def to_mosaic(image: np.ndarray, pattern: str) -> np.ndarray:
-    """Return the (row, column) samples that a Bayer sensor takes of a (row, column, 3) image."""
-    mosaic = np.empty(image.shape[:2], image.dtype)
-    for (row, column), colour in zip(np.ndindex(2, 2), pattern, strict=True):
-        mosaic[row::2, column::2] = image[row::2, column::2, "RGB".index(colour)]
-    return mosaic
-
-
 def shifted_pattern(bayer: str | None, x: int, y: int) -> str | None:
     """The pattern of a mosaic's crop that starts at pixel (x, y); None stays None."""
     if bayer is None:
