@@ -31,7 +31,7 @@ def test_the_viewer_zooms_to_single_pixels_of_any_camera_and_instant(page, serve
     page.goto(f"{console.url}#full-run")
     page.get_by_label("Camera", exact=True).select_option("right")
     page.get_by_label("Instant").select_option("000001")
-    for layer in ("Removed", "Depth", "Denoised"):
+    for layer in ("Removed", "Depth", "Confidence", "Denoised"):
         page.get_by_role("button", name=layer, exact=True).click()
         showing(page, "right", "000001", layer)
     page.get_by_label("Divider").fill("100")

@@ -216,7 +216,7 @@ def test_shots_and_runs_show_their_results_with_the_true_unit(serve, tmp_path, p
     assert values["Recorded"] == [take.read(take.instants["000000"]["left"])[4, 7]]
     denoised = read_image(console.session / "results/denoised-scene-1/views/left/000000.tiff")
     assert values["Denoised"] == pytest.approx(denoised[4, 7])
-    for layer in ("Denoised", "Removed", "Depth"):
+    for layer in ("Denoised", "Removed", "Depth", "Confidence"):
         assert (
             layer
             in console.get("viewer/pictures", layer=layer, box=[3, 5, 9, 9], **where)["pictures"]
