@@ -220,7 +220,10 @@ class LensTrial:
         errors, doubts = (
             np.array(
                 [
-                    (one.cameras[last].intrinsics[0, 0] - self.focal_px, one.focal_doubt_px[last])
+                    (
+                        one.cameras[last].intrinsics[0, 0] - self.focal_px,
+                        one.focal_uncertainty_px[last],
+                    )
                     for one in map(self.solve, range(runs))
                 ]
             ).T

@@ -114,7 +114,7 @@ class CameraState:
 
 
 @dataclass(frozen=True)
-class Hookup:
+class TriggerWiring:
     """How one camera is tied into its rig.
 
     Attributes:
@@ -152,7 +152,7 @@ class CameraDevice(ABC):
         """Take hold of the device."""
 
     @abstractmethod
-    def configure(self, settings: CameraSettings, hookup: Hookup) -> CameraState:
+    def configure(self, settings: CameraSettings, hookup: TriggerWiring) -> CameraState:
         """While stopped, turn processing off, apply everything and read it back.
 
         A setting that does not hold is listed in the state's ``faults``, not raised.

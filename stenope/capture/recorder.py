@@ -13,7 +13,7 @@ import numpy as np
 
 from stenope.capture.devices import CameraState
 from stenope.capture.rig import Rig
-from stenope.capture.takes import Plan, TakeRun, Watch
+from stenope.capture.takes import TakeMonitor, TakePlan, TakeRun
 from stenope.capture.tally import Tally
 from stenope.formats.session import DeviceRecord, FrameRecord, Session, TakeRecord, TofRecord
 from stenope.formats.session.writer import TakeWriter
@@ -54,11 +54,11 @@ def describe_devices(rig: Rig) -> tuple[DeviceRecord, ...]:
 
 def record(
     rig: Rig,
-    plan: Plan,
+    plan: TakePlan,
     session: Session,
     name: str,
     about: TakeRecord,
-    watch: Watch,
+    watch: TakeMonitor,
     kept: Sequence[FrameRecord] | None = None,
 ) -> Recording:
     """Record a take. Every frame is on the disk when this returns or raises, so before teardown.

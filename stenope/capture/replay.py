@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
-from stenope.capture.devices import CameraDevice, CameraState, Frame, Hookup
+from stenope.capture.devices import CameraDevice, CameraState, Frame, TriggerWiring
 from stenope.capture.rail import Rail
 from stenope.capture.recorder import Recording, record
 from stenope.capture.rig import Rig
 from stenope.capture.rig_config import RigConfig
 from stenope.capture.settings import CameraEntry, CameraSettings, RailConfig, Region, TriggerConfig
-from stenope.capture.takes import Plan, Watch
+from stenope.capture.takes import TakeMonitor, TakePlan
 from stenope.formats.session import FrameRecord, Session, Status, Take
 
 # Every request is answered at once, so only a stalled computer could wait this long.
@@ -24,7 +24,7 @@ def replay_take(
     take: Take,
     session: Session,
     recorded_speed: bool,
-    watch: Watch,
+    watch: TakeMonitor,
     earlier: Take | None = None,
 ) -> Recording:
     """Record a take again, through replaying devices, as a take of the same name in ``session``.
@@ -41,7 +41,9 @@ def replay_take(
     times_s = [sent_s.get(trigger, 0.0) - resumed_s for trigger in range(triggers)]
     stops_mm = _stops_mm(take)
     amend = partial(_as_recorded, frames, due)
-    plan = Plan(take.record.repeats, stops_mm, triggers, times_s if recorded_speed else [], amend)
+    plan = TakePlan(
+        take.record.repeats, stops_mm, triggers, times_s if recorded_speed else [], amend
+    )
     number = earlier.record.number if earlier else session.next_take_number()
     with _rig(take, due, stops_mm) as rig:
         about = replace(take.record, number=number)
@@ -94,7 +96,7 @@ class _ReplayCamera(CameraDevice):
     def open(self) -> None:
         """The take is open already."""
 
-    def configure(self, settings: CameraSettings, hookup: Hookup) -> CameraState:
+    def configure(self, settings: CameraSettings, hookup: TriggerWiring) -> CameraState:
         return self.adjust(None, None)
 
     def adjust(self, exposure_us: float | None, gain_db: float | None) -> CameraState:

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 from pydantic import Field, SerializeAsAny
 
-from stenope.capture.devices import Hookup
+from stenope.capture.devices import TriggerWiring
 from stenope.capture.settings import (
     CameraEntry,
     CameraSettings,
@@ -23,7 +23,7 @@ MAX_CAMERAS = 1024
 _TOF_FRAMES = 20
 
 
-class Calibrations(Section):
+class CalibrationFiles(Section):
     """Files made earlier, which each new session of this rig starts with."""
 
     noise: Path | None = None
@@ -56,7 +56,7 @@ class RigConfig(Section):
     links_mb_s: dict[str, Positive] = Field(default_factory=dict)
     rail: SerializeAsAny[RailConfig] | None = None
     frames: Count | None = None
-    calibrations: Calibrations = Calibrations()
+    calibrations: CalibrationFiles = CalibrationFiles()
 
     @property
     def board(self) -> str | None:
@@ -80,19 +80,19 @@ class RigConfig(Section):
         """Return the rig's settings, with the camera's own in their place."""
         return self.settings.overlaid(camera.settings)
 
-    def hookup_of(self, camera: CameraEntry) -> Hookup:
+    def hookup_of(self, camera: CameraEntry) -> TriggerWiring:
         """Return the camera's trigger wiring and its share of its link."""
         trigger, share_mb_s = self.trigger, None
         if camera.link is not None:
             sharers = sum(other.link == camera.link for other in self.cameras)
             share_mb_s = self.links_mb_s[camera.link] / sharers
         if camera == self.primary:
-            return Hookup(
+            return TriggerWiring(
                 output_line=camera.output_line or trigger.output_line,
                 power_line=trigger.power_line,
                 link_share_mb_s=share_mb_s,
             )
         if trigger.mode == "wired" or trigger.mode == "external":
             line = camera.input_line or trigger.input_line
-            return Hookup("line", line, trigger.edge, link_share_mb_s=share_mb_s)
-        return Hookup(trigger.mode, link_share_mb_s=share_mb_s)
+            return TriggerWiring("line", line, trigger.edge, link_share_mb_s=share_mb_s)
+        return TriggerWiring(trigger.mode, link_share_mb_s=share_mb_s)

@@ -38,7 +38,7 @@ _START_MARGIN_S = 0.05
 
 
 @dataclass(frozen=True)
-class Plan:
+class TakePlan:
     """The triggers of a take.
 
     Attributes:
@@ -65,7 +65,7 @@ class Plan:
 
 
 @dataclass
-class Watch:
+class TakeMonitor:
     """How an operator follows and stops a take.
 
     Attributes:
@@ -85,9 +85,9 @@ class Watch:
     awaits_source: bool = False
 
 
-def collect(rig: Rig, triggers: int | None, watch: Watch | None = None) -> Tally:
+def collect(rig: Rig, triggers: int | None, watch: TakeMonitor | None = None) -> Tally:
     """Trigger an open rig where it stands and store nothing: a test of sync, or a live preview."""
-    run = TakeRun(rig, Plan(triggers), lambda record, parts: None, watch or Watch())
+    run = TakeRun(rig, TakePlan(triggers), lambda record, parts: None, watch or TakeMonitor())
     run.run()
     return run.tally
 
@@ -100,7 +100,7 @@ class TakeRun:
         stopped: whether the operator ended it early.
     """
 
-    def __init__(self, rig: Rig, plan: Plan, store: Store, watch: Watch) -> None:
+    def __init__(self, rig: Rig, plan: TakePlan, store: Store, watch: TakeMonitor) -> None:
         self.tally = Tally(rig.cameras)
         self.stopped = False
         self._rig, self._plan, self._store, self._watch = rig, plan, store, watch

@@ -64,7 +64,7 @@ class Move(Form):
     relative: bool = False
 
 
-class Answer(Form):
+class AnswerForm(Form):
     number: int
     text: Text = ""
 
@@ -78,7 +78,7 @@ class Aside(Form):
     undo: bool = False
 
 
-class Export(Form):
+class ExportForm(Form):
     result: Text
     kind: Literal["png8", "png16", "video", "colmap", "nerfstudio", "ply"]
 
@@ -89,7 +89,7 @@ class Run(Form):
     ignored: list[Literal["noise", "cameras"]] = []
 
 
-class Shot(Run):
+class ShotForm(Run):
     view: Text = ""
     crop_px: tuple[int, int, int, int] = (0, 0, 128, 128)
 
@@ -178,7 +178,7 @@ def _rig(console: ConsoleSession) -> APIRouter:
         return _begun(console.move(form.mm, form.relative))
 
     @router.post("/rail/answer")
-    def answer(form: Answer) -> None:
+    def answer(form: AnswerForm) -> None:
         console.live.questions.answer(form.number, form.text)
 
     return router
@@ -200,7 +200,7 @@ def _computing(console: ConsoleSession) -> APIRouter:
         return _begun(processing.average_truth())
 
     @router.post("/shot")
-    def shot(form: Shot) -> Response:
+    def shot(form: ShotForm) -> Response:
         return _begun(processing.test_shot(form.take, form.view, form.crop_px, form.ignored))
 
     @router.post("/run")
@@ -208,7 +208,7 @@ def _computing(console: ConsoleSession) -> APIRouter:
         return _begun(processing.denoise(form.take, form.method, form.ignored))
 
     @router.post("/export")
-    def export(form: Export) -> Response:
+    def export(form: ExportForm) -> Response:
         return _begun(processing.export(form.result, form.kind))
 
     @router.post("/verify")

@@ -14,7 +14,7 @@ from stenope.capture.devices import CameraState, Frame
 from stenope.capture.rail import Rail
 from stenope.capture.rig import RefusedSettingError, Rig
 from stenope.capture.rig_file import read_rig_file
-from stenope.capture.takes import Plan, TakeRun, Watch
+from stenope.capture.takes import TakeMonitor, TakePlan, TakeRun
 from stenope.console import health
 from stenope.console.questions import Questions
 from stenope.console.wording import explain, for_page, refusal_of
@@ -48,7 +48,7 @@ class LiveRig:
         self._rig: Rig | None = None
         self._adjusted: dict[str, float] = {}
         self._subject = "scene"
-        self._watch = Watch()
+        self._watch = TakeMonitor()
         self._listening_since_ns: int | None = None
         self._cameras_in_use, self._adjusting = threading.Lock(), threading.Lock()
         self._preview_rate_hz = PREVIEW_RATE_HZ
@@ -142,10 +142,12 @@ class LiveRig:
             else:
                 threading.Thread(target=self._run_preview, name="Preview", daemon=True).start()
 
-    def watch(self, progress: Progress, stop: threading.Event | None = None) -> Watch:
+    def watch(self, progress: Progress, stop: threading.Event | None = None) -> TakeMonitor:
         """Begin the counts afresh, for a preview or a take. Stop ends its wait for a source."""
         self._listening_since_ns = self._listening_since_ns or time.perf_counter_ns()
-        self._watch = Watch(progress, stop or threading.Event(), self.latest, awaits_source=True)
+        self._watch = TakeMonitor(
+            progress, stop or threading.Event(), self.latest, awaits_source=True
+        )
         return self._watch
 
     def halt(self) -> None:
@@ -202,7 +204,7 @@ class LiveRig:
 
         is_external, source_is_idle = self.config.trigger.mode == "external", False
         try:
-            plan = Plan(None, interval_s=0 if is_external else 1 / rate_hz)
+            plan = TakePlan(None, interval_s=0 if is_external else 1 / rate_hz)
             TakeRun(self.rig, plan, lambda *frame: None, self.watch(end_when_unwanted)).run()
         except Exception as error:
             # A source that runs only for takes is no fault. A lost camera fails before the timeout.
@@ -224,7 +226,7 @@ class LiveRig:
 
     def _release(self) -> None:
         rig, self._rig = self._rig, None
-        self.fault, self._watch = None, Watch()
+        self.fault, self._watch = None, TakeMonitor()
         self.latest.clear()
         if rig is not None:
             rig.close()

@@ -10,9 +10,9 @@ from stenope.console.shots import TestShots, Truth
 from stenope.formats.depth_series import DepthInput
 from stenope.formats.files import plain, write_json
 from stenope.formats.outputs import RECORD_VERSION
-from stenope.formats.portable import portable
 from stenope.formats.results import RECORD_NAME
 from stenope.formats.session import Session, Take, is_session
+from stenope.formats.session.portable import portable
 from stenope.model.errors import InputError
 from stenope.tof.options import TofOptions
 from stenope.workflows.calibrating.noise import calibrate_noise

@@ -9,7 +9,7 @@ from stenope.denoise.checks import checked_views
 from stenope.denoise.options import DenoiseOptions
 from stenope.denoise.radiometry.highlights import highlight_donors, restored_counts
 from stenope.denoise.radiometry.scale import SharedScale
-from stenope.denoise.radiometry.sensor import Sensor
+from stenope.denoise.radiometry.sensor import SensorModel
 from stenope.denoise.refined import refine_views
 from stenope.denoise.stabilised import Estimate
 from stenope.denoise.survey import Survey, survey_views
@@ -138,7 +138,7 @@ def _by_subspace(
     return denoise_by_subspace(lights, survey.geometry, options, progress)
 
 
-def _as_given(result: np.ndarray, view: View, sensor: Sensor) -> np.ndarray:
+def _as_given(result: np.ndarray, view: View, sensor: SensorModel) -> np.ndarray:
     """Put back the samples that had no noise, and a mosaic whose colours have no names."""
     if sensor.bayer and (sensor.noiseless or not sensor.colours_known):
         mosaic = view.image.astype(np.float32)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from stenope.formats import stacks
-from stenope.formats.frames import Frame, Page, instant_name
+from stenope.formats.frames import Page, StoredFrame, instant_name
 from stenope.formats.headerless import HEADERLESS_SUFFIXES, headerless_frame
 from stenope.formats.images import (
     IMAGE_SUFFIXES,
@@ -61,7 +61,7 @@ class FolderContents:
     """
 
     folder: Path
-    views: Mapping[str, Mapping[str, Frame]]
+    views: Mapping[str, Mapping[str, StoredFrame]]
     numbered: bool = False
     videos: Mapping[str, Video] = field(default_factory=dict)
     layers: Mapping[str, str] = field(default_factory=dict)
@@ -71,11 +71,11 @@ class FolderContents:
         """Whether each view is one picture."""
         return all(FLAT_INSTANT in frames for frames in self.views.values())
 
-    def series(self) -> dict[str, list[Frame]]:
+    def series(self) -> dict[str, list[StoredFrame]]:
         """Return each camera's frames over time. A flat folder is then one camera's."""
         if not self.is_flat:
             return {view: list(frames.values()) for view, frames in self.views.items()}
-        series: dict[str, list[Frame]] = {}
+        series: dict[str, list[StoredFrame]] = {}
         for view, frames in self.views.items():
             name = _joined(self.folder.resolve().name, self.layers.get(view, ""))
             series.setdefault(name, []).append(frames[FLAT_INSTANT])
@@ -180,7 +180,7 @@ def _layout(folder: Path, inner: Sequence[Path], suffixes: frozenset[str]) -> _F
 
 
 def _contents(folder: Path, files: _Files, hints: Hints) -> FolderContents:
-    views: dict[str, dict[str, Frame]] = {}
+    views: dict[str, dict[str, StoredFrame]] = {}
     layers, numbered = {}, True
     for camera, paths in (files.cameras or {"": files.own}).items():
         opened = _pages_by_stem(_without_strays(paths), hints)
@@ -224,7 +224,7 @@ def _pages_by_stem(paths: Sequence[Path], hints: Hints) -> dict[str, list[Page]]
             for path in paths
         }
     if not (stacked := paths if suffix in _ARRAY_SUFFIXES else _stacks_among(paths)):
-        return {path.stem: [Page(Frame(path.absolute()))] for path in paths}
+        return {path.stem: [Page(StoredFrame(path.absolute()))] for path in paths}
     opened: dict[str, list[Page]] = {}
     covered: set[Path] = set()
     for path in stacked:

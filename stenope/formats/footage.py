@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from stenope.formats.folders import FLAT_INSTANT, Hints, list_contents
-from stenope.formats.frames import Frame
+from stenope.formats.frames import StoredFrame
 from stenope.formats.pairing import pair_frames
 from stenope.formats.session import IMAGE, Session, Take, is_session
 from stenope.model.errors import InputError, SettingError
@@ -25,13 +25,13 @@ class Footage:
 
     folder: Path
     views: Sequence[str]
-    instants: Mapping[str, Mapping[str, Frame]]
+    instants: Mapping[str, Mapping[str, StoredFrame]]
     session: Session | None = field(default=None, repr=False)
     take: Take | None = field(default=None, repr=False)
     layers: Mapping[str, str] = field(default_factory=dict)
     frame_rate_hz: float | None = None
 
-    def frames_of(self, view: str) -> list[Frame]:
+    def frames_of(self, view: str) -> list[StoredFrame]:
         """Return one view's frames in order."""
         return [frames[view] for frames in self.instants.values() if view in frames]
 
@@ -87,7 +87,7 @@ def _recorded(session: Session, name: str | None, purposes: Sequence[str]) -> Fo
         raise SettingError(f"{take.folder} holds no frames. Choose another take.", "take")
     instants = {
         instant: {
-            view: Frame(take.path(frame).absolute(), frame.checksums.get(IMAGE))
+            view: StoredFrame(take.path(frame).absolute(), frame.checksums.get(IMAGE))
             for view, frame in frames.items()
         }
         for instant, frames in take.instants.items()

@@ -22,7 +22,7 @@ from stenope.model.errors import InputError
 
 
 @dataclass(frozen=True, slots=True)
-class Frame:
+class StoredFrame:
     """A picture in a file of its own. Subclasses stand for the pictures in other kinds of file.
 
     Attributes:
@@ -75,7 +75,7 @@ class Frame:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ListedFrame(Frame):
+class ListedFrame(StoredFrame):
     """A picture whose header was read, and whose file was checked, when it was listed."""
 
     stated: ImageHeader
@@ -103,7 +103,7 @@ class Page:
         layer: the channel or focal plane. Layers show different things, and so are no views.
     """
 
-    frame: Frame
+    frame: StoredFrame
     view: str = ""
     instant: str = ""
     layer: str = ""

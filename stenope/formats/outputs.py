@@ -31,7 +31,6 @@ from stenope.formats.files import (
 )
 from stenope.formats.images import write_tiff
 from stenope.formats.locks import exclusive
-from stenope.formats.portable import portable
 from stenope.formats.results import (
     RECORD_NAME,
     STAGING_NAME,
@@ -43,6 +42,7 @@ from stenope.formats.results import (
     remove_results,
 )
 from stenope.formats.session.layout import check_clear_of_recordings, holds_recordings
+from stenope.formats.session.portable import portable
 from stenope.model.errors import InputError
 
 RECORD_VERSION = 1

@@ -10,7 +10,7 @@ import numpy as np
 
 from stenope.formats import timestamps
 from stenope.formats.folders import FolderContents
-from stenope.formats.frames import Frame, instant_name
+from stenope.formats.frames import StoredFrame, instant_name
 from stenope.model.errors import InputError
 from stenope.model.names import natural_key
 from stenope.model.wording import listed
@@ -23,12 +23,12 @@ Names = Mapping[str, Sequence[str]]
 """For each view, the instant of each of its frames in turn."""
 
 
-def pair_frames(contents: FolderContents) -> dict[str, dict[str, Frame]]:
+def pair_frames(contents: FolderContents) -> dict[str, dict[str, StoredFrame]]:
     """Return the frames by instant and view. A view may be missing from some instants."""
     names: Names = {view: list(frames) for view, frames in contents.views.items()}
     if len(names) > 1 and not contents.is_flat:
         names = _by_number(contents, names) if contents.numbered else _by_name(contents, names)
-    instants: dict[str, dict[str, Frame]] = {}
+    instants: dict[str, dict[str, StoredFrame]] = {}
     for view, frames in contents.views.items():
         for instant, frame in zip(names[view], frames.values(), strict=False):
             instants.setdefault(instant, {})[view] = frame
@@ -68,8 +68,8 @@ def _by_number(contents: FolderContents, numbers: Names) -> Names:
 
 
 def _shared_instants(
-    contents: FolderContents, instants: Mapping[str, dict[str, Frame]]
-) -> dict[str, dict[str, Frame]]:
+    contents: FolderContents, instants: Mapping[str, dict[str, StoredFrame]]
+) -> dict[str, dict[str, StoredFrame]]:
     """Keep the instants of videos or stacks at which at least two have a frame."""
     shared = {name: frames for name, frames in instants.items() if len(frames) > 1}
     lengths = {view: len(frames) for view, frames in contents.views.items()}

@@ -35,7 +35,7 @@ class Pictures:
 
 
 @dataclass(frozen=True)
-class Stage:
+class DemoStep:
     """One part of the day. ``commands`` do the same in a new folder with a copy of ``rigs/``."""
 
     title: str
@@ -63,7 +63,7 @@ def pictures_of_depth(before_m: np.ndarray, after_m: np.ndarray, planted_m: np.n
     return Pictures(before, after, scale.uri, caption)
 
 
-def write_report(path: Path, stages: Sequence[Stage], seconds: float) -> None:
+def write_report(path: Path, stages: Sequence[DemoStep], seconds: float) -> None:
     """Write the page, in a folder that the stages' reports lie under."""
     links = [one.report and one.report.relative_to(path.parent).as_posix() for one in stages]
     write_page(

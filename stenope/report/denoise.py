@@ -12,7 +12,7 @@ from markupsafe import Markup
 from stenope.report.layers import DENOISED, RECORDED, Layers, Window
 from stenope.report.page import number, write_page
 from stenope.report.pictures import colour_map
-from stenope.report.plots import CHANNEL_COLOURS, PALETTE, Series, plot
+from stenope.report.plots import CHANNEL_COLOURS, PALETTE, PlotSeries, plot
 from stenope.report.viewer import embedded_viewer
 
 _CURVE_BINS = 12
@@ -156,9 +156,9 @@ def _residual_plot(shown: ShownView) -> Markup:
             part[::step, ::step, channel] for part in (shown.level, shown.removed, shown.variance)
         )
         level, removed, expected = _binned(*parts)
-        series.append(Series(label, level, removed, "dots", colour))
+        series.append(PlotSeries(label, level, removed, "dots", colour))
         series.append(
-            Series(
+            PlotSeries(
                 "noise model" if channel == channels - 1 else "",
                 level,
                 expected,
@@ -190,7 +190,7 @@ def _places_plot(views: Sequence[Mapping[str, Any]], places: np.ndarray) -> Mark
     alone = np.array([view["fault"] is not None for view in views])
     groups = [("denoised together", ~alone, PALETTE[0]), ("alone", alone, CHANNEL_COLOURS[0])]
     series = [
-        Series(name, across[at], down[at], "dots", hue) for name, at, hue in groups if at.any()
+        PlotSeries(name, across[at], down[at], "dots", hue) for name, at, hue in groups if at.any()
     ]
     return plot(series, *labels, y_downward=True, equal_scales=True)
 

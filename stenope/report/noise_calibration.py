@@ -11,7 +11,7 @@ from markupsafe import Markup
 from stenope.model.profile import ChannelNoise, FixedPattern, Interval, NoiseProfile
 from stenope.report.page import number, write_page
 from stenope.report.pictures import ColourMap, Display, colour_map, picture_uri, thinned
-from stenope.report.plots import CHANNEL_COLOURS, PALETTE, Series, plot
+from stenope.report.plots import CHANNEL_COLOURS, PALETTE, PlotSeries, plot
 
 _LEFT_OUT_COLOURS = {
     "clipped": (255, 196, 0),
@@ -43,7 +43,7 @@ class Evidence:
 
 
 @dataclass(frozen=True, eq=False)
-class Section:
+class CameraSection:
     """One camera's part of the page, drawn already so that its pixels need not be kept."""
 
     name: str
@@ -63,7 +63,7 @@ def section(
     evidence: Evidence,
     pattern: FixedPattern | None,
     section_count: int,
-) -> Section:
+) -> CameraSection:
     """Draw one camera's part. Pictures are smaller where there are many parts."""
     side_px = 640 if section_count <= 4 else 240
     defect_count = int(pattern.defects.sum()) if pattern else None
@@ -76,7 +76,7 @@ def section(
         *((key.capitalize(), f"{mask.mean():.2%}") for key, mask in evidence.left_out.items()),
         ("Defective pixels", defect_count),
     ]
-    return Section(
+    return CameraSection(
         name,
         [_row(name, channel) for channel in profile.channels],
         [fact for fact in facts if fact[1] is not None],
@@ -88,7 +88,7 @@ def section(
 
 
 def write_report(
-    path: Path, source: str, sections: Sequence[Section], warnings: Sequence[str]
+    path: Path, source: str, sections: Sequence[CameraSection], warnings: Sequence[str]
 ) -> None:
     """Write the page."""
     write_page(
@@ -128,11 +128,15 @@ def _plots(
             (curve.fitted, noise.channel, colour),
             (~curve.fitted, "", _GREY),
         ):
-            points.append(Series(label, curve.mean[chosen], curve.variance[chosen], "dots", shade))
-            residuals.append(Series(label, curve.mean[chosen], off[chosen], "dots", shade))
-        points.append(Series("", curve.mean, line, "line", colour))
+            points.append(
+                PlotSeries(label, curve.mean[chosen], curve.variance[chosen], "dots", shade)
+            )
+            residuals.append(PlotSeries(label, curve.mean[chosen], off[chosen], "dots", shade))
+        points.append(PlotSeries("", curve.mean, line, "line", colour))
     for sign, label in ((2, "twice the standard error"), (-2, "")):
-        residuals.append(Series(label, curve.mean, sign * curve.error * percent, "dashes", _GREY))
+        residuals.append(
+            PlotSeries(label, curve.mean, sign * curve.error * percent, "dashes", _GREY)
+        )
     return (
         plot(points, "Mean, counts", "Variance, counts²", y_from_zero=True),
         plot(residuals, "Mean, counts", "Variance off the line, %", y_from_zero=True),

@@ -17,7 +17,7 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 62, 504, 12, 274
 
 
 @dataclass(frozen=True, eq=False)
-class Series:
+class PlotSeries:
     """Points of one colour. Those that are not finite are left out, and break a line."""
 
     label: str
@@ -63,7 +63,7 @@ class _Axis:
 
 
 def plot(
-    series: Sequence[Series],
+    series: Sequence[PlotSeries],
     x_label: str,
     y_label: str,
     *,

@@ -11,7 +11,7 @@ from markupsafe import Markup
 from stenope.model.camera import Camera
 from stenope.report.page import number, write_page
 from stenope.report.pictures import picture_uri
-from stenope.report.plots import PALETTE, Series, plot
+from stenope.report.plots import PALETTE, PlotSeries, plot
 
 _MOST_DOTS = 1500
 _PICTURE_WIDTH_PX = 520
@@ -33,7 +33,7 @@ class LensEvidence:
     pixels: np.ndarray
     residuals: np.ndarray
     picture_count: int
-    focal_doubt_px: float | None
+    focal_uncertainty_px: float | None
 
     @property
     def coverage(self) -> float:
@@ -78,8 +78,8 @@ def _thin(points: np.ndarray) -> np.ndarray:
 
 def _lens_row(lens: LensEvidence) -> list[object]:
     (fx, _, cx), (_, fy, cy) = lens.camera.intrinsics[:2].tolist()
-    doubt = f" ± {number(lens.focal_doubt_px, 2)} (95%)" if lens.focal_doubt_px else ""
-    doubt = " (a guess)" if lens.focal_doubt_px == np.inf else doubt
+    doubt = f" ± {number(lens.focal_uncertainty_px, 2)} (95%)" if lens.focal_uncertainty_px else ""
+    doubt = " (a guess)" if lens.focal_uncertainty_px == np.inf else doubt
     rms_px = float(np.sqrt(2 * np.mean(lens.residuals**2)))
     return [
         *(lens.name, lens.picture_count, len(lens.pixels), f"{lens.coverage:.0%}", rms_px),
@@ -99,10 +99,12 @@ def _in_space(
     length = 0.06 * (float(np.ptp(np.vstack([centres, points]), axis=0).max()) or 1.0)
     outlines = np.concatenate([_frustum(camera, length) for camera in cameras.values()])
     series = [
-        Series("points" if len(points) else "", points @ right, points @ up, "dots", PALETTE[-1]),
-        Series("", outlines @ right, outlines @ up, "line", PALETTE[0]),
-        Series("cameras", centres[1:] @ right, centres[1:] @ up, "dots", PALETTE[0]),
-        Series(next(iter(cameras)), centres[:1] @ right, centres[:1] @ up, "dots", PALETTE[1]),
+        PlotSeries(
+            "points" if len(points) else "", points @ right, points @ up, "dots", PALETTE[-1]
+        ),
+        PlotSeries("", outlines @ right, outlines @ up, "line", PALETTE[0]),
+        PlotSeries("cameras", centres[1:] @ right, centres[1:] @ up, "dots", PALETTE[0]),
+        PlotSeries(next(iter(cameras)), centres[:1] @ right, centres[:1] @ up, "dots", PALETTE[1]),
     ]
     upwards = "z" if axis == 2 else "−y"
     return plot(series, f"x, {unit}", f"{upwards}, {unit}", equal_scales=True)
@@ -132,4 +134,4 @@ def _coverage(lens: LensEvidence) -> str:
 
 def _residuals(lens: LensEvidence) -> Markup:
     x, y = _thin(lens.residuals).T
-    return plot([Series("", x, y, "dots")], "x, px", "y, px", equal_scales=True)
+    return plot([PlotSeries("", x, y, "dots")], "x, px", "y, px", equal_scales=True)

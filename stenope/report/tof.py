@@ -12,7 +12,7 @@ from stenope.model.depth import DenoisedDepth, DepthFrame, DepthTruth, Pixel
 from stenope.report.layers import Layers, range_layers
 from stenope.report.page import number, write_page
 from stenope.report.pictures import Display, colour_map, picture_uri, thinned
-from stenope.report.plots import PALETTE, Series, plot
+from stenope.report.plots import PALETTE, PlotSeries, plot
 from stenope.report.viewer import embedded_viewer
 
 _DOTS = 1500
@@ -32,7 +32,7 @@ def write_truth_report(
     """Write the page on a mean of frames, of which ``first`` is shown beside it."""
     depth_m, amplitude, motion = truth.frame.depth_m, truth.frame.amplitude, truth.motion
     deviation_mm, frames = 1000 * truth.deviation_m, np.arange(record["frames"])
-    shifts = [Series(axis, frames, motion.shifts_px[:, i]) for i, axis in enumerate("xy")]
+    shifts = [PlotSeries(axis, frames, motion.shifts_px[:, i]) for i, axis in enumerate("xy")]
     facts = [
         ("Frames", record["frames"]),
         ("Still", "yes" if record["still"] else "no"),
@@ -61,7 +61,9 @@ def write_truth_report(
         else _noise_plot(amplitude, deviation_mm, "Amplitude"),
         by_range=_noise_plot(depth_m, deviation_mm, "Depth, m"),
         shifts=plot(shifts, "Frame", "Shift, px"),
-        offsets=plot([Series("", frames, 1000 * motion.offsets_m)], "Frame", "Change of range, mm"),
+        offsets=plot(
+            [PlotSeries("", frames, 1000 * motion.offsets_m)], "Frame", "Change of range, mm"
+        ),
     )
 
 
@@ -158,8 +160,8 @@ def _noise_plot(cause: np.ndarray, deviation_mm: np.ndarray, label: str) -> Mark
     shown = np.flatnonzero(y <= 2.5 * medians[:, 1].max(initial=0))[: int(0.995 * len(x))]
     shown = shown[:: len(shown) // _DOTS + 1]
     series = [
-        Series("Pixels", x[shown], y[shown], "dots", PALETTE[-1]),
-        Series("Median", medians[:, 0], medians[:, 1], colour=PALETTE[0]),
+        PlotSeries("Pixels", x[shown], y[shown], "dots", PALETTE[-1]),
+        PlotSeries("Median", medians[:, 0], medians[:, 1], colour=PALETTE[0]),
     ]
     return plot(series, label, "Deviation of a frame, mm", y_from_zero=True)
 
@@ -173,18 +175,18 @@ def _cross_section(
     row = int(full[np.argmin(np.abs(full - len(counts) // 2))])
     columns = np.arange(before_m.shape[1])
     series = [
-        Series("Input", columns, before_m[row], "dots", PALETTE[-1]),
-        Series("Result", columns, after_m[row], colour=PALETTE[0]),
+        PlotSeries("Input", columns, before_m[row], "dots", PALETTE[-1]),
+        PlotSeries("Result", columns, after_m[row], colour=PALETTE[0]),
     ]
     if truth_m is not None:
-        series.append(Series("Truth", columns, truth_m[row], "dashes", PALETTE[1]))
+        series.append(PlotSeries("Truth", columns, truth_m[row], "dashes", PALETTE[1]))
     return row, plot(series, "Column", "Depth, m")
 
 
 def _history(frames: Sequence[Mapping[str, Any]]) -> Markup:
     labels = {"noise_m": "Typical noise", "input_rmse_m": "RMS error before", "rmse_m": "and after"}
     series = [
-        Series(label, range(len(frames)), [1000 * frame.get(key, np.nan) for frame in frames])
+        PlotSeries(label, range(len(frames)), [1000 * frame.get(key, np.nan) for frame in frames])
         for key, label in labels.items()
         if any(key in frame for frame in frames)
     ]

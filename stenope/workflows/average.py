@@ -10,7 +10,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from stenope.formats.footage import FLAT_INSTANT, Footage, Frame, Hints, open_footage
+from stenope.formats.footage import FLAT_INSTANT, Footage, Hints, StoredFrame, open_footage
 from stenope.formats.outputs import output_folder
 from stenope.formats.session import recorded_damage
 from stenope.formats.view_names import spell_a_grid
@@ -83,7 +83,7 @@ def average_files(
         return out.finish({"inputs": inputs | {"instants": instants}, "views": views})
 
 
-def _series(footage: Footage, choice: str | None) -> dict[str, list[Frame]]:
+def _series(footage: Footage, choice: str | None) -> dict[str, list[StoredFrame]]:
     if FLAT_INSTANT in footage.instants:
         if spell_a_grid(footage.views):
             raise InputError(
@@ -106,7 +106,7 @@ def _series(footage: Footage, choice: str | None) -> dict[str, list[Frame]]:
     return {view: frames for view, frames in series.items() if frames}
 
 
-def _common_shape(frames: Sequence[Frame]) -> tuple[int, ...]:
+def _common_shape(frames: Sequence[StoredFrame]) -> tuple[int, ...]:
     shapes = [frame.checked_shape() for frame in frames]
     usual = max(set(shapes), key=shapes.count)
     for frame, shape in zip(frames, shapes, strict=True):
@@ -118,7 +118,7 @@ def _common_shape(frames: Sequence[Frame]) -> tuple[int, ...]:
     return usual
 
 
-def _mean(frames: Sequence[Frame]) -> _Mean:
+def _mean(frames: Sequence[StoredFrame]) -> _Mean:
     first = np.nan_to_num(frames[0].read().astype(np.float64), posinf=0, neginf=0)
     # Sums of differences from the first frame keep their precision under any black level.
     pixels, blocks = _Moments(), _Moments()

@@ -13,7 +13,7 @@ from stenope.capture.rig import Rig
 from stenope.capture.rig_config import RigConfig
 from stenope.capture.rig_file import read_rig_file
 from stenope.capture.settings import check_folder_name
-from stenope.capture.takes import Plan, Watch
+from stenope.capture.takes import TakeMonitor, TakePlan
 from stenope.formats.session import PURPOSES, Session, Take, TakeRecord
 from stenope.formats.session.records import purpose_of
 from stenope.formats.session.writer import (
@@ -42,7 +42,7 @@ def capture(
     in_place: bool = False,
     exposure_us: float | None = None,
     gain_db: float | None = None,
-    watch: Watch | None = None,
+    watch: TakeMonitor | None = None,
 ) -> Recording:
     """Open a rig, record one take as ``record_take`` does, and close the rig.
 
@@ -80,7 +80,7 @@ def record_take(
     board: str | None = None,
     in_place: bool = False,
     interval_s: float = 0.0,
-    watch: Watch | None = None,
+    watch: TakeMonitor | None = None,
 ) -> Recording:
     """Add a take to a session, which is begun if need be, and store what is wrong with it.
 
@@ -100,7 +100,7 @@ def record_take(
     purpose, board = _subject(take, purpose, board)
     if purpose == "board" and board is None and config.board:
         board = str(Board.parse(config.board))
-    plan = Plan(
+    plan = TakePlan(
         int(frames or config.frame_count),
         stops_mm(config, purpose, in_place),
         interval_s=interval_s,
@@ -122,7 +122,7 @@ def record_take(
             rig=described,
         )
         rig.announce_take(purpose, about.number)
-        recording = record(rig, plan, opened, name, about, watch or Watch())
+        recording = record(rig, plan, opened, name, about, watch or TakeMonitor())
     if recording.folder.exists():
         faults = (*recording.tally.faults(), *picture_faults(Take(recording.folder)))
         for fault in faults:
@@ -179,7 +179,7 @@ def _adopt_calibrations(session: Session, config: RigConfig) -> None:
             session.add_calibration(kind, path)
 
 
-def _warn_before(rig: Rig, plan: Plan, session: Path) -> None:
+def _warn_before(rig: Rig, plan: TakePlan, session: Path) -> None:
     for warning in rig.warnings():
         logger.warning("%s", warning)
     needed = plan.total * sum(state.frame_bytes for state in rig.states.values())

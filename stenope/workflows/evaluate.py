@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stenope.formats.depth_values import decode_depth_file
-from stenope.formats.footage import FLAT_INSTANT, Footage, Frame, Hints, open_footage
+from stenope.formats.footage import FLAT_INSTANT, Footage, Hints, StoredFrame, open_footage
 from stenope.formats.outputs import is_output, record_above, settle_results
 from stenope.imaging.metrics import psnr, rmse, ssim
 from stenope.model.errors import InputError
@@ -24,8 +24,8 @@ _OVERSHOOT = 1.25
 @dataclass(frozen=True)
 class _Pair:
     name: str
-    result: Frame
-    reference: Frame
+    result: StoredFrame
+    reference: StoredFrame
 
     def read(self) -> tuple[np.ndarray, np.ndarray]:
         result, reference = self.result.read(), self.reference.read()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from stenope.capture.recorder import Recording
 from stenope.capture.replay import intact_frames, replay_take
-from stenope.capture.takes import Watch
+from stenope.capture.takes import TakeMonitor
 from stenope.formats.files import real_path
 from stenope.formats.session import Session, Take
 from stenope.formats.session.layout import TAKES_FOLDER
@@ -27,13 +27,13 @@ def replay(
     *,
     take: str | None = None,
     recorded_speed: bool = False,
-    watch: Watch | None = None,
+    watch: TakeMonitor | None = None,
 ) -> list[Recording]:
     """Replay every take, or one, with the calibrations in use. A damaged session is refused.
 
     After an interruption the same call goes on, and returns the takes that it had left to do.
     """
-    watch = watch or Watch()
+    watch = watch or TakeMonitor()
     original = Session(source)
     if real_path(output).is_relative_to(real_path(source)):
         raise InputError(

@@ -107,7 +107,7 @@ def test_untriggered_cameras_keep_their_lenses_and_say_so(moved_mm):
     solution = LensTrial("", camera_count=3, moved_mm=moved_mm).solve(seed=0)
     assert "share no trigger" in solution.warnings[0]
     for name, camera in solution.cameras.items():
-        assert abs(camera.intrinsics[0, 0] - 700) < 1.5 * solution.focal_doubt_px[name] < 5
+        assert abs(camera.intrinsics[0, 0] - 700) < 1.5 * solution.focal_uncertainty_px[name] < 5
     stated_mm = float(re.search(r"±([0-9.]+) mm", solution.warnings[0])[1])
     assert abs(1000 * solution.baselines()[0][2] - 80) < stated_mm < 2 + 4 * moved_mm
 

@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from stenope.console.server import ConsoleServer
-from tests.recording.rigs import rig_file
+from tests.capture.rigs import rig_file
 
 
 @pytest.fixture

@@ -10,9 +10,9 @@ from stenope.formats.images import read_image
 from stenope.report.layers import Layers, depth_layers, held, view_layers
 from stenope.report.pictures import Display
 from stenope.report.viewer import embedded_viewer
+from tests.capture.rigs import last_take, rig_file
 from tests.console.actions import do, expect, go_to, numbers, press, set_field, showing
 from tests.console.client import until
-from tests.recording.rigs import last_take, rig_file
 
 _SHOWN_AT_MIDDLE = """(canvas) => {
   const [x, y] = [canvas.width / 2, canvas.height / 2].map(Math.floor);

@@ -5,10 +5,10 @@ import re
 import pytest
 
 from stenope.capture.simulated.link import Link
-from stenope.capture.takes import Plan, TakeRun, Watch
+from stenope.capture.takes import TakeMonitor, TakePlan, TakeRun
+from tests.capture.rigs import last_take, opened, rig_file
 from tests.console.actions import do, expect, numbers, press
 from tests.console.client import until
-from tests.recording.rigs import last_take, opened, rig_file
 
 EXTERNAL = {"mode": "external", "rate_hz": 10, "timeout_s": 0.5}
 
@@ -53,10 +53,10 @@ def test_counts_are_within_two_triggers_of_the_planted_ones(tmp_path, planted, f
         if triggers >= 30:
             watch.stop.set()
 
-    watch = Watch(sample)
+    watch = TakeMonitor(sample)
     with opened(rig_file(tmp_path, faults=faults, trigger=trigger)) as rig:
         TakeRun(
-            rig, Plan(None, interval_s=0 if "mode" in trigger else 0.02), lambda *_: None, watch
+            rig, TakePlan(None, interval_s=0 if "mode" in trigger else 0.02), lambda *_: None, watch
         ).run()
     assert len(samples) > 5
     assert max(abs(error) for errors in samples for error in errors) <= 2, samples

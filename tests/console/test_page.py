@@ -4,9 +4,9 @@ import re
 
 import pytest
 
+from tests.capture.rigs import RAIL, last_take, rig_file
 from tests.console.actions import do, expect, go_to, numbers, press, row, set_field, showing
 from tests.console.client import until
-from tests.recording.rigs import RAIL, last_take, rig_file
 
 
 def test_the_day_on_an_array(page, serve, tmp_path):

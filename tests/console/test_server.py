@@ -20,8 +20,8 @@ from stenope.formats.pose_files import write_poses
 from stenope.formats.session import Session
 from stenope.model.poses import RigPoses
 from stenope.workflows.inspection import inspect_session
+from tests.capture.rigs import RAIL, all_files, frame_files, last_take, rig_file
 from tests.console.client import Console, until
-from tests.recording.rigs import RAIL, all_files, frame_files, last_take, rig_file
 
 SLOW_RAIL = RAIL | {"speed_mm_s": 50, "stops": {"first_mm": 0, "step_mm": 100, "count": 3}}
 
@@ -164,7 +164,7 @@ def test_errors_against_the_truth_of_another_scene_are_doubted(serve, tmp_path):
 
 
 def test_a_session_of_release_0_1_0_is_judged_and_not_changed(serve, tmp_path):
-    shutil.copytree(Path(__file__).parents[1] / "recording" / "session-0.1.0", tmp_path / "session")
+    shutil.copytree(Path(__file__).parents[1] / "capture" / "session-0.1.0", tmp_path / "session")
     before, console = all_files(tmp_path / "session"), serve(rig_file(tmp_path))
     session = console.get("session")
     assert [(take["verdict"], take["verification"]) for take in session["takes"]] == [

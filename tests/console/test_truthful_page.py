@@ -10,9 +10,9 @@ from stenope.console.wording import all_for_page
 from stenope.formats.session import Session
 from stenope.model.errors import CancelledError
 from stenope.workflows.status.results import list_results
+from tests.capture.rigs import rig_file
 from tests.console.actions import do, expect, go_to, press, row, set_field, showing
 from tests.console.client import until
-from tests.recording.rigs import rig_file
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from stenope import DenoiseOptions, DenoiseSettings
 from stenope.formats.images import read_image, write_tiff
 from stenope.model.errors import InputError
 from stenope.testing import assert_replay_matches
-from tests.recording.rigs import frame_files, rig_file
+from tests.capture.rigs import frame_files, rig_file
 
 HERE = Path(__file__).parent
 

@@ -108,7 +108,7 @@ def solve_board(
     return replace(
         _solution(bundle, problem, stations, on_rail),
         held_out_rms_px=held_out_rms_px,
-        focal_doubt_px={device: one for device, one in by_device if one},
+        focal_uncertainty_px={device: one for device, one in by_device if one},
         set_aside=sorted(whole.pictures() - problem.pictures()),
         warnings=warnings + (_rail_warnings(bundle, problem) if on_rail else []),
     )

@@ -69,7 +69,7 @@ def solve_rail(
     )
     if ordered[0].lens:
         return solution
-    return replace(solution, focal_doubt_px={device: np.inf}, warnings=[guessed])
+    return replace(solution, focal_uncertainty_px={device: np.inf}, warnings=[guessed])
 
 
 def _untraceable(device: str) -> InputError:

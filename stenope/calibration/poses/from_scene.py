@@ -89,7 +89,13 @@ def solve_scene(
         rail = RailPoses(direction, at_zero)
     points = bundle.points[np.unique(seen.point)]
     return Solution(
-        cameras, fits, bool(rail), points, rail, focal_doubt_px=uncertainties_px, warnings=warnings
+        cameras,
+        fits,
+        bool(rail),
+        points,
+        rail,
+        focal_uncertainty_px=uncertainties_px,
+        warnings=warnings,
     )
 
 

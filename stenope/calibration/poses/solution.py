@@ -53,7 +53,7 @@ class Solution:
         metric: whether lengths are metres.
         points_world: (point, 3) board corners or scene points.
         held_out_rms_px: the error on pictures that the fit had not seen.
-        focal_doubt_px: half the width of each device's 95% interval, where its lens was not given.
+        focal_uncertainty_px: half of each device's 95% interval, where its lens was not given.
             Infinite where the pictures cannot show the focal length.
         world_from_board: the board's pose at each instant that was used.
         set_aside: (view, instant) of the pictures that were found bad.
@@ -66,7 +66,7 @@ class Solution:
     points_world: np.ndarray
     rail: RailPoses | None = None
     held_out_rms_px: float | None = None
-    focal_doubt_px: Mapping[str, float] = field(default_factory=dict)
+    focal_uncertainty_px: Mapping[str, float] = field(default_factory=dict)
     world_from_board: Mapping[str, np.ndarray] = field(default_factory=dict)
     set_aside: Sequence[tuple[str, str]] = ()
     warnings: Sequence[str] = ()

@@ -7,7 +7,7 @@ import numpy as np
 from stenope.capture.devices import FoundCamera, Frame
 from stenope.capture.drivers.library import Library, quietly
 from stenope.capture.drivers.node_camera import BUFFER_COUNT, NodeCamera, Transport
-from stenope.capture.drivers.nodes import Bounds, Ledger, Nodes, Value
+from stenope.capture.drivers.nodes import Bounds, Nodes, NodeWriter, Value
 from stenope.capture.drivers.sensor_setup import ImageSetup, Payload
 from stenope.capture.rail import Rail
 from stenope.capture.registry import CameraDriver
@@ -149,7 +149,7 @@ class AravisCamera(NodeCamera):
     def _disconnect(self) -> None:
         self._stream = self._camera = None
 
-    def _prepare_stream(self, ledger: Ledger, settings: CameraSettings) -> Transport:
+    def _prepare_stream(self, ledger: NodeWriter, settings: CameraSettings) -> Transport:
         ledger.attempt("ChunkModeActive", False)
         ledger.attempt("GenDCStreamingMode", "Off")
         offered = ledger.nodes.choices("PixelFormat")

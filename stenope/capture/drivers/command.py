@@ -13,7 +13,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BeforeValidator, Field, StringConstraints, field_validator
 
-from stenope.capture.devices import IMAGE, CameraDevice, CameraState, Frame, Hookup
+from stenope.capture.devices import IMAGE, CameraDevice, CameraState, Frame, TriggerWiring
 from stenope.capture.drivers.program import ProgramRun
 from stenope.capture.registry import CameraDriver, Faults
 from stenope.capture.rig_config import RigConfig
@@ -118,7 +118,7 @@ class CommandCamera(CameraDevice):
             )
         self._program = str(Path(found).absolute())
 
-    def configure(self, settings: CameraSettings, hookup: Hookup) -> CameraState:
+    def configure(self, settings: CameraSettings, hookup: TriggerWiring) -> CameraState:
         self._settings = settings
         trial = self._expose()
         try:

@@ -3,7 +3,7 @@
 import math
 import re
 
-from stenope.capture.drivers.nodes import Ledger, Nodes
+from stenope.capture.drivers.nodes import Nodes, NodeWriter
 from stenope.capture.settings import RawGain
 
 GAIN_NODES = ("Gain", "GainAbs", "GainRaw")
@@ -30,7 +30,7 @@ def raw_gain_law(nodes: Nodes, stated: RawGain | None) -> RawGain | None:
     return stated or next((law for name, law in _KNOWN_LAWS.items() if re.match(name, model)), None)
 
 
-def write_gain(ledger: Ledger, gain_db: float, law: RawGain | None) -> None:
+def write_gain(ledger: NodeWriter, gain_db: float, law: RawGain | None) -> None:
     """Set the gain, or the nearest raw step to it, or else note a fault."""
     name = ledger.nodes.first(*GAIN_NODES) or GAIN_NODES[0]
     if name in _IN_DECIBELS:
@@ -41,7 +41,7 @@ def write_gain(ledger: Ledger, gain_db: float, law: RawGain | None) -> None:
         ledger.require(name, round(_to_raw(gain_db, law)), "gain_db")
 
 
-def read_gain(ledger: Ledger, law: RawGain | None) -> float | None:
+def read_gain(ledger: NodeWriter, law: RawGain | None) -> float | None:
     """Return the gain in decibels. A raw gain is kept for the record, with or without a law."""
     nodes = ledger.nodes
     if (gain_db := nodes.number(*_IN_DECIBELS)) is not None:

@@ -15,7 +15,7 @@ import numpy as np
 from stenope.capture.devices import FoundCamera, Frame
 from stenope.capture.drivers.library import Library, quietly
 from stenope.capture.drivers.node_camera import BUFFER_COUNT, NodeCamera, Transport, enable_chunks
-from stenope.capture.drivers.nodes import Bounds, Ledger, Nodes, Value
+from stenope.capture.drivers.nodes import Bounds, Nodes, NodeWriter, Value
 from stenope.capture.drivers.sensor_setup import ImageSetup, Payload, SensorSetup
 from stenope.capture.drivers.tof_setup import TofSetup
 from stenope.capture.rail import Rail
@@ -195,7 +195,7 @@ class GenTLCamera(NodeCamera):
         quietly(lambda: acquirer.__exit__(None, None, None))  # Unlike destroy(), frees it too.
         quietly(lambda: device.is_open() and device.close())
 
-    def _prepare_stream(self, ledger: Ledger, settings: CameraSettings) -> Transport:
+    def _prepare_stream(self, ledger: NodeWriter, settings: CameraSettings) -> Transport:
         from harvesters.util.pfnc import dict_by_ints
 
         self._acquirer.num_buffers = max(BUFFER_COUNT, self._acquirer.min_num_buffers)
@@ -212,11 +212,11 @@ class GenTLCamera(NodeCamera):
         ledger.held |= {name: metadata.version(name) for name in ("harvesters", "genicam")}
         return _TRANSPORTS.get(self._acquirer.device.tl_type, "other")
 
-    def _prepare_transport(self, ledger: Ledger, settings: CameraSettings) -> None:
+    def _prepare_transport(self, ledger: NodeWriter, settings: CameraSettings) -> None:
         """Where the producer offers it: lost packets sent again, and the largest that pass."""
         if (node_map := self._acquirer.data_streams[0].node_map) is None:
             return
-        stream = Ledger(str(self), GenApiNodes(node_map))
+        stream = NodeWriter(str(self), GenApiNodes(node_map))
         stream.attempt("StreamBufferHandlingMode", "OldestFirst")
         stream.attempt("StreamPacketResendEnable", True)
         size_is_free = not _PACKET_SIZE_NODES & settings.features.keys()

@@ -1,13 +1,13 @@
 """Tying a GenICam camera into its rig: its trigger, its output line and its share of a link."""
 
-from stenope.capture.devices import Hookup
-from stenope.capture.drivers.nodes import Ledger
+from stenope.capture.devices import TriggerWiring
+from stenope.capture.drivers.nodes import NodeWriter
 
 _SOURCES = {"software": "Software", "action": "Action0"}
 _EDGES = {"rising": "RisingEdge", "falling": "FallingEdge"}
 
 
-def release_trigger(ledger: Ledger) -> None:
+def release_trigger(ledger: NodeWriter) -> None:
     """Turn triggering and the frame-rate limit off; either locks or limits other settings."""
     ledger.attempt("TriggerSelector", "FrameStart")
     ledger.attempt("TriggerMode", "Off")
@@ -18,7 +18,7 @@ def release_trigger(ledger: Ledger) -> None:
         ledger.require("AcquisitionMode", "Continuous")
 
 
-def hook_up(ledger: Ledger, hookup: Hookup) -> None:
+def hook_up(ledger: NodeWriter, hookup: TriggerWiring) -> None:
     """Apply ``hookup`` to a camera whose trigger is released."""
     if hookup.link_share_mb_s is not None:
         _limit_throughput(ledger, hookup.link_share_mb_s)
@@ -32,7 +32,7 @@ def hook_up(ledger: Ledger, hookup: Hookup) -> None:
         _await_triggers(ledger, hookup)
 
 
-def _await_triggers(ledger: Ledger, hookup: Hookup) -> None:
+def _await_triggers(ledger: NodeWriter, hookup: TriggerWiring) -> None:
     line = hookup.input_line
     if line is not None and ledger.attempt("LineSelector", line):
         ledger.attempt("LineMode", "Input")
@@ -48,12 +48,12 @@ def _await_triggers(ledger: Ledger, hookup: Hookup) -> None:
             _overlap(ledger, needed=line is not None)
 
 
-def _overlap(ledger: Ledger, needed: bool) -> None:
+def _overlap(ledger: NodeWriter, needed: bool) -> None:
     if needed or ledger.nodes.writable("TriggerOverlap"):
         ledger.require("TriggerOverlap", "ReadOut")
 
 
-def _signal_exposures(ledger: Ledger, line: str, power_line: str | None) -> None:
+def _signal_exposures(ledger: NodeWriter, line: str, power_line: str | None) -> None:
     if ledger.require("LineSelector", line, "output_line"):
         ledger.require("LineMode", "Output", "output_line")
         ledger.require("LineSource", "ExposureActive", "output_line")
@@ -61,7 +61,7 @@ def _signal_exposures(ledger: Ledger, line: str, power_line: str | None) -> None
         ledger.require("V3_3Enable", True, "power_line")
 
 
-def _limit_throughput(ledger: Ledger, share_mb_s: float) -> None:
+def _limit_throughput(ledger: NodeWriter, share_mb_s: float) -> None:
     ledger.attempt("DeviceLinkThroughputLimitMode", "On")
     bounds = ledger.nodes.bounds("DeviceLinkThroughputLimit")
     if bounds is None:

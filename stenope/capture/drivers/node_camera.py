@@ -12,11 +12,11 @@ from typing import Literal
 
 import numpy as np
 
-from stenope.capture.devices import CameraDevice, CameraState, Frame, Hookup
+from stenope.capture.devices import CameraDevice, CameraState, Frame, TriggerWiring
 from stenope.capture.drivers.gain import GAIN_NODES
 from stenope.capture.drivers.hookup_setup import hook_up, release_trigger
 from stenope.capture.drivers.library import Library, quietly
-from stenope.capture.drivers.nodes import Ledger, Nodes
+from stenope.capture.drivers.nodes import Nodes, NodeWriter
 from stenope.capture.drivers.sensor_setup import EXPOSURE_NODES, Payload, SensorSetup, read_region
 from stenope.capture.settings import CameraEntry, CameraSettings
 from stenope.model.errors import DeviceError
@@ -44,8 +44,8 @@ class NodeCamera(CameraDevice):
         self._sensor = sensor
         self._lock = threading.RLock()
         self._nodes: Nodes | None = None
-        self._configured: tuple[Ledger, CameraState] | None = None
-        self._hookup = Hookup()
+        self._configured: tuple[NodeWriter, CameraState] | None = None
+        self._hookup = TriggerWiring()
         self._started = False
         self._frames_wanted = 0
         self._skip_next = False
@@ -58,7 +58,7 @@ class NodeCamera(CameraDevice):
     def _disconnect(self) -> None: ...
 
     @abstractmethod
-    def _prepare_stream(self, ledger: Ledger, settings: CameraSettings) -> Transport:
+    def _prepare_stream(self, ledger: NodeWriter, settings: CameraSettings) -> Transport:
         """Set up buffers and chunks, and return how the camera is connected."""
 
     @abstractmethod
@@ -84,11 +84,11 @@ class NodeCamera(CameraDevice):
                 )
             self._nodes = self._connect()
 
-    def configure(self, settings: CameraSettings, hookup: Hookup) -> CameraState:
+    def configure(self, settings: CameraSettings, hookup: TriggerWiring) -> CameraState:
         with self._calling("be configured"):
             if self._nodes is None or self._started:
                 raise DeviceError(f"{self} must be open and stopped to be configured.")
-            ledger, self._hookup = Ledger(str(self), self._nodes), hookup
+            ledger, self._hookup = NodeWriter(str(self), self._nodes), hookup
             _forget_earlier_settings(ledger)
             release_trigger(ledger)
             self._sensor.apply(ledger, settings)
@@ -199,12 +199,12 @@ class NodeCamera(CameraDevice):
             arrived_ns=arrived_ns,
         )
 
-    def _setup(self) -> tuple[Ledger, CameraState]:
+    def _setup(self) -> tuple[NodeWriter, CameraState]:
         if self._configured is None:
             raise DeviceError(f"{self} must be opened and configured first.")
         return self._configured
 
-    def _first_state(self, ledger: Ledger, transport: Transport) -> CameraState:
+    def _first_state(self, ledger: NodeWriter, transport: Transport) -> CameraState:
         nodes = ledger.nodes
         ledger.note("DeviceFirmwareVersion", "BlackLevel", "AdcBitDepth", "GevSCPSPacketSize")
         rate = nodes.number("DeviceLinkThroughputLimit", "DeviceLinkSpeed")
@@ -221,7 +221,7 @@ class NodeCamera(CameraDevice):
             link_mb_s=rate / 1e6 if rate else None,
         )
 
-    def _read_back(self, ledger: Ledger, state: CameraState) -> CameraState:
+    def _read_back(self, ledger: NodeWriter, state: CameraState) -> CameraState:
         state = replace(
             state,
             exposure_us=self._sensor.exposure_us(ledger.nodes),
@@ -260,7 +260,7 @@ class NodeCamera(CameraDevice):
                 raise
 
 
-def enable_chunks(ledger: Ledger, *names: str) -> set[str]:
+def enable_chunks(ledger: NodeWriter, *names: str) -> set[str]:
     """Ask for metadata to be sent with each frame, and return the names that will be."""
     if not ledger.attempt("ChunkModeActive", True):
         return set()
@@ -271,7 +271,7 @@ def enable_chunks(ledger: Ledger, *names: str) -> set[str]:
     }
 
 
-def _forget_earlier_settings(ledger: Ledger) -> None:
+def _forget_earlier_settings(ledger: NodeWriter) -> None:
     """Load the factory's settings, since a camera keeps whatever the last program left."""
     if ledger.attempt("UserSetSelector", "Default") and ledger.nodes.writable("UserSetLoad"):
         ledger.nodes.execute("UserSetLoad")

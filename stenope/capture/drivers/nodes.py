@@ -88,7 +88,7 @@ class Nodes(ABC):
         return next((float(value) for value in values if isinstance(value, (int, float))), None)
 
 
-class Ledger:
+class NodeWriter:
     """Writes a camera's nodes, reads each back, and keeps what did not hold.
 
     Attributes:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from stenope.capture.drivers.nodes import Ledger, Nodes
+from stenope.capture.drivers.nodes import Nodes, NodeWriter
 from stenope.model.errors import DeviceError
 
 GROUP_KEY = GROUP_MASK = 1
@@ -16,7 +16,7 @@ _LOCK_POLL_S = 0.2
 _LOCKED_OFFSET_NS = 10_000
 
 
-def accept_actions(ledger: Ledger, device_key: int) -> None:
+def accept_actions(ledger: NodeWriter, device_key: int) -> None:
     """Join the PTP clock, and listen for the action commands that carry ``device_key``."""
     if not ledger.require("GevIEEE1588", True, "mode"):
         return

@@ -8,7 +8,7 @@ import numpy as np
 
 from stenope.capture.devices import IMAGE, CameraState
 from stenope.capture.drivers.gain import raw_gain_law, read_gain, write_gain
-from stenope.capture.drivers.nodes import Ledger, Nodes, Value
+from stenope.capture.drivers.nodes import Nodes, NodeWriter, Value
 from stenope.capture.settings import CameraSettings, RawGain, Region
 from stenope.imaging.pixel_formats import KNOWN_FORMATS, is_byte_swapped, pixel_format
 from stenope.model.errors import DeviceError
@@ -54,7 +54,7 @@ class SensorSetup(ABC):
 
     _raw_gain: RawGain | None = None
 
-    def apply(self, ledger: Ledger, settings: CameraSettings) -> None:
+    def apply(self, ledger: NodeWriter, settings: CameraSettings) -> None:
         """Write the features, format and region, and turn the camera's processing off."""
         self._raw_gain = raw_gain_law(ledger.nodes, settings.raw_gain)
         # Nodes unlock each other in an order that differs between models, hence two rounds.
@@ -65,7 +65,7 @@ class SensorSetup(ABC):
             self._turn_processing_off(ledger, settings)
         _set_region(ledger, settings.region)
 
-    def expose(self, ledger: Ledger, exposure_us: float | None, gain_db: float | None) -> None:
+    def expose(self, ledger: NodeWriter, exposure_us: float | None, gain_db: float | None) -> None:
         """Write whichever of the two is given."""
         if exposure_us is not None:
             name = ledger.nodes.first(*EXPOSURE_NODES) or EXPOSURE_NODES[0]
@@ -74,7 +74,7 @@ class SensorSetup(ABC):
         if gain_db is not None:
             write_gain(ledger, gain_db, self._raw_gain)
 
-    def gain_db(self, ledger: Ledger) -> float | None:
+    def gain_db(self, ledger: NodeWriter) -> float | None:
         """Return the gain as the camera has it."""
         return read_gain(ledger, self._raw_gain)
 
@@ -83,7 +83,7 @@ class SensorSetup(ABC):
         return nodes.number(*EXPOSURE_NODES)
 
     @abstractmethod
-    def describe(self, ledger: Ledger, state: CameraState) -> CameraState:
+    def describe(self, ledger: NodeWriter, state: CameraState) -> CameraState:
         """Return ``state`` with what its pixel format means filled in."""
 
     @abstractmethod
@@ -94,10 +94,10 @@ class SensorSetup(ABC):
         """
 
     @abstractmethod
-    def _choose_format(self, ledger: Ledger, settings: CameraSettings) -> None: ...
+    def _choose_format(self, ledger: NodeWriter, settings: CameraSettings) -> None: ...
 
     @abstractmethod
-    def _turn_processing_off(self, ledger: Ledger, settings: CameraSettings) -> None: ...
+    def _turn_processing_off(self, ledger: NodeWriter, settings: CameraSettings) -> None: ...
 
 
 class ImageSetup(SensorSetup):
@@ -107,7 +107,7 @@ class ImageSetup(SensorSetup):
         self._black_level = black_level
         self._byte_swapped: bool | None = None
 
-    def describe(self, ledger: Ledger, state: CameraState) -> CameraState:
+    def describe(self, ledger: NodeWriter, state: CameraState) -> CameraState:
         known = pixel_format(state.pixel_format)
         if known is None:
             ledger.fault(
@@ -144,7 +144,7 @@ class ImageSetup(SensorSetup):
             self._byte_swapped = is_byte_swapped(counts)
         return {IMAGE: counts.byteswap(inplace=True) if self._byte_swapped else counts}
 
-    def _choose_format(self, ledger: Ledger, settings: CameraSettings) -> None:
+    def _choose_format(self, ledger: NodeWriter, settings: CameraSettings) -> None:
         nodes = ledger.nodes
         if settings.pixel_format is not None:
             ledger.require("PixelFormat", settings.pixel_format, "pixel_format")
@@ -156,7 +156,7 @@ class ImageSetup(SensorSetup):
         if depths and "AdcBitDepth" not in settings.features:
             ledger.attempt("AdcBitDepth", max(depths, key=_converter_bits))
 
-    def _turn_processing_off(self, ledger: Ledger, settings: CameraSettings) -> None:
+    def _turn_processing_off(self, ledger: NodeWriter, settings: CameraSettings) -> None:
         plain: dict[str, Value] = dict.fromkeys((*_AUTOMATICS, *_PROCESSING), False)
         plain |= {"ExposureMode": "Timed", "BslColorSpaceMode": "RGB"}
         if ledger.nodes.first(*_GAMMA_SWITCHES) is None:
@@ -172,7 +172,7 @@ class ImageSetup(SensorSetup):
         if ledger.nodes.number("BlackLevel") == 0 and "BlackLevel" not in settings.features:
             self._lift_black_level(ledger)
 
-    def _lift_black_level(self, ledger: Ledger) -> None:
+    def _lift_black_level(self, ledger: NodeWriter) -> None:
         if self._black_level is not None and ledger.nodes.writable("BlackLevel"):
             ledger.require("BlackLevel", self._black_level, "features", self._black_level / 2)
         else:
@@ -181,7 +181,7 @@ class ImageSetup(SensorSetup):
             )
 
 
-def switch_off(ledger: Ledger, plain: Mapping[str, Value], settings: CameraSettings) -> None:
+def switch_off(ledger: NodeWriter, plain: Mapping[str, Value], settings: CameraSettings) -> None:
     """Give each node that the camera has its ``plain`` value, unless the rig file sets it."""
     for name, value in plain.items():
         # One maker's switch is another's enumeration.
@@ -203,7 +203,7 @@ def switch_off(ledger: Ledger, plain: Mapping[str, Value], settings: CameraSetti
             )
 
 
-def _level_white_balance(ledger: Ledger, settings: CameraSettings) -> None:
+def _level_white_balance(ledger: NodeWriter, settings: CameraSettings) -> None:
     """Set each colour's ratio to 1: with the automatic off, it keeps what was last chosen."""
     nodes = ledger.nodes
     for colour in nodes.choices("BalanceRatioSelector"):
@@ -228,7 +228,7 @@ def read_region(nodes: Nodes) -> Region:
     return Region(x=x, y=y, width=width, height=height)
 
 
-def _set_region(ledger: Ledger, region: Region | None) -> None:
+def _set_region(ledger: NodeWriter, region: Region | None) -> None:
     """Offsets go to 0 first, since they limit the size."""
     for offset in ("OffsetX", "OffsetY"):
         ledger.attempt(offset, 0)

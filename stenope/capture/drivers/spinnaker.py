@@ -12,7 +12,7 @@ from stenope.capture.devices import CameraDevice, FoundCamera, Frame
 from stenope.capture.drivers import ptp
 from stenope.capture.drivers.library import Library, quietly
 from stenope.capture.drivers.node_camera import BUFFER_COUNT, NodeCamera, Transport, enable_chunks
-from stenope.capture.drivers.nodes import Bounds, Ledger, Nodes, Value
+from stenope.capture.drivers.nodes import Bounds, Nodes, NodeWriter, Value
 from stenope.capture.drivers.sensor_setup import ImageSetup, Payload
 from stenope.capture.rail import Rail
 from stenope.capture.registry import CameraDriver, Faults
@@ -224,9 +224,9 @@ class SpinnakerCamera(NodeCamera):
             quietly(self._handle.DeInit)
         self._handle = None
 
-    def _prepare_stream(self, ledger: Ledger, settings: CameraSettings) -> Transport:
+    def _prepare_stream(self, ledger: NodeWriter, settings: CameraSettings) -> Transport:
         pyspin = self._sdk.pyspin
-        stream = Ledger(str(self), SpinnakerNodes(pyspin, self._handle.GetTLStreamNodeMap()))
+        stream = NodeWriter(str(self), SpinnakerNodes(pyspin, self._handle.GetTLStreamNodeMap()))
         stream.require("StreamBufferHandlingMode", "OldestFirst")
         stream.attempt("StreamBufferCountMode", "Manual")
         stream.require("StreamBufferCountManual", BUFFER_COUNT)

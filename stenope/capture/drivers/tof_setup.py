@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from stenope.capture.devices import RANGE, CameraState, RangeEncoding
-from stenope.capture.drivers.nodes import Ledger, Nodes
+from stenope.capture.drivers.nodes import Nodes, NodeWriter
 from stenope.capture.drivers.range_formats import range_type, split_parts
 from stenope.capture.drivers.sensor_setup import Payload, SensorSetup, switch_off
 from stenope.capture.drivers.tof_profiles import PROFILES, TofProfile, profile_name_for
@@ -26,7 +26,7 @@ class TofSetup(SensorSetup):
     def __init__(self, profile_name: str | None = None) -> None:
         self._profile_name = profile_name
 
-    def expose(self, ledger: Ledger, exposure_us: float | None, gain_db: float | None) -> None:
+    def expose(self, ledger: NodeWriter, exposure_us: float | None, gain_db: float | None) -> None:
         steps = _exposure_steps(ledger.nodes)
         if exposure_us is not None and steps:
             entry = next((name for name, us in steps.items() if us == exposure_us), None)
@@ -42,7 +42,7 @@ class TofSetup(SensorSetup):
         step = _exposure_steps(nodes).get(str(nodes.read("ExposureTimeSelector")))
         return step or super().exposure_us(nodes)
 
-    def describe(self, ledger: Ledger, state: CameraState) -> CameraState:
+    def describe(self, ledger: NodeWriter, state: CameraState) -> CameraState:
         sample = range_type(state.pixel_format)
         if sample is None:
             ledger.fault(
@@ -66,12 +66,12 @@ class TofSetup(SensorSetup):
             )
         return parts
 
-    def _profile(self, ledger: Ledger) -> TofProfile:
+    def _profile(self, ledger: NodeWriter) -> TofProfile:
         name = self._profile_name or profile_name_for(str(ledger.nodes.read("DeviceModelName")))
         ledger.held["profile"] = name
         return PROFILES[name]
 
-    def _choose_format(self, ledger: Ledger, settings: CameraSettings) -> None:
+    def _choose_format(self, ledger: NodeWriter, settings: CameraSettings) -> None:
         """Leaves the range component selected, so that ``PixelFormat`` is the range's."""
         components = ledger.nodes.choices("ComponentSelector")
         for component, formats in _OTHER_COMPONENTS.items():
@@ -86,7 +86,7 @@ class TofSetup(SensorSetup):
             readable = [name for name in ledger.nodes.choices("PixelFormat") if range_type(name)]
             _prefer(ledger, [*self._profile(ledger).range_formats, *readable])
 
-    def _turn_processing_off(self, ledger: Ledger, settings: CameraSettings) -> None:
+    def _turn_processing_off(self, ledger: NodeWriter, settings: CameraSettings) -> None:
         nodes, profile = ledger.nodes, self._profile(ledger)
         plain = {"ExposureAuto": False, **profile.plain_if_present, **profile.plain}
         switch_off(ledger, plain, settings)
@@ -106,18 +106,18 @@ class TofSetup(SensorSetup):
             )
 
 
-def _enable(ledger: Ledger, component: str) -> None:
+def _enable(ledger: NodeWriter, component: str) -> None:
     if not (
         ledger.attempt("ComponentSelector", component) and ledger.attempt("ComponentEnable", True)
     ):
         ledger.fault(component, f"its {component} component stays off. Power-cycle the camera.")
 
 
-def _prefer(ledger: Ledger, formats: Sequence[str]) -> None:
+def _prefer(ledger: NodeWriter, formats: Sequence[str]) -> None:
     any(ledger.attempt("PixelFormat", name) for name in formats)
 
 
-def _turn_filter_off(ledger: Ledger, name: str) -> None:
+def _turn_filter_off(ledger: NodeWriter, name: str) -> None:
     selected = ledger.attempt("Scan3dDataFilterSelector", name)
     if not (selected and ledger.attempt("Scan3dDataFilterEnable", False)):
         ledger.fault(f"processing {name}", f"its {name} filter is still on. Power-cycle it.")
@@ -129,7 +129,7 @@ def _exposure_steps(nodes: Nodes) -> dict[str, float]:
     return {match[0]: float(f"{match[1]}.{match[2] or 0}") for match in matches if match}
 
 
-def _range_encoding(ledger: Ledger, usual_invalid: float | None) -> RangeEncoding:
+def _range_encoding(ledger: NodeWriter, usual_invalid: float | None) -> RangeEncoding:
     nodes = ledger.nodes
     ledger.attempt("Scan3dCoordinateSelector", "CoordinateC")
     unit, mode = (

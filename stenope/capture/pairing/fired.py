@@ -23,9 +23,9 @@ from stenope.capture.pairing.ledger import (
     CLOCK_DRIFT,
     MEMORY,
     Answer,
-    Ledger,
     Pairer,
     Trigger,
+    TriggerLedger,
     clock_turned_back,
     counter_step,
 )
@@ -96,7 +96,7 @@ class FiredPairer(Pairer):
 class _Track:
     """The readings of one camera's frames."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: TriggerLedger) -> None:
         self.readings = [_Reading()]
         self.triggers_in_doubt = 0
         self._ledger = ledger

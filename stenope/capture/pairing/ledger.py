@@ -50,7 +50,7 @@ def clock_turned_back(earlier: Frame | None, later: Frame) -> bool:
     return counter_step(earlier, later) == 1 and later.timestamp_ns < earlier.timestamp_ns
 
 
-class Ledger:
+class TriggerLedger:
     """One camera's unanswered triggers.
 
     Attributes:
@@ -121,7 +121,9 @@ class Pairer(ABC):
     def __init__(
         self, cameras: Iterable[str], patience_s: float, emit: Callable[[Answer], None]
     ) -> None:
-        self.ledgers = {name: Ledger(name, round(patience_s * 1e9), emit) for name in cameras}
+        self.ledgers = {
+            name: TriggerLedger(name, round(patience_s * 1e9), emit) for name in cameras
+        }
         self.triggers = 0
 
     def expect(self, sent_ns: int, done_ns: int) -> None:

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from stenope.capture.devices import CameraDevice, CameraState, Frame, Hookup
+from stenope.capture.devices import CameraDevice, CameraState, Frame, TriggerWiring
 from stenope.capture.settings import CameraSettings, Region
 from stenope.capture.simulated.link import Link
 from stenope.capture.simulated.settings import Faults
@@ -82,7 +82,7 @@ class SimulatedCamera(CameraDevice):
         self.started = False
         self._cable = cable
         self._link = Link(self.faults, np.random.default_rng([self.stage.settings.seed, index, 2]))
-        self._hookup = Hookup()
+        self._hookup = TriggerWiring()
         self._buffer: list[Frame] = []
         self._changed = threading.Condition()
         self._seen: tuple[Shot, np.ndarray] | None = None
@@ -108,7 +108,7 @@ class SimulatedCamera(CameraDevice):
     def open(self) -> None:
         self._check_cable()
 
-    def configure(self, settings: CameraSettings, hookup: Hookup) -> CameraState:
+    def configure(self, settings: CameraSettings, hookup: TriggerWiring) -> CameraState:
         width, height = self.stage.view_size_px(self.index) or _DEFAULT_SIZE_PX
         region = settings.region or Region(width=width, height=height)
         if region.width * region.height > np.prod(LARGEST_SIZE_PX):

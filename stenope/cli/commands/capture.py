@@ -63,7 +63,7 @@ def capture(
 ) -> None:
     """Record one take. A session gathers a day's takes; Ctrl-C keeps what is finished."""
     from stenope.capture.rig_file import read_rig_file
-    from stenope.capture.takes import Watch
+    from stenope.capture.takes import TakeMonitor
     from stenope.workflows import capture as workflow
 
     # A live bar would draw over the questions of a manual rail.
@@ -79,7 +79,7 @@ def capture(
             in_place=in_place,
             exposure_us=exposure_us,
             gain_db=gain_db,
-            watch=Watch(progress),
+            watch=TakeMonitor(progress),
         )
     if as_json:
         print_json(recording.summary())
@@ -145,12 +145,12 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """Run a recording again through simulated devices, gaps included. Run it again to go on."""
-    from stenope.capture.takes import Watch
+    from stenope.capture.takes import TakeMonitor
     from stenope.workflows import replay as workflow
 
     with progress_bar() as progress:
         recordings = workflow.replay(
-            session, output, take=take, recorded_speed=recorded_speed, watch=Watch(progress)
+            session, output, take=take, recorded_speed=recorded_speed, watch=TakeMonitor(progress)
         )
     if as_json:
         print_json({"takes": [recording.summary() for recording in recordings]})

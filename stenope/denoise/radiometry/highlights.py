@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from stenope.denoise.radiometry.sensor import Sensor
+from stenope.denoise.radiometry.sensor import SensorModel
 from stenope.imaging.resampling import read_exactly_at
 from stenope.imaging.transfer import transfer
 from stenope.model.geometry import Geometry
@@ -17,7 +17,7 @@ def restored_counts(
     view: int,
     lights: Mapping[int, np.ndarray],
     disparity: np.ndarray,
-    sensors: Sequence[Sensor],
+    sensors: Sequence[SensorModel],
     geometry: Geometry,
 ) -> np.ndarray:
     """Return a view's linear counts within its limits, but past white where others saw how far.
@@ -54,7 +54,7 @@ def restored_counts(
     return counts
 
 
-def highlight_donors(view: int, sensors: Sequence[Sensor]) -> list[int]:
+def highlight_donors(view: int, sensors: Sequence[SensorModel]) -> list[int]:
     """The few views with the most room above this one's white."""
     rooms = np.array([sensor.shared_noise().white_level or np.inf for sensor in sensors])
     roomier = np.flatnonzero(rooms > _MORE_ROOM * rooms[view])

@@ -7,7 +7,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from stenope.denoise.radiometry.sensor import Sensor
+from stenope.denoise.radiometry.sensor import SensorModel
 from stenope.denoise.stabilised import StabilisedView
 from stenope.imaging.bayer import colour_planes
 from stenope.imaging.stabilise import Stabiliser
@@ -34,7 +34,7 @@ class SharedScale:
     typical_light: float
     spectrum: NoiseSpectrum | None = None
 
-    def stabilise(self, light: View, sensor: Sensor) -> StabilisedView:
+    def stabilise(self, light: View, sensor: SensorModel) -> StabilisedView:
         """Return a view, as ``sensor.light`` gave it, for the default method."""
         image = self._by_colour(Stabiliser.forward, light.image, light.bayer)
         precision = self.precision(sensor, image.shape)
@@ -42,7 +42,7 @@ class SharedScale:
             precision = precision * light.weights
         return StabilisedView(image, precision, light.bayer, self.spectrum)
 
-    def light(self, estimate: np.ndarray, view: View, sensor: Sensor) -> np.ndarray:
+    def light(self, estimate: np.ndarray, view: View, sensor: SensorModel) -> np.ndarray:
         """Return the light that a view's (row, column, channel) stabilised estimate stands for."""
         light = self._by_colour(Stabiliser.inverse, estimate, None)
         noise = self.noise.averaged()
@@ -51,7 +51,7 @@ class SharedScale:
             light *= _lost_brightness(light, sensor.light(view), 0.05 * photon)[..., None]
         return light
 
-    def precision(self, sensor: Sensor, shape: tuple[int, ...]) -> float | np.ndarray:
+    def precision(self, sensor: SensorModel, shape: tuple[int, ...]) -> float | np.ndarray:
         """The typical camera's variance over this one's; (row, column) if it has shading."""
         typical, own = self.noise.averaged(), sensor.shared_noise().averaged()
         light = np.array(self.typical_light)
@@ -90,7 +90,7 @@ def _lost_brightness(light: np.ndarray, noisy: View, least: float) -> np.ndarray
 
 
 def shared_scale(
-    sensors: Sequence[Sensor], thumbnails: Sequence[np.ndarray], spectrum: NoiseSpectrum | None
+    sensors: Sequence[SensorModel], thumbnails: Sequence[np.ndarray], spectrum: NoiseSpectrum | None
 ) -> SharedScale:
     """Return the scale of the median sound view. Thumbnails are in light, gains not taken out."""
     sound = [view for view, sensor in enumerate(sensors) if not sensor.fault]

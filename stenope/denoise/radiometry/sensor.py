@@ -38,7 +38,7 @@ def without_pattern(
 
 
 @dataclass(frozen=True, eq=False)
-class Sensor:
+class SensorModel:
     """What turns a scene's light into one view's samples.
 
     ``linear counts = black level + offset + gain × shading × light``, where light is on the scale
@@ -78,7 +78,7 @@ class Sensor:
     fault: str | None = None
     origin_px: tuple[int, int] = (0, 0)
 
-    def cropped(self, x: int, y: int) -> "Sensor":
+    def cropped(self, x: int, y: int) -> "SensorModel":
         """The sensor of the crop whose first pixel is (x, y)."""
         origin_px = (self.origin_px[0] + x, self.origin_px[1] + y)
         return replace(self, origin_px=origin_px, bayer=shifted_pattern(self.bayer, x, y))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 
-from stenope.denoise.radiometry.sensor import Sensor
+from stenope.denoise.radiometry.sensor import SensorModel
 from stenope.denoise.survey.distances import nearest_views
 from stenope.denoise.survey.shared_points import SharedPoints
 from stenope.denoise.survey.view_summary import ViewSummary
@@ -84,7 +84,7 @@ def foreign_views(patches: SharedPoints) -> list[int]:
 
 
 def moved_places(
-    patches: SharedPoints, sensors: Sequence[Sensor], distances: np.ndarray
+    patches: SharedPoints, sensors: Sequence[SensorModel], distances: np.ndarray
 ) -> dict[int, tuple[int, int]]:
     """Return where, as (x, y), a view differs from its neighbours while they agree."""
     if len(sensors) < 3:
@@ -111,7 +111,7 @@ def moved_places(
     return places
 
 
-def _is_margin(light: np.ndarray, pixels: np.ndarray, sensor: Sensor, faint: float) -> bool:
+def _is_margin(light: np.ndarray, pixels: np.ndarray, sensor: SensorModel, faint: float) -> bool:
     """Whether points are the black border that rectifying or undistorting leaves round a view."""
     from_edge = np.minimum(pixels, np.subtract(sensor.size_px, pixels)) / sensor.size_px
     return bool(from_edge.min() < 0.1 and np.quantile(light.mean(axis=1), 0.25) < faint)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stenope.denoise.radiometry.sensor import SHADING_POWERS, Sensor, shading_terms
+from stenope.denoise.radiometry.sensor import SHADING_POWERS, SensorModel, shading_terms
 from stenope.denoise.survey.shared_points import SharedPoints
 from stenope.model.noise import per_channel
 
@@ -37,8 +37,8 @@ class _Samples:
 
 
 def fit_brightness(
-    patches: SharedPoints, ties: SharedPoints | None, sensors: Sequence[Sensor]
-) -> list[Sensor]:
+    patches: SharedPoints, ties: SharedPoints | None, sensors: Sequence[SensorModel]
+) -> list[SensorModel]:
     """Return the sensors with the gains, offsets and shading that are really there.
 
     A patch may show something else in each view: on a repeating pattern, beside an occlusion, or
@@ -54,7 +54,7 @@ def fit_brightness(
     return fitted if _misfit(ties, fitted) < _misfit(ties, sensors) else [*sensors]
 
 
-def _misfit(points: SharedPoints, sensors: Sequence[Sensor]) -> float:
+def _misfit(points: SharedPoints, sensors: Sequence[SensorModel]) -> float:
     """A robust sum of how far the views differ from their mean at the points."""
     light, variance = points.evened(sensors)
     seen = points.seen[..., None]
@@ -63,8 +63,8 @@ def _misfit(points: SharedPoints, sensors: Sequence[Sensor]) -> float:
 
 
 def _fitted(
-    patches: SharedPoints, sensors: Sequence[Sensor], *, matched: bool, with_shading: bool
-) -> list[Sensor]:
+    patches: SharedPoints, sensors: Sequence[SensorModel], *, matched: bool, with_shading: bool
+) -> list[SensorModel]:
     seen = patches.seen & (patches.seen.sum(axis=0) > 1)
     if seen.sum(axis=1).max() < _LEAST_POINTS:
         return list(sensors)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stenope.denoise.radiometry.sensor import Sensor
+from stenope.denoise.radiometry.sensor import SensorModel
 from stenope.denoise.survey import bad_views
 from stenope.denoise.survey.brightness import fit_brightness
 from stenope.denoise.survey.distances import view_distances
@@ -22,7 +22,7 @@ from stenope.model.views import ViewSet
 class Comparison:
     """The sensors with their gains and faults, and where, as (x, y), something moved in a view."""
 
-    sensors: list[Sensor]
+    sensors: list[SensorModel]
     moved: dict[int, tuple[int, int]]
 
 
@@ -63,8 +63,8 @@ def compare_views(
 
 
 def _with_row_noise(
-    sensors: Sequence[Sensor], summaries: Sequence[ViewSummary], distances: np.ndarray
-) -> list[Sensor]:
+    sensors: Sequence[SensorModel], summaries: Sequence[ViewSummary], distances: np.ndarray
+) -> list[SensorModel]:
     noise = [
         np.sqrt(np.mean(sensor.shared_noise().variance(summary.thumbnail.mean(dtype=float))))
         for sensor, summary in zip(sensors, summaries, strict=True)
@@ -93,7 +93,7 @@ def _plain_faults(summaries: Sequence[ViewSummary], found: GeometrySurvey) -> di
 
 def _patches(
     views: ViewSet,
-    sensors: Sequence[Sensor],
+    sensors: Sequence[SensorModel],
     summaries: Sequence[ViewSummary],
     found: GeometrySurvey,
     sound: Sequence[int],

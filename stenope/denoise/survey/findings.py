@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from stenope.denoise.radiometry.sensor import Sensor
+from stenope.denoise.radiometry.sensor import SensorModel
 from stenope.denoise.survey.bad_views import FOREIGN
 from stenope.denoise.survey.geometry import GeometrySurvey
 from stenope.denoise.survey.noise.sensors import NoiseSurvey
@@ -18,7 +18,7 @@ _FAR_OFF = 1.7
 
 def write_warnings(
     names: Sequence[str],
-    sensors: Sequence[Sensor],
+    sensors: Sequence[SensorModel],
     noise: NoiseSurvey,
     geometry: GeometrySurvey,
     moved: Mapping[int, tuple[int, int]],
@@ -56,7 +56,10 @@ def write_warnings(
 
 
 def write_notes(
-    names: Sequence[str], sensors: Sequence[Sensor], noise: NoiseSurvey, geometry: GeometrySurvey
+    names: Sequence[str],
+    sensors: Sequence[SensorModel],
+    noise: NoiseSurvey,
+    geometry: GeometrySurvey,
 ) -> list[str]:
     """Return what was found and dealt with."""
     lines = _on_noise(names, sensors, noise) + _on_files(names, sensors, noise)
@@ -64,7 +67,7 @@ def write_notes(
     return lines + geometry.notes()
 
 
-def noise_figures(sensor: Sensor) -> dict[str, Any]:
+def noise_figures(sensor: SensorModel) -> dict[str, Any]:
     """A sensor's noise and limits as JSON's types."""
     floor_level, white_level = sensor.stored_limits
     return {
@@ -77,7 +80,7 @@ def noise_figures(sensor: Sensor) -> dict[str, Any]:
     }
 
 
-def sensor_figures(sensor: Sensor) -> dict[str, Any]:
+def sensor_figures(sensor: SensorModel) -> dict[str, Any]:
     """All that was found of a sensor, as JSON's types."""
     return noise_figures(sensor) | {
         "bayer": sensor.bayer if sensor.colours_known else "unknown",
@@ -90,14 +93,16 @@ def sensor_figures(sensor: Sensor) -> dict[str, Any]:
     }
 
 
-def commonest_noise(sensors: Sequence[Sensor]) -> Sensor:
+def commonest_noise(sensors: Sequence[SensorModel]) -> SensorModel:
     """The first sensor with the tau2 and kappa that most of the sound, noisy ones have."""
     sensors = [each for each in sensors if not (each.fault or each.noiseless)] or sensors
     keys = [(sensor.noise.tau2, sensor.noise.kappa) for sensor in sensors]
     return sensors[keys.index(max(keys, key=keys.count))]
 
 
-def _on_noise(names: Sequence[str], sensors: Sequence[Sensor], noise: NoiseSurvey) -> list[str]:
+def _on_noise(
+    names: Sequence[str], sensors: Sequence[SensorModel], noise: NoiseSurvey
+) -> list[str]:
     if all(sensor.noiseless for sensor in sensors):
         return ["The views have no noise to remove, so their samples are returned as they are."]
     if not any(noise.measured):
@@ -114,7 +119,9 @@ def _on_noise(names: Sequence[str], sensors: Sequence[Sensor], noise: NoiseSurve
     return lines
 
 
-def _on_files(names: Sequence[str], sensors: Sequence[Sensor], noise: NoiseSurvey) -> list[str]:
+def _on_files(
+    names: Sequence[str], sensors: Sequence[SensorModel], noise: NoiseSurvey
+) -> list[str]:
     lines = []
     if tone := next((sensor.tone for sensor in sensors if sensor.tone), None):
         lines.append(
@@ -155,7 +162,7 @@ def _reaches_floor(noise: NoiseModel) -> bool:
     return noise.floor_level is not None and bool(darkest < noise.floor_level)
 
 
-def _on_cameras(names: Sequence[str], sensors: Sequence[Sensor]) -> list[str]:
+def _on_cameras(names: Sequence[str], sensors: Sequence[SensorModel]) -> list[str]:
     lines = []
     gains = np.array([np.ones(3) * sensor.gain for sensor in sensors])
     if gains.max() > _NOTABLE_GAIN * gains.min():
@@ -174,14 +181,16 @@ def _on_cameras(names: Sequence[str], sensors: Sequence[Sensor]) -> list[str]:
     return lines
 
 
-def _vignetting(sensor: Sensor) -> float:
+def _vignetting(sensor: SensorModel) -> float:
     """How far a view's darkest part lies under its brightest, against the other views."""
     x, y = np.meshgrid(*(np.linspace(0, side - 1, 5) for side in sensor.size_px))
     gains = sensor.gains_at(np.stack([x.ravel(), y.ravel()], axis=1))[:, 0]
     return float(1 - gains.min() / gains.max())
 
 
-def _which(names: Sequence[str], sensors: Sequence[Sensor], test: Callable[[Sensor], bool]) -> str:
+def _which(
+    names: Sequence[str], sensors: Sequence[SensorModel], test: Callable[[SensorModel], bool]
+) -> str:
     chosen = [name for name, sensor in zip(names, sensors, strict=True) if test(sensor)]
     return "all views" if 1 < len(chosen) == len(names) else _listed(chosen)
 

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from stenope.denoise.checks import row_samples
-from stenope.denoise.radiometry.sensor import Sensor
+from stenope.denoise.radiometry.sensor import SensorModel
 from stenope.denoise.survey.coarse_depth import STRIDE, detail_band, swept_lattice
 from stenope.denoise.survey.distances import nearest_views
 from stenope.imaging.bayer import colour_image
@@ -43,7 +43,7 @@ class Rows:
     detail: np.ndarray
 
     @classmethod
-    def of(cls, view: View, sensor: Sensor, factor: int) -> "Rows":
+    def of(cls, view: View, sensor: SensorModel, factor: int) -> "Rows":
         """Summarise a whole, checked view, ``factor`` columns to a strip."""
         light = sensor.light(view).image
         samples = row_samples(light, sensor.bayer) if sensor.bayer else light

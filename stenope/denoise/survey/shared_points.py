@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from stenope.denoise.radiometry.sensor import Sensor
+from stenope.denoise.radiometry.sensor import SensorModel
 from stenope.denoise.survey.coarse_depth import detail_band, swept_lattice
 from stenope.denoise.survey.view_summary import ViewSummary
 from stenope.imaging.resampling import read_at
@@ -36,7 +36,7 @@ class SharedPoints:
     pixels: np.ndarray
     lattices: tuple[tuple[int, ...], ...]
 
-    def evened(self, sensors: Sequence[Sensor]) -> tuple[np.ndarray, np.ndarray]:
+    def evened(self, sensors: Sequence[SensorModel]) -> tuple[np.ndarray, np.ndarray]:
         """Return the light and its variance, with each sensor's gain, offset and shading out."""
         gains = np.stack([s.gains_at(at) for s, at in zip(sensors, self.pixels, strict=True)])
         offsets = np.array([sensor.offset for sensor in sensors])[:, None, None]

@@ -8,7 +8,7 @@ import numpy as np
 
 from stenope.denoise.checks import checked_views
 from stenope.denoise.radiometry.scale import SharedScale, shared_scale
-from stenope.denoise.radiometry.sensor import Sensor
+from stenope.denoise.radiometry.sensor import SensorModel
 from stenope.denoise.survey.alignment import align_views
 from stenope.denoise.survey.comparison import compare_views
 from stenope.denoise.survey.distances import view_distances
@@ -46,7 +46,7 @@ class Survey:
     """
 
     names: tuple[str, ...]
-    sensors: tuple[Sensor, ...]
+    sensors: tuple[SensorModel, ...]
     geometry: Geometry
     distances: np.ndarray
     scale: SharedScale

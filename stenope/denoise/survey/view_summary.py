@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from stenope.denoise.checks import row_samples
-from stenope.denoise.radiometry.sensor import Sensor
+from stenope.denoise.radiometry.sensor import SensorModel
 from stenope.denoise.survey.hot_pixels import around, find_spikes, spills_over
 from stenope.denoise.survey.noise.sensors import NoiseSurvey
 from stenope.imaging.bayer import colour_image
@@ -44,7 +44,7 @@ class ViewSummary:
     contrast: float
 
 
-def thumbnail_factor(sensors: Sequence[Sensor]) -> int:
+def thumbnail_factor(sensors: Sequence[SensorModel]) -> int:
     """The even number of pixels that one pixel of this rig's thumbnails spans."""
     sides = np.array([sensor.size_px for sensor in sensors])
     wanted = round(float(np.sqrt(np.median(sides.prod(axis=1)))) / _THUMBNAIL_SIDE_PX / 2)
@@ -61,7 +61,7 @@ def summarise_views(views: ViewSet, noise: NoiseSurvey) -> list[ViewSummary]:
 def matching_greys(views: ViewSet, noise: NoiseSurvey) -> list[np.ndarray]:
     """``ViewSummary.grey`` with its spikes levelled, or hot pixels would pass for still points."""
 
-    def levelled(pair: tuple[View, Sensor]) -> np.ndarray:
+    def levelled(pair: tuple[View, SensorModel]) -> np.ndarray:
         view, sensor = pair
         light = sensor.light(view).image
         rows = row_samples(light, sensor.bayer)
@@ -73,7 +73,7 @@ def matching_greys(views: ViewSet, noise: NoiseSurvey) -> list[np.ndarray]:
 
 
 def _grey(
-    light: np.ndarray, rows: np.ndarray, sensor: Sensor, coarse_deviation: float
+    light: np.ndarray, rows: np.ndarray, sensor: SensorModel, coarse_deviation: float
 ) -> tuple[np.ndarray, np.ndarray, int]:
     grey = _levels(light, rows, sensor, coarse_deviation)
     spikes, real = _spikes(grey, sensor.bayer, in_pairs=False)
@@ -81,7 +81,7 @@ def _grey(
     return cv2.GaussianBlur(grey, (3, 3), 0) if sensor.bayer else grey, spikes, real
 
 
-def _summary(view: View, sensor: Sensor, factor: int, coarse_deviation: float) -> ViewSummary:
+def _summary(view: View, sensor: SensorModel, factor: int, coarse_deviation: float) -> ViewSummary:
     light = sensor.light(view).image
     rows = row_samples(light, sensor.bayer)
     grey, spikes, real = _grey(light, rows, sensor, coarse_deviation)
@@ -94,7 +94,7 @@ def _summary(view: View, sensor: Sensor, factor: int, coarse_deviation: float) -
     )
 
 
-def every_spike(view: View, sensor: Sensor, coarse_deviation: float) -> np.ndarray:
+def every_spike(view: View, sensor: SensorModel, coarse_deviation: float) -> np.ndarray:
     """``ViewSummary.spikes`` and those that touch another, for a camera with hot pixels."""
     light = sensor.light(view).image
     levels = _levels(light, row_samples(light, sensor.bayer), sensor, coarse_deviation)
@@ -115,7 +115,7 @@ def _strips(mean: np.ndarray) -> np.ndarray:
 
 
 def _levels(
-    light: np.ndarray, rows: np.ndarray, sensor: Sensor, coarse_deviation: float
+    light: np.ndarray, rows: np.ndarray, sensor: SensorModel, coarse_deviation: float
 ) -> np.ndarray:
     """(row, column) brightness, or a mosaic's samples, with noise of deviation 1."""
     stabiliser = Stabiliser(sensor.shared_noise().averaged())
@@ -138,7 +138,7 @@ def _spikes(levels: np.ndarray, bayer: str | None, *, in_pairs: bool) -> tuple[n
     return spikes[~real], int(real.sum())
 
 
-def _usable(view: View, sensor: Sensor, factor: int) -> np.ndarray:
+def _usable(view: View, sensor: SensorModel, factor: int) -> np.ndarray:
     spoilt = np.zeros([side // factor for side in view.image.shape[:2]], np.float32)
     if sensor.stored_limits[1] is not None:
         at_white = (view.image >= sensor.stored_limits[1]).view(np.uint8) * np.uint8(255)

@@ -33,7 +33,6 @@ from stenope.formats.files import (
     write_bytes,
 )
 from stenope.formats.locks import exclusive
-from stenope.formats.portable import portable
 from stenope.formats.session.layout import (
     LOG_FILE,
     SESSION_FILE,
@@ -42,6 +41,7 @@ from stenope.formats.session.layout import (
     check_clear_of_recordings,
     holds_recordings,
 )
+from stenope.formats.session.portable import portable
 from stenope.formats.session.records import FORMAT_VERSION, FrameRecord, TakeRecord
 from stenope.formats.session.session import Session
 from stenope.formats.session.syncing import Groups

@@ -14,7 +14,7 @@ from stenope.capture.rail import Ask
 from stenope.capture.recorder import Recording
 from stenope.capture.rig import Rig
 from stenope.capture.rig_file import read_rig_file
-from stenope.capture.takes import Plan, TakeRun, Watch
+from stenope.capture.takes import TakeMonitor, TakePlan, TakeRun
 from stenope.formats.files import plain
 from stenope.formats.session import FrameRecord
 from stenope.model.errors import CancelledError, DeviceError, InputError
@@ -78,7 +78,7 @@ class OpenRig:
             frames[record.device] = dict(parts)
 
         rig.announce_take("scene")
-        run = TakeRun(rig, Plan(1), keep, Watch())
+        run = TakeRun(rig, TakePlan(1), keep, TakeMonitor())
         run.run()
         if run.stopped:
             raise KeyboardInterrupt
@@ -130,7 +130,7 @@ def record_take(
         in_place: leave a rail's carriage where it stands, as darks and flats always do.
     """
     options: dict[str, Any] = {"take": take, "purpose": purpose, "frames": frames, "board": board}
-    options |= {"in_place": in_place, "watch": Watch(progress)}
+    options |= {"in_place": in_place, "watch": TakeMonitor(progress)}
     with file_errors_explained():
         if isinstance(rig, OpenRig):
             return summary_of(capture.record_take(rig._rig, Path(session), **options))

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from stenope.capture.takes import Watch
+from stenope.capture.takes import TakeMonitor
 from stenope.model.progress import Progress, silent
 from stenope.workflows import inspection
 from stenope.workflows.api.calls import file_errors_explained, like_its_command
@@ -28,6 +28,6 @@ def replay_session(
             Path(output),
             take=take,
             recorded_speed=recorded_speed,
-            watch=Watch(progress),
+            watch=TakeMonitor(progress),
         )
     return {"takes": [summary_of(recording) for recording in recordings]}

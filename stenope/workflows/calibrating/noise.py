@@ -10,7 +10,7 @@ import numpy as np
 from stenope.calibration.noise.sensor import SensorCalibration, calibrate_sensor
 from stenope.formats.noise_profiles import writing_noise_file
 from stenope.formats.outputs import check_output_file
-from stenope.formats.portable import portable, short_path
+from stenope.formats.session.portable import portable, short_path
 from stenope.imaging.bayer import checked_pattern
 from stenope.jit.threads import library_limits
 from stenope.model.errors import InputError
@@ -154,7 +154,7 @@ def _calibrate(sensor: SensorFrames, progress: Progress) -> SensorCalibration:
 
 def _section(
     name: str, profile: NoiseProfile, found: SensorCalibration, sensor_count: int
-) -> report.Section:
+) -> report.CameraSection:
     curves = [
         report.ChannelCurve(fit.curve.mean, fit.curve.variance, fit.error, fit.fitted)
         for fit in found.fits

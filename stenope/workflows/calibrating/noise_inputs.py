@@ -11,7 +11,7 @@ import numpy as np
 from stenope.calibration.noise.series import Series
 from stenope.formats import emva
 from stenope.formats.folders import is_footage_file, list_contents
-from stenope.formats.footage import Frame, Hints, is_recorded, open_footage
+from stenope.formats.footage import Hints, StoredFrame, is_recorded, open_footage
 from stenope.formats.images import JPEG_SUFFIXES
 from stenope.formats.session import IMAGE, DeviceRecord, Session, Take, is_session
 from stenope.formats.video import VIDEO_SUFFIXES
@@ -67,7 +67,9 @@ def gather_frames(
     return sensors, session
 
 
-def _series(subject: Subject, frames: Iterable[Frame], exposure_us: float | None = None) -> Series:
+def _series(
+    subject: Subject, frames: Iterable[StoredFrame], exposure_us: float | None = None
+) -> Series:
     by_name = {str(frame): frame for frame in frames}
 
     def read(name: str) -> np.ndarray:
@@ -78,13 +80,13 @@ def _series(subject: Subject, frames: Iterable[Frame], exposure_us: float | None
 
 def _from_descriptor(path: Path) -> SensorFrames:
     series = [
-        _series("dark" if one.dark else "flat", map(Frame, one.images), one.exposure_us)
+        _series("dark" if one.dark else "flat", map(StoredFrame, one.images), one.exposure_us)
         for one in emva.read_descriptor(path)
     ]
     return SensorFrames(Readout(path.resolve().parent.name), series)
 
 
-def _from_folder(name: str, frames: Sequence[Frame]) -> SensorFrames:
+def _from_folder(name: str, frames: Sequence[StoredFrame]) -> SensorFrames:
     if (suffix := frames[0].path.suffix.lower()) in JPEG_SUFFIXES:
         logger.warning("%s: JPEG compression removes noise, so the fit is not the sensor's.", name)
     elif suffix in VIDEO_SUFFIXES:
@@ -153,5 +155,5 @@ def _recorded_series(
 ) -> Series:
     take.announce()
     records = [one[view] for view in views for one in take.instants.values() if view in one]
-    frames = (Frame(take.path(record), record.checksums.get(IMAGE)) for record in records)
+    frames = (StoredFrame(take.path(record), record.checksums.get(IMAGE)) for record in records)
     return _series(subject, frames, device.exposure_us)

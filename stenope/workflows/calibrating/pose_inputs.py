@@ -11,7 +11,7 @@ import numpy as np
 
 from stenope.calibration.poses import pictures
 from stenope.calibration.poses.solution import Station
-from stenope.formats.footage import FLAT_INSTANT, Footage, Frame, Hints, open_footage
+from stenope.formats.footage import FLAT_INSTANT, Footage, Hints, StoredFrame, open_footage
 from stenope.formats.pose_files import read_poses
 from stenope.formats.session import DeviceRecord, Session, Take, is_session
 from stenope.formats.stacks import StackFrame
@@ -42,7 +42,7 @@ class PoseInputs:
     """
 
     stations: list[Station]
-    frames: dict[tuple[str, str], Frame]
+    frames: dict[tuple[str, str], StoredFrame]
     session: Session | None = None
     takes: list[str] = field(default_factory=list)
     devices: dict[str, Device] = field(default_factory=dict)
@@ -150,8 +150,8 @@ def _used_instants(footage: Footage) -> list[str]:
     return names[::step]
 
 
-def _stations(frames: Mapping[tuple[str, str], Frame]) -> list[Station]:
-    first: dict[str, Frame] = {}
+def _stations(frames: Mapping[tuple[str, str], StoredFrame]) -> list[Station]:
+    first: dict[str, StoredFrame] = {}
     for (view, _), frame in frames.items():
         first.setdefault(view, frame)
     stations = []
@@ -167,8 +167,8 @@ def _stations(frames: Mapping[tuple[str, str], Frame]) -> list[Station]:
 
 
 def _as_sequences(
-    folder: str, frames: Mapping[str, Frame]
-) -> tuple[dict[tuple[str, str], Frame], bool]:
+    folder: str, frames: Mapping[str, StoredFrame]
+) -> tuple[dict[tuple[str, str], StoredFrame], bool]:
     """A flat folder of a board is one camera's, unless its names go left01, right01 and so on."""
     named = {
         (found[1], found[2]): frame

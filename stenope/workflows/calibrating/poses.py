@@ -15,8 +15,8 @@ from stenope.calibration.poses.from_scene import solve_scene
 from stenope.calibration.poses.solution import USELESS_FOCAL_UNCERTAINTY, Solution, rides_rail
 from stenope.formats.cameras import export_colmap_text, export_opencv_yaml
 from stenope.formats.outputs import check_output_file
-from stenope.formats.portable import link_to, portable, short_path
 from stenope.formats.pose_files import write_poses
+from stenope.formats.session.portable import link_to, portable, short_path
 from stenope.jit.threads import library_limits
 from stenope.model.board import Board
 from stenope.model.errors import InputError
@@ -176,7 +176,7 @@ def _focal_uncertainties(inputs: PoseInputs, solution: Solution) -> dict[str, fl
     for view, camera in solution.cameras.items():
         # A hand-held camera's views are its pictures.
         device = device_of.get(view, inputs.stations[0].device)
-        if uncertainty_px := solution.focal_doubt_px.get(device):
+        if uncertainty_px := solution.focal_uncertainty_px.get(device):
             share = uncertainty_px / abs(float(camera.intrinsics[0, 0]))
             uncertainties[view] = share if share <= USELESS_FOCAL_UNCERTAINTY else math.inf
     return uncertainties
@@ -270,7 +270,7 @@ def _lens_evidence(
                 np.concatenate([fit.pixels for fit in fits]),
                 np.concatenate([fit.residuals for fit in fits]),
                 sum(fit.picture_count for fit in fits),
-                solution.focal_doubt_px.get(device),
+                solution.focal_uncertainty_px.get(device),
             )
         )
     return evidence

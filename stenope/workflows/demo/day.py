@@ -11,7 +11,7 @@ import numpy as np
 
 from stenope.capture.rig_file import read_rig_file
 from stenope.capture.simulated.rig import PlantedView, planted_range, planted_views
-from stenope.capture.takes import Watch
+from stenope.capture.takes import TakeMonitor
 from stenope.formats.depth_series import DepthInput
 from stenope.formats.files import write_bytes
 from stenope.formats.footage import open_footage
@@ -19,7 +19,7 @@ from stenope.formats.images import read_image
 from stenope.formats.session import Session
 from stenope.model.errors import DeviceError
 from stenope.model.progress import Progress, silent, span
-from stenope.report.demo import Stage, pictures_of_depth, pictures_of_view, write_report
+from stenope.report.demo import DemoStep, pictures_of_depth, pictures_of_view, write_report
 from stenope.workflows.calibrating.noise import calibrate_noise
 from stenope.workflows.calibrating.poses import calibrate_poses
 from stenope.workflows.capture import capture
@@ -39,7 +39,7 @@ class Demo:
     """A finished demo: its page, and each stage with its report and its figures."""
 
     page: Path
-    stages: list[Stage]
+    stages: list[DemoStep]
     seconds: float
 
     def summary(self) -> dict[str, Any]:
@@ -56,7 +56,7 @@ def run_demo(folder: Path, *, overwrite: bool = False, progress: Progress = sile
     started_s = time.perf_counter()
     with demo_folder(folder, overwrite):
         day = _Day(folder)
-        shares: dict[Callable[[Progress], Stage], float] = {
+        shares: dict[Callable[[Progress], DemoStep], float] = {
             day.check: 0.04,
             day.noise: 0.2,
             day.poses: 0.22,
@@ -88,11 +88,11 @@ class _Day:
         for path in (self._array, self._tof):
             write_bytes(path, Path(__file__).with_name(path.name).read_bytes())
 
-    def check(self, progress: Progress) -> Stage:
+    def check(self, progress: Progress) -> DemoStep:
         check = check_rig(self._array, self._folder, progress=progress)
         if check.faults:
             raise DeviceError(" ".join(check.faults))
-        return Stage(
+        return DemoStep(
             "Check the rig",
             "\n".join(
                 f"{finding.check.capitalize()}: {finding.message}"
@@ -102,7 +102,7 @@ class _Day:
             ["stenope rig check rigs/array.yaml"],
         )
 
-    def noise(self, progress: Progress) -> Stage:
+    def noise(self, progress: Progress) -> DemoStep:
         commands = [
             self._record(self._array, "dark", _DARK_FRAMES, span(progress, 0, 0.2)),
             self._record(
@@ -112,7 +112,7 @@ class _Day:
         ]
         output = self._folder / "calibrations" / "noise.yaml"
         result = calibrate_noise(self._session, output, progress=span(progress, 0.4, 1))
-        return Stage(
+        return DemoStep(
             "Calibrate the noise",
             "Frames with the caps on and frames of a still scene give each sensor's black level, "
             "its variance in the dark (τ²) and the variance that each count adds (κ).",
@@ -121,14 +121,14 @@ class _Day:
             scores.of_noise(result.profiles, self._planted),
         )
 
-    def poses(self, progress: Progress) -> Stage:
+    def poses(self, progress: Progress) -> DemoStep:
         commands = [
             self._record(self._array, "board", _BOARD_POSES, span(progress, 0, 0.3)),
             "stenope calibrate poses session -o calibrations/cameras.yaml",
         ]
         output = self._folder / "calibrations" / "cameras.yaml"
         result = calibrate_poses(self._session, output, progress=span(progress, 0.3, 1))
-        return Stage(
+        return DemoStep(
             "Calibrate the poses",
             "With the lights on, a chessboard at several tilts places every camera, in metres.",
             commands,
@@ -136,7 +136,7 @@ class _Day:
             scores.of_cameras(result.solution.cameras, self._planted),
         )
 
-    def denoise(self, progress: Progress) -> Stage:
+    def denoise(self, progress: Progress) -> DemoStep:
         commands = [
             self._record(self._array, "scene", 1, span(progress, 0, 0.1)),
             "stenope denoise session -o denoised",
@@ -147,7 +147,7 @@ class _Day:
             _first_instant, (self._session / "takes" / "scene", output / "views", output / "depth")
         )
         shown = list(clean)[len(clean) // 2]
-        return Stage(
+        return DemoStep(
             "Record in the dark, and denoise",
             f"One short exposure of each of the {len(clean)} cameras. The session's calibrations "
             "are picked up unasked, and every view is denoised with the help of the others.",
@@ -157,14 +157,14 @@ class _Day:
             pictures_of_view(noisy[shown], clean[shown], self._planted[shown].image, len(clean)),
         )
 
-    def tof_truth(self, progress: Progress) -> Stage:
+    def tof_truth(self, progress: Progress) -> DemoStep:
         commands = [
             self._record(self._tof, "still-tof", 20, span(progress, 0, 0.5)),
             "stenope tof truth session -o tof-truth",
         ]
         output = self._folder / "tof-truth"
         average_depth_files(self._session, output, progress=span(progress, 0.5, 1))
-        return Stage(
+        return DemoStep(
             "Average a ToF truth",
             "The mean of a still scene is the reference that a real camera can have.",
             commands,
@@ -172,7 +172,7 @@ class _Day:
             scores.of_mean_range(read_image(output / "depth.tiff")[..., 0], self._planted_range_m),
         )
 
-    def tof_denoise(self, progress: Progress) -> Stage:
+    def tof_denoise(self, progress: Progress) -> DemoStep:
         commands = [
             self._record(self._tof, "scene-tof", 1, span(progress, 0, 0.1)),
             "stenope tof denoise session -o tof-denoised --truth tof-truth",
@@ -185,7 +185,7 @@ class _Day:
         take = Session(self._session).take("scene-tof")
         noisy_m = take.read_tof(take.log.frames[0]).range_m
         clean_m = read_image(next((output / "depth").rglob("*.tiff")))[..., 0]
-        return Stage(
+        return DemoStep(
             "Denoise one ToF frame",
             "A single frame, filtered with the help of its amplitude.",
             commands,
@@ -198,7 +198,7 @@ class _Day:
         self, rig: Path, take: str, frames: int, progress: Progress, exposure_us: int | None = None
     ) -> str:
         """Record a take, and return the command that does the same."""
-        watch = Watch(_labelled(progress, f"{take}:"))
+        watch = TakeMonitor(_labelled(progress, f"{take}:"))
         recording = capture(
             rig, self._session, take=take, frames=frames, exposure_us=exposure_us, watch=watch
         )

@@ -22,9 +22,9 @@ from stenope.model.views import View
 from stenope.workflows.denoising.checks import result_warnings
 from stenope.workflows.denoising.costs import Rates, survey_bytes
 from stenope.workflows.denoising.outcome import describe_views, write_report
-from stenope.workflows.denoising.parts import Plan, TileTask, tiler
+from stenope.workflows.denoising.parts import JobPlan, TileTask, tiler
 from stenope.workflows.denoising.settings import DenoiseSettings
-from stenope.workflows.denoising.sources import Material, gather
+from stenope.workflows.denoising.sources import DenoiseInputs, gather
 
 _SURVEY_SHARE = 0.12
 _REPORT_FROM = 0.99
@@ -108,14 +108,14 @@ def _deciding(settings: DenoiseSettings) -> DenoiseSettings:
     return replace(settings, noise=None, cameras=None, take=None)
 
 
-def _write_cameras(out: OutputFolder, material: Material) -> None:
+def _write_cameras(out: OutputFolder, material: DenoiseInputs) -> None:
     """A result holds its cameras, so that its depth can be made into points anywhere."""
     placed = [(one.name, one.camera, one.size_px) for one in material.sources if one.camera]
     if cameras := {name: replace(camera, size_px=size_px) for name, camera, size_px in placed}:
         write_cameras(out.path("cameras.yaml"), cameras)
 
 
-def _check_survey_fits(material: Material, resources: Resources) -> None:
+def _check_survey_fits(material: DenoiseInputs, resources: Resources) -> None:
     resources.check_fits(
         PROCESS_BYTES + sum(map(survey_bytes, material.sources)),
         f"Surveying the {len(material.sources)} views of {material.footage.folder}",
@@ -123,7 +123,7 @@ def _check_survey_fits(material: Material, resources: Resources) -> None:
     )
 
 
-def _survey(views: Sequence[View], material: Material, progress: Progress) -> Survey:
+def _survey(views: Sequence[View], material: DenoiseInputs, progress: Progress) -> Survey:
     survey = survey_views(
         views, black_level=material.black_level, white_level=material.white_level, progress=progress
     )
@@ -132,7 +132,9 @@ def _survey(views: Sequence[View], material: Material, progress: Progress) -> Su
     return survey
 
 
-def _plan(material: Material, survey: Survey, settings: DenoiseSettings, rates: Rates) -> Plan:
+def _plan(
+    material: DenoiseInputs, survey: Survey, settings: DenoiseSettings, rates: Rates
+) -> JobPlan:
     tiles: Sequence[Tile]
     if settings.tile_px is None:
         tiles = tiler(survey).cut_until(rates.fits)
@@ -141,10 +143,10 @@ def _plan(material: Material, survey: Survey, settings: DenoiseSettings, rates: 
     instant, frames = next(iter(material.instants.items()))
     sound = [index for index in frames if not survey.sensors[index].fault] or list(frames)
     shown = (instant, sound[len(sound) // 2])
-    return Plan(material.sources, survey, settings.options, tiles, material.surveyed, shown)
+    return JobPlan(material.sources, survey, settings.options, tiles, material.surveyed, shown)
 
 
-def _tasks(plan: Plan, material: Material, views: Sequence[View]) -> list[BaseTask]:
+def _tasks(plan: JobPlan, material: DenoiseInputs, views: Sequence[View]) -> list[BaseTask]:
     """Return the job's tasks. The only one of a small job is handed the surveyed views."""
     (instant, frames), *others = material.instants.items()
     if len(plan.tiles) == 1 and not others and instant == material.surveyed:
@@ -152,7 +154,7 @@ def _tasks(plan: Plan, material: Material, views: Sequence[View]) -> list[BaseTa
     return [task for item in material.instants.items() for task in plan.tasks(*item)]
 
 
-def _choices(material: Material, settings: DenoiseSettings) -> dict[str, Any]:
+def _choices(material: DenoiseInputs, settings: DenoiseSettings) -> dict[str, Any]:
     """Return the part of ``run.json`` that is known before the work begins."""
     return {
         "inputs": material.description(),
@@ -163,7 +165,10 @@ def _choices(material: Material, settings: DenoiseSettings) -> dict[str, Any]:
 
 
 def _record(
-    material: Material, plan: Plan, settings: DenoiseSettings, receipts: Mapping[str, Receipt]
+    material: DenoiseInputs,
+    plan: JobPlan,
+    settings: DenoiseSettings,
+    receipts: Mapping[str, Receipt],
 ) -> dict[str, Any]:
     summary = plan.survey.summary()
     views = describe_views(summary["views"], material.sources, receipts.values())

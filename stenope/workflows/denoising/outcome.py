@@ -15,9 +15,9 @@ from stenope.jobs.tasks import Receipt
 from stenope.report.denoise import ShownView, write_denoise_report
 from stenope.report.layers import Layers, Read, Window, depth_layers, view_layers
 from stenope.report.pictures import Display
-from stenope.workflows.denoising.parts import CONFIDENCE, DEPTH, HELP, VIEWS, Plan
+from stenope.workflows.denoising.parts import CONFIDENCE, DEPTH, HELP, VIEWS, JobPlan
 from stenope.workflows.denoising.residuals import Residual
-from stenope.workflows.denoising.sources import Material, Source
+from stenope.workflows.denoising.sources import DenoiseInputs, Source
 
 _SHOWN_PX = 1024
 _CLOSE_UP_PX = 256
@@ -45,7 +45,7 @@ def describe_views(
 
 
 def write_report(
-    out: OutputFolder, plan: Plan, material: Material, record: Mapping[str, Any]
+    out: OutputFolder, plan: JobPlan, material: DenoiseInputs, record: Mapping[str, Any]
 ) -> None:
     """Write ``report.html`` from samples of the finished files."""
     instant, middle = plan.shown
@@ -93,13 +93,13 @@ def _last_kept(read: Read) -> Read:
     return reading
 
 
-def _sample(plan: Plan, view: int) -> Window:
+def _sample(plan: JobPlan, view: int) -> Window:
     step = -(-max(plan.sources[view].size_px) // _SHOWN_PX)
     step |= bool(plan.survey.sensors[view].bayer)  # An odd step keeps a mosaic's pattern.
     return np.s_[::step, ::step]
 
 
-def _places(plan: Plan) -> np.ndarray:
+def _places(plan: JobPlan) -> np.ndarray:
     """Return (view, 2) pinholes in the middle view's axes: calibrated, or in measured steps."""
     middle, geometry = len(plan.sources) // 2, plan.survey.geometry
     if cameras := [source.camera for source in plan.sources if source.camera]:
@@ -109,7 +109,7 @@ def _places(plan: Plan) -> np.ndarray:
     return -np.array([geometry.pixel_from_pixel(view, middle)[:2, 3] for view in views])
 
 
-def _shown(out: OutputFolder, plan: Plan, material: Material) -> ShownView:
+def _shown(out: OutputFolder, plan: JobPlan, material: DenoiseInputs) -> ShownView:
     instant, view = plan.shown
     source, sensor = plan.sources[view], plan.survey.sensors[view]
     help_path, sample = out.store / plan.file_name(HELP, view, instant), _sample(plan, view)

@@ -14,7 +14,7 @@ from stenope.denoise.options import DenoiseOptions
 from stenope.denoise.pipeline import denoise_views
 from stenope.denoise.survey import Survey
 from stenope.denoise.tiles import Box, Tile, Tiler
-from stenope.formats.footage import Frame, result_name
+from stenope.formats.footage import StoredFrame, result_name
 from stenope.formats.images import read_image, write_tiff
 from stenope.jit.compiled import thread_map
 from stenope.jobs.tasks import BaseTask, Receipt, Task
@@ -30,7 +30,7 @@ Layers = dict[tuple[str, int], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class JobPlan:
     """What every task of a job shares.
 
     Attributes:
@@ -45,7 +45,7 @@ class Plan:
     surveyed: str | None
     shown: tuple[str, int]
 
-    def tasks(self, instant: str, frames: Mapping[int, Frame]) -> list[BaseTask]:
+    def tasks(self, instant: str, frames: Mapping[int, StoredFrame]) -> list[BaseTask]:
         """Return an instant's tasks, in order."""
         parts = [
             TileTask(self, instant, frames, number)
@@ -67,9 +67,9 @@ class TileTask(Task):
         loaded: the whole views, where the caller still holds them and they are the only tile.
     """
 
-    plan: Plan
+    plan: JobPlan
     instant: str
-    frames: Mapping[int, Frame]
+    frames: Mapping[int, StoredFrame]
     number: int
     loaded: Sequence[View] = field(default=(), repr=False)
 
@@ -159,7 +159,7 @@ class TileTask(Task):
 class JoinTask(BaseTask):
     """Puts an instant's cores together, holding one picture at a time."""
 
-    plan: Plan
+    plan: JobPlan
     instant: str
     parts: Sequence[TileTask]
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stenope.denoise.radiometry.sensor import Sensor
+from stenope.denoise.radiometry.sensor import SensorModel
 from stenope.denoise.tiles import Box
 from stenope.imaging.bayer import to_mosaic
 from stenope.model.views import DenoisedView, View, shifted_pattern
@@ -29,7 +29,7 @@ class Residual:
 
     @classmethod
     def of(
-        cls, noisy: np.ndarray, result: np.ndarray, sensor: Sensor, bayer: str | None
+        cls, noisy: np.ndarray, result: np.ndarray, sensor: SensorModel, bayer: str | None
     ) -> "Residual":
         """Compare the same part of an input and its result; ``bayer`` is that part's pattern."""
         variance = np.broadcast_to(sensor.variance(result), result.shape)
@@ -47,7 +47,9 @@ class Residual:
         return cls(result, np.where(usable, noisy - result, np.float32(np.nan)), variance)
 
 
-def residual_sums(view: View, result: DenoisedView, sensor: Sensor, core: Box) -> dict[str, float]:
+def residual_sums(
+    view: View, result: DenoisedView, sensor: SensorModel, core: Box
+) -> dict[str, float]:
     """Return sums over a core, estimated from a sample, which add up across tiles and instants."""
     step = int(np.sqrt(core.pixels / _SAMPLED_PIXELS)) | 1  # An odd step keeps a mosaic's pattern.
     sample = np.s_[core.top : core.bottom : step, core.left : core.right : step]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stenope.denoise.tiles import Box
-from stenope.formats.footage import Footage, Frame, Hints, open_footage
+from stenope.formats.footage import Footage, Hints, StoredFrame, open_footage
 from stenope.formats.images import JPEG_SUFFIXES, ImageHeader
 from stenope.formats.session import recorded_damage
 from stenope.formats.video import VideoFrame
@@ -44,7 +44,7 @@ class Source:
         """(width, height)."""
         return self.header.shape[1], self.header.shape[0]
 
-    def read(self, frame: Frame, window: Box | None = None, verify: bool = True) -> View:
+    def read(self, frame: StoredFrame, window: Box | None = None, verify: bool = True) -> View:
         """Return a frame or a part of it, with its fixed pattern taken out."""
         if window == Box(0, 0, *self.size_px):
             window = None
@@ -59,7 +59,7 @@ class Source:
 
 
 @dataclass(frozen=True, eq=False)
-class Material:
+class DenoiseInputs:
     """The chosen views and instants of a job, checked.
 
     Attributes:
@@ -72,8 +72,8 @@ class Material:
 
     footage: Footage
     sources: Sequence[Source]
-    instants: Mapping[str, Mapping[int, Frame]]
-    typical: Sequence[Frame]
+    instants: Mapping[str, Mapping[int, StoredFrame]]
+    typical: Sequence[StoredFrame]
     surveyed: str | None
     calibrations: Calibrations
     black_level: float | None
@@ -141,7 +141,7 @@ def read_views(path: Path | str, settings: DenoiseSettings | None = None) -> lis
     return thread_map(lambda index: material.sources[index].read(frames[index]), frames)
 
 
-def gather(path: Path, settings: DenoiseSettings) -> Material:
+def gather(path: Path, settings: DenoiseSettings) -> DenoiseInputs:
     """Find and check a job's frames and calibrations, reading no more than their headers."""
     footage = open_footage(path, settings.take, hints=Hints(settings.pages, settings.raw))
     if len(footage.views) == 1 and spell_a_grid(list(footage.instants)):
@@ -194,7 +194,7 @@ def gather(path: Path, settings: DenoiseSettings) -> Material:
     black_level = _shared([header.black_level for header in headers])
     white_level = _shared([header.white_level for header in headers])
     surveyed = fullest if footage.instants[fullest].keys() >= set(names) else None
-    return Material(
+    return DenoiseInputs(
         footage, sources, instants, typical, surveyed, calibrations, black_level, white_level
     )
 
@@ -208,7 +208,7 @@ def _stored(footage: Footage, kind: str, settings: DenoiseSettings) -> Path | No
 
 def _chosen_instants(
     footage: Footage, names: Sequence[str], choice: str | None
-) -> dict[str, dict[int, Frame]]:
+) -> dict[str, dict[int, StoredFrame]]:
     instants = {}
     for instant in select(list(footage.instants), choice, what="instant"):
         frames = footage.instants[instant]
@@ -221,7 +221,9 @@ def _chosen_instants(
     return instants
 
 
-def _header(footage: Footage, view: str, frame: Frame, settings: DenoiseSettings) -> ImageHeader:
+def _header(
+    footage: Footage, view: str, frame: StoredFrame, settings: DenoiseSettings
+) -> ImageHeader:
     """Return a view's header, with what its session and the options add."""
     header = frame.header()
     if footage.take is not None:
@@ -245,7 +247,7 @@ def _header(footage: Footage, view: str, frame: Frame, settings: DenoiseSettings
     return header
 
 
-def _check_channels(frames: Sequence[Frame], headers: Sequence[ImageHeader]) -> None:
+def _check_channels(frames: Sequence[StoredFrame], headers: Sequence[ImageHeader]) -> None:
     kinds = ["in colour" if header.shape[2] == 3 or header.bayer else "grey" for header in headers]
     usual, count = Counter(kinds).most_common(1)[0]
     for frame, kind, header in zip(frames, kinds, headers, strict=True):
@@ -257,7 +259,9 @@ def _check_channels(frames: Sequence[Frame], headers: Sequence[ImageHeader]) -> 
 
 
 def _check_frames(
-    sources: Sequence[Source], typical: Sequence[Frame], instants: Mapping[str, Mapping[int, Frame]]
+    sources: Sequence[Source],
+    typical: Sequence[StoredFrame],
+    instants: Mapping[str, Mapping[int, StoredFrame]],
 ) -> None:
     """Meet a bad frame now, and not hours into the run. A raw file has no header to skim."""
     for frames in instants.values():
@@ -268,7 +272,7 @@ def _check_frames(
                     raise _changed_shape(frame, shape, sources[index])
 
 
-def _changed_shape(frame: Frame, shape: tuple[int, ...], source: Source) -> InputError:
+def _changed_shape(frame: StoredFrame, shape: tuple[int, ...], source: Source) -> InputError:
     def spell(shape: tuple[int, ...]) -> str:
         return f"{shape[1]}×{shape[0]} with {shape[2]} channel(s)"
 

@@ -24,10 +24,10 @@ from stenope.tof.options import MOST_NEIGHBOURS, TofOptions
 from stenope.tof.scores import depth_error
 from stenope.workflows.tof.frames import FrameTask, read_shown
 from stenope.workflows.tof.sources import (
-    blaming,
     chosen_frames,
     describe,
-    doubts,
+    errors_naming,
+    input_warnings,
     reference_name,
     truth_warnings,
     warn,
@@ -71,11 +71,11 @@ def denoise_depth_files(
     shown, noisy = _first_with_depth(series, chosen)
     reference, about_truth = _open_truth(Path(truth), series) if truth else (None, None)
     truth_m = reference.read(DepthInput()).depth_m if reference else None
-    with blaming(shown):
+    with errors_naming(shown):
         check_frame(noisy, options)
         if truth_m is not None:
             depth_error(noisy, truth_m, None)
-    warnings = doubts(series, noisy)
+    warnings = input_warnings(series, noisy)
     if about_truth and not about_truth["still"]:
         warnings.append(f"{truth} is the mean of a moving scene, so errors may be overstated.")
     warn(warnings)

@@ -17,7 +17,7 @@ from stenope.model.progress import Progress
 from stenope.tof.denoise import denoise_depth
 from stenope.tof.options import TofOptions
 from stenope.tof.scores import score_depth
-from stenope.workflows.tof.sources import blaming
+from stenope.workflows.tof.sources import errors_naming
 
 _SHOWN_PIECE = "shown.npz"
 
@@ -57,7 +57,7 @@ class FrameTask(Task):
         if not self.shown and np.isnan(frame.depth_m).all():
             holes = np.full(frame.depth_m.shape, Pixel.HOLE, np.uint8)
             return DenoisedDepth(frame, holes, frame.depth_m, holes), {"valid_share": 0.0}
-        with blaming(self.stored):
+        with errors_naming(self.stored):
             result = denoise_depth(frame, self.options, neighbours)
             scores = {} if truth_m is None else score_depth(frame, result.frame, truth_m)
         shares = np.bincount(result.mask.ravel(), minlength=len(Pixel)) / result.mask.size

@@ -31,7 +31,7 @@ def chosen_frames(series: DepthSeries, instants: str | None) -> list[int]:
 
 
 @contextmanager
-def blaming(stored: Stored) -> Iterator[None]:
+def errors_naming(stored: Stored) -> Iterator[None]:
     """Put a frame's file before the message of a stage, which knows only arrays."""
     try:
         yield
@@ -39,7 +39,7 @@ def blaming(stored: Stored) -> Iterator[None]:
         raise InputError(f"{stored.paths[0]}: {error}") from error
 
 
-def doubts(series: DepthSeries, frame: DepthFrame) -> list[str]:
+def input_warnings(series: DepthSeries, frame: DepthFrame) -> list[str]:
     """Return what seems amiss with how a series was described, judging by one frame of it."""
     found = []
     if series.reader.given.wrap_m and not frame.wrap_m:

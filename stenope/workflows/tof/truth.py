@@ -19,10 +19,10 @@ from stenope.report.tof import write_truth_report
 from stenope.tof.options import TRUTH_FRAMES
 from stenope.tof.truth import average_depth, without_repeats
 from stenope.workflows.tof.sources import (
-    blaming,
     chosen_frames,
     describe,
-    doubts,
+    errors_naming,
+    input_warnings,
     warn,
     wrap_warnings,
 )
@@ -64,7 +64,7 @@ def average_depth_files(
         read = without_repeats(_read(series, chosen, progress))
         check_space(out, _DISK_BYTES * read[0].depth_m.size)
         progress("Averaging", 0.4)
-        with blaming(series.frames[chosen[0]]):
+        with errors_naming(series.frames[chosen[0]]):
             truth = average_depth(read)
         if truth.motion.faults and not allow_motion:
             raise InputError(
@@ -74,7 +74,7 @@ def average_depth_files(
                 "`allow_motion` to get the mean and its report all the same."
             )
         record = describe(series, source, chosen, truth.frame) | _figures(truth, len(read))
-        record["warnings"] = doubts(series, read[0]) + _warnings(truth, record, frames)
+        record["warnings"] = input_warnings(series, read[0]) + _warnings(truth, record, frames)
         if repeats := len(chosen) - len(read):
             record["warnings"].append(f"{repeats} frames repeat the one before, and are left out.")
         warn(record["warnings"])

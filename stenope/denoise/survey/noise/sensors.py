@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stenope.denoise.radiometry.sensor import Sensor, without_pattern
+from stenope.denoise.radiometry.sensor import SensorModel, without_pattern
 from stenope.denoise.radiometry.tone import ToneCurve
 from stenope.denoise.survey.geometry import GeometrySurvey
 from stenope.denoise.survey.limits import Limits, find_limits, rig_limits
@@ -38,7 +38,7 @@ class NoiseSurvey:
         disagreement: likewise, and raised where the told variance is too low.
     """
 
-    sensors: tuple[Sensor, ...]
+    sensors: tuple[SensorModel, ...]
     measured: tuple[bool, ...]
     bits: int | None
     spectrum: NoiseSpectrum | None
@@ -128,7 +128,7 @@ class NoiseEvidence:
         return self._survey(sensors, sample)
 
     def _survey(
-        self, sensors: Sequence[Sensor], sample: SampleNoise, over_told: float = 1.0
+        self, sensors: Sequence[SensorModel], sample: SampleNoise, over_told: float = 1.0
     ) -> NoiseSurvey:
         pairs = zip(sensors, self.recognised, strict=True)
         return NoiseSurvey(
@@ -158,22 +158,24 @@ def _lowest_white(levels: Sequence[float | None], black_level: float) -> float |
     return min((each for each in levels if each is not None and each > black_level), default=None)
 
 
-def _sensor(view: View, noise: NoiseModel | None, tone: ToneCurve | None, limits: Limits) -> Sensor:
+def _sensor(
+    view: View, noise: NoiseModel | None, tone: ToneCurve | None, limits: Limits
+) -> SensorModel:
     size_px = (view.image.shape[1], view.image.shape[0])
     span = limits.highest - limits.lowest
     greatest = 0.0 if noise is None else np.max(noise.variance(np.array(limits.highest)))
     least = 0.0 if view.noise else (_NEGLIGIBLE_SHARE * span) ** 2
     if noise is None or np.min(np.add(noise.tau2, noise.kappa)) <= 0 or greatest <= least:
         token = NoiseModel((_TOKEN_SHARE * span or 1.0) ** 2)
-        return Sensor(token, size_px, noiseless=True, bayer=view.bayer)
+        return SensorModel(token, size_px, noiseless=True, bayer=view.bayer)
     if view.noise is not None:
         white = _lowest_white([noise.white_level, limits.white_level], np.max(noise.black_level))
         floor = limits.floor_level if noise.floor_level is None else noise.floor_level
         noise = replace(noise, floor_level=floor, white_level=white)
-    return Sensor(noise, size_px, tone, noiseless=span == 0, bayer=view.bayer)
+    return SensorModel(noise, size_px, tone, noiseless=span == 0, bayer=view.bayer)
 
 
-def _over_told(curve: NoiseCurve, sensor: Sensor) -> float:
+def _over_told(curve: NoiseCurve, sensor: SensorModel) -> float:
     """The pictures' variance over that which a sensor was told to have."""
     if len(curve) == 0 or sensor.noiseless:
         return 1.0

@@ -11,8 +11,8 @@ import pytest
 from stenope.capture.rig_file import read_rig_file
 from stenope.formats.session import Session, Status
 from stenope.model.errors import MissingExtraError
-from tests.devices.gige import Network
-from tests.devices.rigs import CONFIGS
+from tests.capture.drivers.gige import Network
+from tests.capture.drivers.rigs import CONFIGS
 
 ONE = CONFIGS / "aravis-fake.yaml"
 TWO = {

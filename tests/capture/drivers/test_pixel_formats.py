@@ -7,7 +7,7 @@ from stenope.capture.devices import AMPLITUDE, CONFIDENCE, RANGE
 from stenope.capture.drivers.range_formats import split_parts
 from stenope.capture.drivers.sensor_setup import Payload
 from stenope.imaging.pixel_formats import pixel_format
-from tests.devices.camera_models import pack
+from tests.capture.drivers.camera_models import pack
 
 
 def as_bytes(data):

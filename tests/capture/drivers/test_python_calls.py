@@ -8,8 +8,8 @@ import stenope as api
 from stenope.capture.rig_file import read_rig_file
 from stenope.capture.simulated.rig import planted_range
 from stenope.model.errors import CancelledError
-from tests.devices.camera_models import FlirCamera
-from tests.devices.rigs import flir
+from tests.capture.drivers.camera_models import FlirCamera
+from tests.capture.drivers.rigs import flir
 
 SMALL = {"exposure_us": 2000, "gain_db": 24, "region": {"width": 96, "height": 72}}
 RAIL = {

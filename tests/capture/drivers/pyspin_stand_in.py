@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from tests.devices.camera_models import Feature, Features, Refused, now
+from tests.capture.drivers.camera_models import Feature, Features, Refused, now
 
 TIMEOUT, IN_USE, ACCESS_DENIED, IO, NOT_INITIALISED = -1011, -1004, -1005, -1010, -1002
 KINDS = ("Boolean", "Integer", "Float", "String", "Enumeration", "Command")

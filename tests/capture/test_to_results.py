@@ -4,7 +4,7 @@ import tifffile
 
 from stenope.capture.rig_file import read_rig_file
 from stenope.capture.simulated.rig import planted_views
-from tests.recording.rigs import CONFIGS, last_take
+from tests.capture.rigs import CONFIGS, last_take
 
 
 @pytest.mark.parametrize("kind", ["array", "rail"])

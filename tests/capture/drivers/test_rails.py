@@ -8,8 +8,8 @@ import pytest
 from stenope.capture.drivers import grbl as grbl_driver
 from stenope.capture.rail import RailStoppedError, ask_in_terminal
 from stenope.model.errors import DeviceError
-from tests.devices.rail_stand_ins import GrblBoard, ZaberStage
-from tests.devices.rigs import grbl, zaber
+from tests.capture.drivers.rail_stand_ins import GrblBoard, ZaberStage
+from tests.capture.drivers.rigs import grbl, zaber
 
 pytest.importorskip("serial")
 pytest.importorskip("zaber_motion")

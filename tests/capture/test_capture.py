@@ -12,7 +12,7 @@ from stenope.formats.images import write_tiff
 from stenope.formats.session import Session
 from stenope.workflows.calibrating.pose_inputs import gather_views
 from stenope.workflows.capture import capture, record_take
-from tests.recording.rigs import CONFIGS, RAIL, frame_files, last_take, opened, rig_file, statuses
+from tests.capture.rigs import CONFIGS, RAIL, frame_files, last_take, opened, rig_file, statuses
 
 
 @pytest.mark.parametrize(

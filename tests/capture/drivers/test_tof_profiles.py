@@ -3,15 +3,15 @@
 import pytest
 
 from stenope.capture.devices import CameraState, RangeEncoding
-from stenope.capture.drivers.nodes import Ledger
+from stenope.capture.drivers.nodes import NodeWriter
 from stenope.capture.drivers.sensor_setup import read_region
 from stenope.capture.drivers.spinnaker import SpinnakerNodes
 from stenope.capture.drivers.tof_setup import TofSetup
 from stenope.capture.rig_file import read_rig_file
 from stenope.capture.settings import CameraSettings
-from tests.devices.camera_models import Feature, Features, choice, fixed
-from tests.devices.pyspin_stand_in import NodeMap, PySpin
-from tests.devices.rigs import CONFIGS
+from tests.capture.drivers.camera_models import Feature, Features, choice, fixed
+from tests.capture.drivers.pyspin_stand_in import NodeMap, PySpin
+from tests.capture.drivers.rigs import CONFIGS
 
 
 def tof_camera(model, scale_mm, **features):
@@ -92,7 +92,7 @@ def set_up(camera, settings):
     if isinstance(settings, str):
         settings = read_rig_file(CONFIGS / f"tof-{settings}.yaml").settings
     nodes, setup = SpinnakerNodes(PySpin([]), NodeMap(camera)), TofSetup()
-    ledger = Ledger("Camera tof", nodes)
+    ledger = NodeWriter("Camera tof", nodes)
     setup.apply(ledger, settings)
     setup.expose(ledger, settings.exposure_us, settings.gain_db)
     state = CameraState(

@@ -9,9 +9,9 @@ from stenope.capture import rig_check, usb_memory
 from stenope.capture.devices import FoundCamera
 from stenope.capture.rig_file import read_rig_file
 from stenope.capture.rig_template import Discovery, starting_rig_text
-from tests.devices.camera_models import FlirCamera
-from tests.devices.rail_stand_ins import GrblBoard
-from tests.devices.rigs import CONFIGS, flir, free_genicam, grbl, triggered_genicam, viky
+from tests.capture.drivers.camera_models import FlirCamera
+from tests.capture.drivers.rail_stand_ins import GrblBoard
+from tests.capture.drivers.rigs import CONFIGS, flir, free_genicam, grbl, triggered_genicam, viky
 
 
 @pytest.fixture

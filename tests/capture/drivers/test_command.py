@@ -9,7 +9,7 @@ import pytest
 import stenope as api
 from stenope.formats.session import Session
 from stenope.model.errors import DeviceError, InputError
-from tests.devices.rigs import by_command
+from tests.capture.drivers.rigs import by_command
 from tests.formats.dng import write_dng
 
 

@@ -8,8 +8,8 @@ import os
 import pytest
 
 from stenope.testing import CameraContract
-from tests.devices.camera_models import FlirCamera
-from tests.devices.rigs import by_command, flir, free_genicam, shoot, triggered_genicam
+from tests.capture.drivers.camera_models import FlirCamera
+from tests.capture.drivers.rigs import by_command, flir, free_genicam, shoot, triggered_genicam
 
 
 def simulated(kind, names, **settings):

@@ -11,9 +11,9 @@ import yaml
 from stenope.capture.assembly import assemble_rig
 from stenope.capture.rig_file import read_rig_file
 from stenope.testing.camera_contract import shoot as shoot
-from tests.devices.pyspin_stand_in import PySpin
+from tests.capture.drivers.pyspin_stand_in import PySpin
 
-CONFIGS = Path(__file__).parents[2] / "configs"
+CONFIGS = Path(__file__).parents[3] / "configs"
 TLSIMU_SERIALS = ["SN_InterfaceA_0", "SN_InterfaceB_0"]
 needs_pty = pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
 

@@ -1,7 +1,7 @@
 import pytest
 
 from stenope.capture import usb_memory
-from tests.devices.rigs import Bench
+from tests.capture.drivers.rigs import Bench
 
 
 @pytest.fixture

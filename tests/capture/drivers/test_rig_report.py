@@ -6,9 +6,9 @@ import pytest
 
 from stenope import __version__
 from stenope.capture.drivers.spinnaker import SpinnakerCamera
-from tests.devices.camera_models import Feature, FlirCamera
-from tests.devices.rail_stand_ins import GrblBoard
-from tests.devices.rigs import by_command, flir, free_genicam, grbl
+from tests.capture.drivers.camera_models import Feature, FlirCamera
+from tests.capture.drivers.rail_stand_ins import GrblBoard
+from tests.capture.drivers.rigs import by_command, flir, free_genicam, grbl
 
 
 @pytest.fixture

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from stenope.formats.session import Session
-from tests.devices.camera_models import FlirCamera
-from tests.devices.rail_stand_ins import ZaberStage
-from tests.devices.rigs import flir, free_genicam, triggered_genicam, zaber
+from tests.capture.drivers.camera_models import FlirCamera
+from tests.capture.drivers.rail_stand_ins import ZaberStage
+from tests.capture.drivers.rigs import flir, free_genicam, triggered_genicam, zaber
 
 
 @pytest.fixture

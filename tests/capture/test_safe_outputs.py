@@ -11,9 +11,9 @@ import pytest
 import stenope as api
 from stenope.formats import results
 from stenope.formats.images import write_tiff
-from stenope.formats.portable import link_to, linked_path
+from stenope.formats.session.portable import link_to, linked_path
 from stenope.workflows.capture import capture
-from tests.recording.rigs import all_files, rig_file
+from tests.capture.rigs import all_files, rig_file
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ from contextlib import ExitStack
 import pytest
 
 from stenope.testing import RailContract
-from tests.devices.rail_stand_ins import GrblBoard, ZaberStage
-from tests.devices.rigs import flir, grbl, needs_pty, zaber
+from tests.capture.drivers.rail_stand_ins import GrblBoard, ZaberStage
+from tests.capture.drivers.rigs import flir, grbl, needs_pty, zaber
 
 RAILS = [
     "zaber",

@@ -8,8 +8,8 @@ from stenope.capture import usb_memory
 from stenope.capture.devices import IMAGE
 from stenope.capture.drivers import ptp
 from stenope.model.errors import DeviceError
-from tests.devices.camera_models import FlirCamera
-from tests.devices.rigs import flir, shoot
+from tests.capture.drivers.camera_models import FlirCamera
+from tests.capture.drivers.rigs import flir, shoot
 
 generations = pytest.mark.parametrize("older", [False, True], ids=["blackfly-s", "older"])
 

@@ -7,13 +7,13 @@ import shutil
 
 import pytest
 
-from stenope.capture.takes import Watch
+from stenope.capture.takes import TakeMonitor
 from stenope.formats.session import Session
 from stenope.workflows.capture import capture
 from stenope.workflows.inspection import inspect_session
 from stenope.workflows.repair import repair_session
 from stenope.workflows.replay import replay
-from tests.recording.rigs import all_files, follow, frame_files, last_take, rig_file
+from tests.capture.rigs import all_files, follow, frame_files, last_take, rig_file
 
 
 def remove(*patterns):
@@ -93,7 +93,7 @@ def test_a_renamed_take_and_other_programs_folders_are_no_damage(session):
 
 
 def test_a_stopped_take_knows_how_long_its_log_is(tmp_path):
-    watch = Watch(lambda step, share: share and watch.stop.set())
+    watch = TakeMonitor(lambda step, share: share and watch.stop.set())
     take = capture(rig_file(tmp_path), tmp_path / "s", frames=99999, watch=watch).folder
     lines = (take / "frames.jsonl").read_bytes().splitlines(keepends=True)
     (take / "frames.jsonl").write_bytes(b"".join(lines[:-1]))
@@ -197,7 +197,7 @@ def test_a_take_that_is_set_aside_keeps_its_files_and_comes_back(stenope, sessio
 
 @pytest.mark.parametrize("stop_at", [0.21, 0.5, 0.85])
 def test_an_interrupted_replay_goes_on(stenope, released, tmp_path, stop_at):
-    watch = Watch(lambda step, share: share >= stop_at and watch.stop.set())
+    watch = TakeMonitor(lambda step, share: share >= stop_at and watch.stop.set())
     assert replay(released, tmp_path / "t", recorded_speed=True, watch=watch)[-1].stopped
     assert stenope("replay", released, "-o", tmp_path / "t").status == 0
     assert frame_files(tmp_path / "t") == frame_files(released)

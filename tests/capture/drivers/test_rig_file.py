@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from stenope.capture.rig_file import read_rig_file
 from stenope.model.errors import InputError
-from tests.devices.rigs import CONFIGS
+from tests.capture.drivers.rigs import CONFIGS
 
 RIG = """\
 kind: array

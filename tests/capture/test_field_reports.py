@@ -3,18 +3,18 @@
 import pytest
 
 from stenope.capture.simulated.camera import SimulatedCamera
-from stenope.capture.takes import Watch
+from stenope.capture.takes import TakeMonitor
 from stenope.model.errors import DeviceError
 from stenope.workflows.capture import capture
 from stenope.workflows.inspection import inspect_session
-from tests.recording.rigs import frame_files, last_take, rig_file, statuses
+from tests.capture.rigs import frame_files, last_take, rig_file, statuses
 
 
 def test_half_the_frames_lack_a_partner_and_the_clocks_differ(tmp_path):
     """ros-drivers/flir_camera_driver#196: gaps are reported, and no frame moves into one."""
     wired, steps = {"mode": "wired", "timeout_s": 0.1}, []
     path = rig_file(tmp_path, faults={"ignore_every": 2}, trigger=wired)
-    watch = Watch(lambda step, share: steps.append(step))
+    watch = TakeMonitor(lambda step, share: steps.append(step))
     tally = capture(path, tmp_path / "faulty", frames=8, watch=watch).tally
     assert (tally.complete_sets, tally.incomplete_sets) == (4, 4)
     assert steps[-1].endswith("3 dropped")

@@ -13,12 +13,12 @@ import unicodedata
 import pytest
 
 from stenope.capture.rig import Rig
-from stenope.capture.takes import Watch, collect
+from stenope.capture.takes import TakeMonitor, collect
 from stenope.formats.session import Session, writer
 from stenope.model.errors import DeviceError, InputError
 from stenope.workflows.capture import capture, record_take
 from stenope.workflows.inspection import inspect_session
-from tests.recording.rigs import RAIL, frame_files, last_take, opened, rig_file, statuses
+from tests.capture.rigs import RAIL, frame_files, last_take, opened, rig_file, statuses
 
 
 def wait_until(condition):
@@ -264,14 +264,14 @@ def test_an_external_source_that_sends_nothing_is_named(tmp_path):
 
 
 def test_a_preview_runs_until_stopped_and_a_take_can_follow_on_the_same_rig(tmp_path):
-    watch = Watch()
+    watch = TakeMonitor()
     with opened(rig_file(tmp_path)) as rig:
         preview = threading.Thread(target=collect, args=(rig, None, watch))
         preview.start()
         wait_until(lambda: len(watch.latest) == 2)
         watch.stop.set()
         preview.join()
-        stopping = Watch(lambda step, share: share and stopping.stop.set())
+        stopping = TakeMonitor(lambda step, share: share and stopping.stop.set())
         recording = record_take(rig, tmp_path / "s", frames=99999, watch=stopping)
     assert watch.latest["left"].parts["image"].shape == (36, 48)
     assert recording.stopped

@@ -12,8 +12,8 @@ from stenope.capture.devices import IMAGE
 from stenope.capture.drivers import ptp
 from stenope.capture.takes import collect
 from stenope.model.errors import DeviceError
-from tests.devices.camera_models import Feature, FlirCamera, choice
-from tests.devices.rigs import flir, shoot
+from tests.capture.drivers.camera_models import Feature, FlirCamera, choice
+from tests.capture.drivers.rigs import flir, shoot
 
 ELECTION = Path(__file__).with_name("ptp_election.csv")
 

@@ -12,7 +12,7 @@ import yaml
 import stenope as api
 from stenope.capture.rig_file import read_rig_file
 from stenope.model.errors import InputError
-from tests.devices.rigs import CONFIGS, flir
+from tests.capture.drivers.rigs import CONFIGS, flir
 
 
 def install(folder, name, entry_points):

@@ -13,7 +13,14 @@ import pytest
 
 from stenope.capture.devices import AMPLITUDE, IMAGE, RANGE, RangeEncoding
 from stenope.model.errors import DeviceError
-from tests.devices.rigs import TLSIMU_SERIALS, free_genicam, shoot, tlsimu, triggered_genicam, viky
+from tests.capture.drivers.rigs import (
+    TLSIMU_SERIALS,
+    free_genicam,
+    shoot,
+    tlsimu,
+    triggered_genicam,
+    viky,
+)
 
 gentl = pytest.importorskip("genicam.gentl")
 harvesters = pytest.importorskip("harvesters.core")
