@@ -118,7 +118,7 @@ def is_white(spectrum: NoiseSpectrum) -> bool:
 def _normalised(blocks: Blocks, variance: Variance) -> list[np.ndarray]:
     """The (block, colour, 64) spectra of the difference, and of any sum, over their deviations."""
     # Where many samples are clipped, little of the noise is left.
-    usable = ~blocks.constant.all(axis=1)
+    usable = ~blocks.constant.any(axis=1)
     whole = usable & (blocks.clipped_shares < _MOST_CLIPPED).all(axis=1)
     usable = whole if whole.sum() > min(usable.sum() / 4, 20 * _LEAST_BLOCKS) else usable
     scale = 1 / np.sqrt(np.maximum(variance(blocks.means[usable]), 1e-300))[..., None]

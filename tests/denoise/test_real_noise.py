@@ -167,3 +167,33 @@ def test_a_poor_result_is_named_and_a_good_one_is_not(helping_views, residual_ra
     survey = survey_views(as_views(noisy(clean_stack(), tau=15)))
     figures = [{"helping_views": helping_views, "residual_ratio": residual_ratio}] * 6
     assert [words in line for line in result_warnings(survey, figures)] == [True] * bool(words)
+
+
+@pytest.mark.parametrize("tint", [(1, 1, 1), (1, 0.7, 0.4), (1, 0, 0)])
+def test_grey_saved_in_colour_is_denoised_about_as_well_as_grey(tint):
+    clean = clean_stack(1, 3)[..., 1:2]
+    grey = noisy(clean, tau=10)
+    views = in_a_row(grey * np.float32(tint))
+    survey = survey_views(views)
+    assert np.max(survey.sensors[1].variance(np.float32([tint]) * 90)) == pytest.approx(
+        100, rel=0.2
+    )
+    assert not any(len(sensor.hot_pixels) for sensor in survey.sensors)
+    as_grey = error_db(images_of(denoise_views(in_a_row(grey))), clean)
+    assert error_db(images_of(denoise_views(views, survey))[..., :1], clean) < as_grey + 1
+
+
+def test_noise_is_measured_where_no_block_is_whole():
+    images = noisy(clean_stack(1, 3), tau=10)
+    images[:, :, ::8] = np.nan
+    variance = survey_views(in_a_row(images)).sensors[1].variance(np.full((1, 3), 90.0))
+    assert variance.mean() == pytest.approx(100, rel=0.3)
+
+
+def test_copies_of_one_view_are_named_and_denoised_alone():
+    image = noisy(clean_stack()[0], tau=10)
+    views = in_a_row([image] * 3)
+    survey = survey_views(views)
+    assert ["copy" in warning for warning in survey.warnings] == [True, True]
+    alone = error_db(denoise_views(views[:1])[0].image, clean_stack()[0])
+    assert error_db(images_of(denoise_views(views, survey)), clean_stack()[0]) < alone + 0.1

@@ -19,6 +19,7 @@ from stenope.model.noise import BLOCK_SIDE
 
 COVERED = "shows no scene, as if its lens were covered"
 DEFOCUSED = "is out of focus"
+COPIED = "is a copy of another view, with the same noise"
 FOREIGN = "does not show what the other views show"
 
 _FREQUENCY = np.add.outer(np.arange(BLOCK_SIDE), np.arange(BLOCK_SIDE))
@@ -38,6 +39,18 @@ def covered_views(summaries: Sequence[ViewSummary]) -> list[int]:
     constant = np.array([np.ptp(summary.strips) == 0 for summary in summaries])
     covered = (contrasts < limit) & (typical > 0.3) | constant & ~constant.all()
     return np.flatnonzero(covered).tolist()
+
+
+def copied_views(summaries: Sequence[ViewSummary], sensors: Sequence[SensorModel]) -> list[int]:
+    """Return the noisy views that repeat an earlier one, and would pass its noise off as detail."""
+    first: dict[bytes, int] = {}
+    return [
+        view
+        for view, (summary, sensor) in enumerate(zip(summaries, sensors, strict=True))
+        if first.setdefault(summary.thumbnail.tobytes(), view) != view
+        and np.ptp(summary.thumbnail) > 0
+        and not sensor.noiseless
+    ]
 
 
 def defocused_views(summaries: Sequence[ViewSummary], ties_px: np.ndarray) -> list[int]:

@@ -32,7 +32,8 @@ def compare_views(
     """Find bad views, then among the others unequal brightness, hot pixels and row noise."""
     distances = view_distances(views)
     sensors = _with_row_noise(noise.sensors, summaries, distances)
-    faults = _plain_faults(summaries, found)
+    copies = dict.fromkeys(bad_views.copied_views(summaries, sensors), bad_views.COPIED)
+    faults = copies | _plain_faults(summaries, found)
     while len(sound := [view for view in range(len(views)) if view not in faults]) > 1:
         patches = _patches(views, sensors, summaries, found, sound)
         if not (foreign := bad_views.foreign_views(patches)):

@@ -128,7 +128,7 @@ def _on_files(
             f"The noise follows a bent curve, which {tone.name} explains. The views were decoded "
             "for denoising and encoded again; tau2 and kappa are in the decoded counts."
         )
-    if noise.spectrum is not None:
+    if noise.spectrum is not None and not all(sensor.noiseless for sensor in sensors):
         lines.append(
             "The noise is correlated, as after demosaicing or compression. Its spectrum was "
             "measured and used. Raw files would give a better result."
@@ -173,8 +173,8 @@ def _on_cameras(names: Sequence[str], sensors: Sequence[SensorModel]) -> list[st
         )
     if (greatest := max(_vignetting(sensor) for sensor in sensors)) > 0:
         lines.append(f"Vignetting differs, by up to {greatest:.0%} over a frame.")
-    if which := _which(names, sensors, lambda sensor: len(sensor.hot_pixels) > 0):
-        count = sum(len(sensor.hot_pixels) for sensor in sensors)
+    if which := _which(names, sensors, lambda s: len(s.hot_pixels) > 0 and not s.noiseless):
+        count = sum(len(sensor.hot_pixels) for sensor in sensors if not sensor.noiseless)
         lines.append(f"{count} hot pixels in {which} were left out and filled in.")
     if which := _which(names, sensors, lambda sensor: sensor.row_noise > 0):
         lines.append(f"Row noise was taken out of {which}.")

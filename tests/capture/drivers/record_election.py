@@ -1,6 +1,6 @@
 """Record the master election of two real PTP clocks, as ``ptp_election.csv`` holds it.
 
-    unshare -rn python tests/capture/drivers/record_election.py > tests/capture/drivers/ptp_election.csv
+    cd tests/capture/drivers && unshare -rn python record_election.py > ptp_election.csv
 
 It needs Debian's linuxptp and iproute2. The clocks run free, so the computer's is not adjusted.
 """

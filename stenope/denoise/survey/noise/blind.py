@@ -19,6 +19,8 @@ from stenope.model.views import View, ViewSet
 _LONE_BLOCKS, _LEAST_LONE_BLOCKS, _GLIMPSE_BLOCKS = 12_000, 800, 100
 _POINTS, _POINTS_FOR_ONE_VIEW = 14, 6
 _LIGHT_HAND = 0.58  # Processing smoothed the detail too, which filters then take for noise.
+_PROCESSED_RISE = 1.5  # Of the power, over that of the finest octave.
+_EMPTY_AXIS = 0.05  # Of the strongest power.
 _MOST_POWER = 8.0  # More is a mismatch, not noise.
 _CAMERAS_DIFFER = 0.12  # In log variance. Less costs no quality, and pooling is more accurate.
 
@@ -66,15 +68,17 @@ def measure_sample(scales: Sequence[Blocks]) -> SampleNoise:
         share = spectrum.variance if lone and spectrum.variance < 0.8 else 1
         return SampleNoise(replace(curve, variance=curve.variance * share))
     band = curve
-    if spectrum.octaves[0, 1] > 1.5 * spectrum.octaves[0, 0]:
+    if spectrum.octaves[0, 1] > _PROCESSED_RISE * spectrum.octaves[0, 0]:
         band = measure_curve(scales[0], _POINTS, white=False, sift=lone) or curve
         spectrum = measure_spectrum(scales, band.variance_at) or spectrum
     band = replace(band, variance=band.variance * spectrum.variance)
     spectrum = spectrum.scaled(1 / spectrum.variance)
-    if lone:
+    # Grey that was saved as RGB, or tinted, is correlated between colours and in no other way.
+    shown = spectrum.octaves.max(axis=1) > _EMPTY_AXIS * spectrum.octaves.max()
+    if lone or np.all(spectrum.octaves[shown, 2] < _PROCESSED_RISE * spectrum.octaves[shown, 0]):
         return SampleNoise(band, spectrum)
     # Processed noise depends on hue and on nearby edges too, so it is stronger in places.
-    powers = block_powers(scales[0], band.variance_at, spectrum)
+    powers = block_powers(scales[0], band.variance_at, spectrum)[:, shown]
     powers = np.vstack([powers[powers.max(axis=1) < _MOST_POWER], np.ones(powers.shape[1])])
     mean = float(powers.mean())
     return SampleNoise(
@@ -149,6 +153,7 @@ def _is_noiseless(blocks: Blocks, limits: Limits) -> bool:
     # Each side for itself: in very little light one block has a photon and its pair has none.
     means = np.stack([side.mean(axis=(2, 3)) for side in blocks.sides])
     free = ((means > limits.lowest) & (means < limits.highest)).all(axis=0)
+    free &= ~blocks.constant.all(axis=0)  # An empty channel says nothing of the others.
     flat = blocks.constant.copy()
     if blocks.other is not None:
         flat |= (blocks.own == blocks.other).all(axis=(2, 3))

@@ -140,4 +140,6 @@ def _are_whole(view: View, corners: np.ndarray, halvings: int) -> np.ndarray:
     if view.weights is None:
         return np.ones(len(corners), bool)
     missing = colour_image(view.weights[..., None] == 0, view.bayer)
-    return cut_blocks(missing, corners, halvings).mean(axis=(1, 2, 3)) < _MOST_MISSING
+    shares = cut_blocks(missing, corners, halvings).mean(axis=(1, 2, 3))
+    # Where samples are missing all over, the most complete blocks must do.
+    return shares <= max(np.quantile(np.append(shares[shares < 0.5], 0), 0.2), _MOST_MISSING)
