@@ -36,6 +36,7 @@ _MOST_CLIPPED = (0.3, 0.05)  # Of a colour's samples, at the floor and at white.
 _MODE_REACH = 3.0  # Over the cluster's median.
 _PLAIN_SHARE, _PLAIN_SHARE_OF_PAIRS = 0.1, 0.3
 # Factors on the power from one octave to the next coarser one.
+_WHITE_RISE = 1.6  # The most over the two finest steps together.
 _PLATEAU_RISES = (1.8, 2.8)  # The slowest rise of what is surely noise, and of what is surely not.
 _TEXTURE_RISES = (2.6, 7.0)  # Assumed of texture where the power never levels off, and if it does.
 _MOST_RISES = (np.inf, 20, 10, 4)  # Of any noise, from the finest octave on.
@@ -177,16 +178,17 @@ def _noise_octaves(seen: np.ndarray, spread: float, *, lone: bool) -> np.ndarray
     """
     in_colour = len(seen) == 3 and seen[1:].max() > seen.min()
     rises = seen[:, 1:] / seen[:, :-1]
-    if in_colour and lone and rises[0, 0] > 1.25 and rises[1:, :2].prod(axis=1).mean() < 1.6:
-        # No camera leaves its noise white in colour and not in brightness: the rest is texture.
-        return np.full((3, len(OCTAVE_FREQUENCIES)), seen[1:, 0].mean())
+    if lone and rises[int(in_colour) :, :2].prod(axis=1).mean() < _WHITE_RISE:
+        # Processing shows at fine scales, and in colour above all. Without it, the rest is texture.
+        textured = in_colour and rises[0, 0] > _WHITE_RISE**0.5
+        return _continued(np.full((3, 1), seen[1:, 0].mean()) if textured else seen[:, :1])
     levels_off = np.interp(rises[:, 2:4].min(axis=1, initial=np.inf), _PLATEAU_RISES, (1, 0))
     # In a busy picture no large block is plain, so the plateau cannot be seen. But texture's
     # strength varies from block to block, and that of noise hardly does.
-    alike = np.interp(spread, _SPREADS, (1, 0)) * (rises[0, 0] > _PLATEAU_RISES[0])
+    alike = np.interp(spread, _SPREADS, (1, 0)) * (lone and rises[0, 0] > _PLATEAU_RISES[0])
     trust = np.maximum(levels_off, max(levels_off[0], alike))
     most = np.where(np.arange(len(seen)) > 0, _COLOUR_TEXTURE_RISE, _TEXTURE_RISES[1])
-    noise = _without_texture(seen, _TEXTURE_RISES[0] * (most / _TEXTURE_RISES[0]) ** trust)
+    noise = _without_texture(seen, _TEXTURE_RISES[0] * (most / _TEXTURE_RISES[0]) ** trust, lone)
     if alike > levels_off[0]:
         noise[0, 2:] = np.minimum(noise[0, 2:], noise[0, 1] * _USUAL_PLATEAU)
     if in_colour:
@@ -202,7 +204,7 @@ def _noise_octaves(seen: np.ndarray, spread: float, *, lone: bool) -> np.ndarray
     return noise
 
 
-def _without_texture(seen: np.ndarray, texture_rises: np.ndarray) -> np.ndarray:
+def _without_texture(seen: np.ndarray, texture_rises: np.ndarray, lone: bool) -> np.ndarray:
     """Take off the most texture that could rise by these (axis,) factors from octave to octave."""
     texture = np.maximum(np.diff(seen), 0) / (texture_rises[:, None] - 1)
     for octave in range(texture.shape[1] - 2, -1, -1):
@@ -211,8 +213,9 @@ def _without_texture(seen: np.ndarray, texture_rises: np.ndarray) -> np.ndarray:
     noise[:, 0] = np.maximum(noise[:, 0], seen[:, 0] / 2)
     for octave in range(1, noise.shape[1]):
         finer = noise[:, octave - 1]
-        lowest, highest = np.minimum(finer, seen[:, octave]), _MOST_RISES[octave - 1] * finer
-        noise[:, octave] = np.clip(noise[:, octave], lowest, highest)
+        # In pairs little texture is left at the finer scales, so any rise there is believed.
+        highest = _MOST_RISES[octave - 1] * finer if lone or octave > 3 else np.inf
+        noise[:, octave] = np.clip(noise[:, octave], np.minimum(finer, seen[:, octave]), highest)
     return _continued(noise)
 
 

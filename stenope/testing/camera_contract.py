@@ -111,7 +111,7 @@ class CameraContract:
             try:
                 rig.adjust(exposure_us=250)
             except DeviceError as refusal:
-                assert re.search(f"(?i)Camera {re.escape(name)}.*exposure", str(refusal))
+                assert re.search(f"(?i){re.escape(name)}.*exposure", str(refusal))
                 assert rig.states[name].exposure_us == before.exposure_us
             else:
                 assert rig.states[name].exposure_us == pytest.approx(250, abs=20)

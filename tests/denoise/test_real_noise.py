@@ -5,8 +5,6 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from stenope import DenoiseOptions, NoiseModel, View, denoise_views, survey_views
 from stenope.imaging.blocks import Blocks, cut_blocks, spread_corners
@@ -51,9 +49,9 @@ def spectrum_of(*pictures):
     return measure_spectrum(scales, np.ones_like)
 
 
-@settings(max_examples=8, deadline=None, derandomize=True)
-@given(st.floats(0.6, 1.5), st.floats(-0.3, 0.6), st.integers(0, 99))
-def test_a_planted_spectrum_and_colour_covariance_are_recovered(blur_px, correlation, seed):
+@pytest.mark.parametrize("seed", range(12))
+def test_a_planted_spectrum_and_colour_covariance_are_recovered(seed):
+    blur_px, correlation = np.random.default_rng(seed).uniform((0.6, -0.3), (1.5, 0.6))
     covariance = correlation + (1 - correlation) * np.eye(3)
     covariance[0, 1] = covariance[1, 0] = covariance[0, 1] / 2
     white = np.random.default_rng(seed).multivariate_normal(np.zeros(3), covariance, (2, 200, 200))

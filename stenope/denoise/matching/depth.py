@@ -17,6 +17,7 @@ from stenope.model.noise import NoiseSpectrum
 
 _MOST_LABELS = 96
 _SPARSE_CELLS, _SURFACE_REACH = 4, 13
+_LEAST_UNEVENNESS = 0.05
 _FINE_LABELS = 16
 _LEAST_PARALLAX_PX = 0.1
 
@@ -82,14 +83,16 @@ def _sweep_levels(
         factor, step, labels = factor // 2, step / 2, _FINE_LABELS
     # Coarse grains of noise leave few independent samples in a cell, and so a jitter of labels.
     fine = spectrum.fine
-    jitter = 2 * step * float(1 - fine.mean() ** 2 / np.square(fine).mean())
-    return {view: _flattened(cells, jitter) for view, cells in found.items()}
+    unevenness = float(1 - fine.mean() ** 2 / np.square(fine).mean())
+    if unevenness < _LEAST_UNEVENNESS:
+        return found
+    return {view: _flattened(cells, 2 * step * unevenness) for view, cells in found.items()}
 
 
 def _flattened(cells: np.ndarray, jitter: float) -> np.ndarray:
     """Even out differences of about ``jitter`` within each surface."""
     sparse = cells[_SPARSE_CELLS // 2 :: _SPARSE_CELLS, _SPARSE_CELLS // 2 :: _SPARSE_CELLS].copy()
-    if sparse.size == 0 or jitter <= 0:
+    if sparse.size == 0:
         return cells
     smooth = cv2.bilateralFilter(sparse, _SURFACE_REACH, 1.5 * jitter, _SURFACE_REACH / 2)
     off = cells - cv2.resize(smooth, cells.shape[::-1])

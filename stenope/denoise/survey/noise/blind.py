@@ -18,9 +18,10 @@ from stenope.model.views import View, ViewSet
 
 _LONE_BLOCKS, _LEAST_LONE_BLOCKS, _GLIMPSE_BLOCKS = 12_000, 800, 100
 _POINTS, _POINTS_FOR_ONE_VIEW = 14, 6
-_LIGHT_HAND = 0.58  # Processing smoothed the detail too, which filters then take for noise.
+_LIGHT_HAND = 0.62  # Processing smoothed the detail too, which filters then take for noise.
 _PROCESSED_RISE = 1.5  # Of the power, over that of the finest octave.
 _EMPTY_AXIS = 0.05  # Of the strongest power.
+_MOST_DISAGREEMENT = 5.0
 _MOST_POWER = 8.0  # More is a mismatch, not noise.
 _CAMERAS_DIFFER = 0.12  # In log variance. Less costs no quality, and pooling is more accurate.
 
@@ -85,8 +86,20 @@ def measure_sample(scales: Sequence[Blocks]) -> SampleNoise:
         replace(band, variance=band.variance * mean),
         spectrum,
         _LIGHT_HAND * float(np.average(powers, weights=powers)) / mean,
-        max(float(np.quantile(powers.max(axis=1), 0.99)), 1.0),
+        _disagreement(powers),
     )
+
+
+def _disagreement(powers: np.ndarray) -> float:
+    """How far the noise exceeds its model in places, from the (block, axis) powers of pairs.
+
+    Noise that depends on hue does so most in colour. Where brightness does, it is the scene that
+    differs between views, and to allow for that in full would blur it.
+    """
+    tails = np.quantile(powers, 0.99, axis=0)
+    in_colour = tails[1:].max() / tails[0] if len(tails) > 1 else 1.1
+    trust = np.interp(in_colour, (1.0, 1.3), (0.3, 1))
+    return float(np.clip(np.quantile(powers.max(axis=1), 0.99), 1, _MOST_DISAGREEMENT) ** trust)
 
 
 def measure_noise(

@@ -132,7 +132,8 @@ def stored_variance(noise: NoiseModel, levels: np.ndarray, tone: ToneCurve | Non
 def _fit(curve: NoiseCurve, limits: Limits, black: float | None, tone: ToneCurve | None) -> _Fit:
     """The simplest line that the points support: level, through black, or with both terms."""
     problem = _Problem(curve, limits, black, tone)
-    simplest = min((problem.solve([term]) for term in (0, 1)), key=lambda fit: fit.cost)
+    level, sloping = (problem.solve([term]) for term in (0, 1))
+    simplest = sloping if sloping.cost < level.cost - 1 else level  # Far from black they are alike.
     if simplest.cost < _WORTH_A_TERM:
         return simplest
     both = problem.solve([0, 1])
