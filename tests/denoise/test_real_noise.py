@@ -93,10 +93,11 @@ def test_a_told_variance_that_is_too_low_leaves_the_other_views_helping():
     assert error_db(images_of(results), clean_stack()) < 10 * np.log10(400) - 6
 
 
-def test_grain_that_looks_like_noise_in_one_view_is_kept():
-    wall = np.random.default_rng(0).uniform(0, 255, (240, 400)).astype(np.float32)
-    fine = slid(wall, 5, 5, 320)
-    clean = np.stack([cv2.resize(x, (160, 120), interpolation=cv2.INTER_AREA) for x in fine])
+@pytest.mark.parametrize("seed", range(6))
+def test_grain_that_looks_like_noise_in_one_view_is_kept(seed):
+    wall = np.random.default_rng(seed).uniform(0, 255, (480, 700)).astype(np.float32)
+    fine = slid(wall, 5, 9 - 4 * (seed % 2), 640)
+    clean = np.stack([cv2.resize(x, (320, 240), interpolation=cv2.INTER_AREA) for x in fine])
     views = in_a_row(noisy(clean, tau=3))
     survey = survey_views(views)
     assert survey.sensors[2].noise.variance(np.array(128.0)) == pytest.approx(9, rel=0.15)

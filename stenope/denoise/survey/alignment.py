@@ -9,6 +9,8 @@ from stenope.denoise.survey.noise.sensors import NoiseEvidence
 from stenope.denoise.survey.view_summary import matching_greys
 
 _TEXTURE_OVER_NOISE = 8.0
+# Smooth shading matches at any shift. A narrower cut would empty the coarse levels of the search.
+_SHADING_PX = (63, 63)
 _LEAST_MOVE_PX = 1.5
 
 
@@ -21,8 +23,7 @@ def align_views(evidence: NoiseEvidence) -> tuple[GeometrySurvey, np.ndarray | N
     if len(views) == 1:
         return find_geometry(views, [np.zeros(views[0].image.shape[:2], np.float32)]), None
     if (pattern := shared_pattern(views)) is not None:
-        cleaned = evidence.without(pattern)
-        behind = find_geometry(cleaned.views, matching_greys(cleaned.views, cleaned.rough()))
+        behind = _geometry(evidence.without(pattern))
         if _is_confirmed(behind) and _typical_move_px(behind) > _LEAST_MOVE_PX:
             return behind, pattern
     return _geometry(evidence), None
@@ -34,7 +35,7 @@ def _geometry(evidence: NoiseEvidence) -> GeometrySurvey:
     if _is_confirmed(found) or all(view.noise for view in evidence.views):
         return found
     # What looks like noise in one picture is fine texture if the views agree on it.
-    fine = [(grey - cv2.blur(grey, (7, 7))) * _TEXTURE_OVER_NOISE for grey in greys]
+    fine = [(grey - cv2.blur(grey, _SHADING_PX)) * _TEXTURE_OVER_NOISE for grey in greys]
     again = find_geometry(evidence.views, fine)
     return again if _is_confirmed(again) else found
 
