@@ -84,7 +84,7 @@ def test_an_earlier_record_cannot_have_a_recording_removed(released, replayed, t
 
 def test_the_demo_replaces_no_take_of_its_users(stenope, tmp_path):
     capture(rig_file(tmp_path), tmp_path / "demo/session", take="vase")
-    (tmp_path / "demo/demo.json").write_text('{"command": "demo"}')
+    (tmp_path / "demo/demo.json").write_text('{"format_version": 1, "command": "demo"}')
     assert "did not record" in stenope("demo", tmp_path / "demo", "--overwrite").err
     assert (tmp_path / "demo/session/takes/vase/left/000000.tiff").exists()
 
