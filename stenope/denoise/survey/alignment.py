@@ -11,6 +11,7 @@ from stenope.denoise.survey.view_summary import matching_greys
 _TEXTURE_OVER_NOISE = 8.0
 # Smooth shading matches at any shift. A narrower cut would empty the coarse levels of the search.
 _SHADING_PX = (63, 63)
+_BLUR_PX = 1.0  # Grain aliases when it is halved, and then matches only at whole pixels.
 _LEAST_MOVE_PX = 1.5
 
 
@@ -35,8 +36,8 @@ def _geometry(evidence: NoiseEvidence) -> GeometrySurvey:
     if _is_confirmed(found) or all(view.noise for view in evidence.views):
         return found
     # What looks like noise in one picture is fine texture if the views agree on it.
-    fine = [(grey - cv2.blur(grey, _SHADING_PX)) * _TEXTURE_OVER_NOISE for grey in greys]
-    again = find_geometry(evidence.views, fine)
+    fine = (cv2.GaussianBlur(one, (0, 0), _BLUR_PX) - cv2.blur(one, _SHADING_PX) for one in greys)
+    again = find_geometry(evidence.views, [grey * _TEXTURE_OVER_NOISE for grey in fine])
     return again if _is_confirmed(again) else found
 
 
