@@ -11,7 +11,7 @@ from stenope.denoise.survey.view_summary import matching_greys
 _TEXTURE_OVER_NOISE = 8.0
 # Smooth shading matches at any shift. A narrower cut would empty the coarse levels of the search.
 _SHADING_PX = (63, 63)
-_BLUR_PX = 1.0  # Grain aliases when it is halved, and then matches only at whole pixels.
+_BLUR_PX = 0.8  # Grain aliases when it is halved, and then matches only at whole pixels.
 _LEAST_MOVE_PX = 1.5
 
 
