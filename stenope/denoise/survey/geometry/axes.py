@@ -7,7 +7,7 @@ import numpy as np
 
 from stenope.denoise.survey.geometry.pyramid import Level
 from stenope.denoise.survey.geometry.sightings import Sightings, measure
-from stenope.denoise.survey.geometry.ties import Places, Ties, locate, look_around, start_ties
+from stenope.denoise.survey.geometry.ties import Ties, locate, look_around, start_ties
 from stenope.jit.compiled import thread_map
 from stenope.model.geometry import Geometry
 
@@ -19,7 +19,6 @@ _NEIGHBOUR_RANKS = (0, 1, 2, 3, 4, 5, 6, 8, 10, 12, 17, 24)
 _FLAT_SCENE_VOTE = 0.2
 _LEAST_SCORE, _LEAST_SHARE = 0.6, 0.4
 _FINEST_SEARCH_PX = 200
-_RIVAL_REACH_PX, _RIVAL_SHARE = 6, 0.97
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +58,6 @@ def _follow(
     ties = start_ties(still, views, level.textured_points(views[0], count, keep=0.7))
     start = locate(still, ties)
     places, scores = look_around(level, ties, start, int(REACH * level.size_px), others)
-    if _repeats(level, ties, places, scores):
-        scores[others] = 0
     while level.index and level.size_px < _FINEST_SEARCH_PX:
         level = pyramid[level.index - 1]
         places, _ = look_around(level, ties, places, 2, others)
@@ -69,15 +66,6 @@ def _follow(
     # A view beyond reach matches a few patches all the same.
     kept &= kept.sum(axis=1, keepdims=True) >= _LEAST_SHARE * kept[1:].sum(axis=1).max()
     return FreeMatches(measure(level, still, ties, places).only(kept), moves_px)
-
-
-def _repeats(level: Level, ties: Ties, places: Places, scores: np.ndarray) -> bool:
-    """Whether most patches match as well beside their place, and so show no direction."""
-    beside_px = places.centres_px + np.array([(_RIVAL_REACH_PX + 3) * level.scale, 0])
-    beside = replace(places, centres_px=beside_px)
-    rivals = look_around(level, ties, beside, _RIVAL_REACH_PX, np.array([1]))[1][1]
-    good = scores[1] > _LEAST_SCORE
-    return bool(2 * np.sum(rivals[good] > _RIVAL_SHARE * scores[1, good]) > good.sum())
 
 
 def _accompanied(ties: Ties, moves_px: np.ndarray, slack_px: float) -> np.ndarray:
