@@ -8,7 +8,11 @@ import numpy as np
 
 from stenope.imaging.transfer import transfer
 from stenope.model.camera import Camera
-from stenope.model.geometry import FISHEYE_LENS, LENS_SIZE, RADIAL_LENS, Geometry
+from stenope.model.geometry import (
+    Geometry,
+    distances_between,
+    packed_lens,
+)
 
 _WITNESSES = 6
 _AGREEING = 2
@@ -45,7 +49,7 @@ def fuse_depths(
     geometry = _geometry(cameras)
     disparity = lru_cache(2 * _WITNESSES)(lambda view: geometry.depth(read_depth(view)))
     centres = np.array([camera.centre_world for camera in cameras])
-    distances = np.linalg.norm(centres[:, None] - centres, axis=2)
+    distances = distances_between(centres)
     axes = np.array([camera.cam_from_world[2, :3] for camera in cameras])
     unused = [np.isfinite(disparity(view)) for view in range(len(cameras))]
     has_depth = np.array([mask.any() for mask in unused])
@@ -70,13 +74,10 @@ def fuse_depths(
 
 
 def _geometry(cameras: Sequence[Camera]) -> Geometry:
-    matrices, lenses = np.tile(np.eye(4), (len(cameras), 1, 1)), np.zeros((len(cameras), LENS_SIZE))
-    for camera, matrix, lens in zip(cameras, matrices, lenses, strict=True):
+    matrices = np.tile(np.eye(4), (len(cameras), 1, 1))
+    lenses = np.array([packed_lens(camera, camera.intrinsics) for camera in cameras])
+    for camera, matrix in zip(cameras, matrices, strict=True):
         matrix[:3] = camera.intrinsics @ camera.cam_from_world[:3]
-        if camera.fisheye or np.any(camera.distortion):
-            lens[0] = FISHEYE_LENS if camera.fisheye else RADIAL_LENS
-            lens[1:5] = camera.intrinsics[[0, 1, 0, 1], [0, 1, 2, 2]]
-            lens[5 : 5 + np.size(camera.distortion)] = np.ravel(camera.distortion)
     return Geometry(matrices, np.zeros((len(cameras), 2)), lenses, calibrated=True)
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from stenope.model.camera import Camera
+
 LENS_SIZE = 13
 """A lens is (kind, fx, fy, cx, cy, k1, k2, p1, p2, k3, k4, k5, k6); a fisheye has k1..k4 first."""
 NO_LENS, RADIAL_LENS, FISHEYE_LENS = 0, 1, 2
@@ -70,3 +72,18 @@ class Geometry:
         lenses[:, 1:5] *= scale
         lenses[:, 3:5] += offsets_px
         return replace(self, pixel_from_world=new_from_old @ self.pixel_from_world, lenses=lenses)
+
+
+def packed_lens(camera: Camera, intrinsics: np.ndarray) -> np.ndarray:
+    """Return a camera's (LENS_SIZE,) lens, for pictures with these 3×3 intrinsics."""
+    lens = np.zeros(LENS_SIZE)
+    if camera.fisheye or np.any(camera.distortion):
+        lens[0] = FISHEYE_LENS if camera.fisheye else RADIAL_LENS
+        lens[1:5] = intrinsics[[0, 1, 0, 1], [0, 1, 2, 2]]
+        lens[5 : 5 + np.size(camera.distortion)] = np.ravel(camera.distortion)
+    return lens
+
+
+def distances_between(points: np.ndarray) -> np.ndarray:
+    """Return the (point, point) distances between (point, axis) points."""
+    return np.linalg.norm(points[:, None] - points, axis=2)

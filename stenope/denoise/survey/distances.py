@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from stenope.model.geometry import distances_between
 from stenope.model.views import ViewSet
 
 
@@ -16,11 +17,6 @@ def view_distances(views: ViewSet) -> np.ndarray:
     else:
         points = np.arange(len(views), dtype=float)[:, None]
     return distances_between(points)
-
-
-def distances_between(points: np.ndarray) -> np.ndarray:
-    """Return the (point, point) distances between (point, axis) points."""
-    return np.linalg.norm(points[:, None] - points, axis=2)
 
 
 def nearest_views(distances: np.ndarray, view: int) -> list[int]:

@@ -17,7 +17,12 @@ from stenope.denoise.survey.geometry.rig import (
 )
 from stenope.model.camera import Camera
 from stenope.model.errors import InputError
-from stenope.model.geometry import FISHEYE_LENS, LENS_SIZE, RADIAL_LENS, Geometry
+from stenope.model.geometry import (
+    LENS_SIZE,
+    Geometry,
+    distances_between,
+    packed_lens,
+)
 from stenope.model.views import ViewSet
 
 # Lengths are in the distance to a camera's neighbours.
@@ -74,14 +79,11 @@ class Cameras:
 def _calibrated_rig(views: ViewSet, cameras: list[Camera]) -> tuple[AdjustableGeometry, np.ndarray]:
     centres = np.array([camera.centre_world for camera in cameras])
     axes = np.array([camera.cam_from_world[2, :3] for camera in cameras])
-    distances = np.linalg.norm(centres[:, None] - centres, axis=-1)
+    distances = distances_between(centres)
     units, lenses = np.tile(np.eye(4), (len(views), 1, 1)), np.zeros((len(views), LENS_SIZE))
     for view, camera, unit, lens in zip(views, cameras, units, lenses, strict=True):
         unit[:3, :3] = _intrinsics_for(view.name, view.image.shape, camera)
-        if camera.fisheye or np.any(camera.distortion):
-            lens[0] = FISHEYE_LENS if camera.fisheye else RADIAL_LENS
-            lens[1:5] = unit[[0, 1, 0, 1], [0, 1, 2, 2]]
-            lens[5 : 5 + np.size(camera.distortion)] = np.ravel(camera.distortion)
+        lens[:] = packed_lens(camera, unit[:3, :3])
     matrices = units @ np.array([camera.cam_from_world for camera in cameras])
     units[:, 3, 3] = 1 / _spacings(distances, np.abs(centres).max())
     ranges = np.outer(units[:, 3, 3], [0, 1 / _NEAREST_DEPTH])

@@ -24,7 +24,7 @@ from stenope.denoise.survey.geometry.rig import AdjustableGeometry
 from stenope.denoise.survey.geometry.ties import carry
 from stenope.jit.threads import library_limits
 from stenope.model.errors import InputError
-from stenope.model.geometry import Geometry
+from stenope.model.geometry import Geometry, distances_between
 from stenope.model.views import View, ViewSet
 
 _LEAST_ANCHORS = 4
@@ -113,7 +113,7 @@ def _from_parallax(
     stated = places.centres_of(layout.rig.nominal)
     strain = np.where(outcome.trusted, np.abs(outcome.rig.parameters).max(axis=1), np.inf)
     near = np.argsort(layout.distances[strain.argmax()], kind="stable")[: layout.neighbour_count]
-    apart = np.linalg.norm(stated[near, None] - stated[near], axis=-1).sum(axis=1)
+    apart = distances_between(stated[near]).sum(axis=1)
     views = near[np.lexsort([apart, ~outcome.trusted[near]])]
     rough = places.centres_by_parallax(pyramid, layout.rig.nominal, views)
     if rough is None:

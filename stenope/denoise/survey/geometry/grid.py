@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from stenope.denoise.survey.distances import distances_between
 from stenope.denoise.survey.geometry.alignment import Alignment
 from stenope.denoise.survey.geometry.axes import REACH, FreeMatches, likeliest_steps, match_freely
 from stenope.denoise.survey.geometry.findings import GridFinding
@@ -20,7 +19,7 @@ from stenope.denoise.survey.geometry.rig import (
     AdjustableGeometry,
     Fault,
 )
-from stenope.model.geometry import LENS_SIZE, Geometry
+from stenope.model.geometry import LENS_SIZE, Geometry, distances_between
 from stenope.model.views import ViewSet
 
 # Pixels are in half diagonals, and lengths in the distance between neighbouring views.

@@ -11,10 +11,9 @@ from itertools import combinations
 
 import numpy as np
 
-from stenope.denoise.survey.distances import distances_between
 from stenope.denoise.survey.geometry.pyramid import Level
 from stenope.denoise.survey.geometry.ties import inverse_frames, locate, look_around, start_ties
-from stenope.model.geometry import Geometry
+from stenope.model.geometry import Geometry, distances_between
 
 _POINT_COUNT, _LEAST_POINTS = 120, 15
 _SEARCH_PX, _LEAST_PARALLAX_PX = 24, 2.0
