@@ -94,7 +94,7 @@ def fired_trial(seed: int) -> Score:
     rng = np.random.default_rng(seed)
     timeout_ns = int(rng.choice([100, 500, 2000])) * _MS
     trial = _Trial(seed, timeout_ns, (1 * _MS, 40 * _MS))
-    pairer = FiredPairer(trial.links, timeout_ns / 1e9, trial.answers.append)
+    pairer = FiredPairer(trial.links, timeout_ns / 1e9, trial.answers.append, bool(seed % 2))
     period_ns = int(rng.choice([0, 50 * _MS, timeout_ns]))
     for number in range(trial.triggers):
         sent_ns = trial.now_ns

@@ -185,7 +185,9 @@ class TakeRun:
                 rate_hz=self._trigger.rate_hz,
                 interval_s=self._plan.interval_s,
             )
-        return OrderedPairer(*shared) if self._trigger.mode == "free" else FiredPairer(*shared)
+        if self._trigger.mode == "free":
+            return OrderedPairer(*shared)
+        return FiredPairer(*shared, software=self._trigger.mode == "software")
 
     def _send_triggers(self, pairer: Pairer, inbox: Inbox, triggers: float) -> None:
         while pairer.triggers < triggers:

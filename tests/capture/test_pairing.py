@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -83,6 +85,19 @@ def test_without_timestamps_an_ignored_trigger_leaves_the_rest_undecided():
 def test_a_glitch_on_the_trigger_line_takes_no_frames_place():
     frames = [frame(0, 20, 0, 1), frame(99, 505, 300, 2), frame(1, 525, 500, 3)]
     assert paired([0, 500], frames) == [0, 1]
+
+
+@pytest.mark.parametrize("slow", range(4))
+@pytest.mark.parametrize("latency_ms", [135, 900])
+def test_a_camera_that_is_slow_to_act_on_a_software_trigger_loses_no_frame(slow, latency_ms):
+    exposed_ms = [1000 * n + (latency_ms if n == slow else 5) for n in range(4)]
+    frames = [frame(n, ms + 4, ms, n + 1) for n, ms in enumerate(exposed_ms)]
+    assert paired(range(0, 4000, 1000), frames, partial(FiredPairer, software=True)) == [0, 1, 2, 3]
+
+
+def test_a_glitch_long_after_an_ignored_pulse_is_not_its_answer():
+    frames = [frame(0, 20, 0, 1), frame(99, 420, 400, 2), frame(2, 1120, 1100, 3)]
+    assert paired([0, 100, 1100], frames) == [0, "undecided", 2]
 
 
 def test_a_clock_that_wraps_each_second_loses_no_frame():

@@ -60,13 +60,23 @@ class _Reading(NamedTuple):
 
 
 class FiredPairer(Pairer):
-    """Pairs by frame ids and by timestamps corrected to the host's clock."""
+    """Pairs by frame ids and by timestamps corrected to the host's clock.
+
+    Noise on a trigger line can start an exposure, so one that begins long after a trigger does not
+    answer it. With ``software`` triggers nothing else starts one, and a camera may take its time
+    for as long as the host waits.
+    """
 
     def __init__(
-        self, cameras: Iterable[str], patience_s: float, emit: Callable[[Answer], None]
+        self,
+        cameras: Iterable[str],
+        patience_s: float,
+        emit: Callable[[Answer], None],
+        software: bool = False,
     ) -> None:
         super().__init__(cameras, patience_s, emit)
-        self._tracks = {name: _Track(ledger) for name, ledger in self.ledgers.items()}
+        latency_ns = round(patience_s * 1e9) if software else _LONGEST_LATENCY_NS
+        self._tracks = {name: _Track(ledger, latency_ns) for name, ledger in self.ledgers.items()}
 
     def expect(self, sent_ns: int, done_ns: int) -> None:
         super().expect(sent_ns, done_ns)
@@ -96,10 +106,10 @@ class FiredPairer(Pairer):
 class _Track:
     """The readings of one camera's frames."""
 
-    def __init__(self, ledger: TriggerLedger) -> None:
+    def __init__(self, ledger: TriggerLedger, awaited_latency_ns: int) -> None:
         self.readings = [_Reading()]
         self.triggers_in_doubt = 0
-        self._ledger = ledger
+        self._ledger, self._awaited_latency_ns = ledger, awaited_latency_ns
         self._triggers: deque[Trigger] = deque(maxlen=MEMORY)
         self._held: list[Frame] = []
         self._overtaken: deque[Frame] = deque(maxlen=_MOST_HELD_FRAMES)
@@ -170,7 +180,7 @@ class _Track:
         self, frame: Frame, reading: _Reading, first: int
     ) -> Iterator[tuple[int, tuple[float, float]]]:
         """Yield each trigger from ``first`` on that a frame may answer, and the offset then."""
-        next_sent_ns = math.inf
+        next_sent_ns: int | None = None
         for trigger in reversed(self._triggers):
             if trigger.number < first:
                 return
@@ -180,8 +190,10 @@ class _Track:
             if frame.timestamp_ns is not None:
                 since_ns = frame.timestamp_ns - (self._previous_timestamp_ns or frame.timestamp_ns)
                 drift_ns = round(CLOCK_DRIFT * abs(since_ns))
-                latency_ns = min(_LONGEST_LATENCY_NS, (next_sent_ns - trigger.done_ns) // 4)
-                latest_ns = min(trigger.done_ns + int(latency_ns), frame.arrived_ns)
+                latency_ns = self._awaited_latency_ns
+                if next_sent_ns is not None:
+                    latency_ns = min(_LONGEST_LATENCY_NS, (next_sent_ns - trigger.done_ns) // 4)
+                latest_ns = min(trigger.done_ns + latency_ns, frame.arrived_ns)
                 low = max(low - drift_ns, frame.timestamp_ns - latest_ns - _TIMESTAMP_SLACK_NS)
                 high = min(
                     high + drift_ns, frame.timestamp_ns - trigger.sent_ns + _TIMESTAMP_SLACK_NS
