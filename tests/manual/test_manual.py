@@ -91,7 +91,7 @@ def test_the_simulation_page_shows_the_defaults_and_its_script_runs(readers_fold
     shown = Simulation.model_validate(yaml.safe_load(blocks(page, "yaml")[0])["simulation"])
     assert shown == Simulation()
     assert shown.model_fields_set == set(Simulation.model_fields) - {"faults", "views"}
-    for section in (shown.sensor, shown.tof, shown.mounts):
+    for section in (shown.sensor, shown.tof, shown.mounts, shown.motion):
         assert section.model_fields_set == set(type(section).model_fields)
     exec(blocks(page, "python")[0], names)
     assert names["truth"].depth_m.shape == names["counts"].shape[:2] == (240, 320)

@@ -195,7 +195,9 @@ class SimulatedCamera(CameraDevice):
         purpose = "dark" if self.faults.covered else self.stage.purpose
         # The board moves between the repeats at a stop, and is the same at every stop.
         pose = (take_number, self._link.triggers - self._stop_began_at)
-        shot = Shot(purpose, position_mm, pose if purpose == "board" else (0, 0))
+        moves = self.stage.settings.moves and purpose == "scene"
+        instant = self._link.triggers - self._take_began_at if moves else 0
+        shot = Shot(purpose, position_mm, pose if purpose == "board" else (0, 0), instant)
         if self._seen is None or self._seen[0] != shot:
             self._seen = (shot, self._light(shot))
         return self._seen

@@ -15,7 +15,9 @@ def _cameras(config: SimulatedRigConfig, rail: Rail | None) -> Sequence[CameraDe
     return simulated_cameras(config, rail)
 
 
-def _faulty_cameras_exist(config: SimulatedRigConfig) -> Faults:
+def _simulation_faults(config: SimulatedRigConfig) -> Faults:
+    if config.simulation.moves and config.simulation.views is not None:
+        yield ("simulation", "motion"), "the pictures of 'views' cannot move: remove one of the two"
     names = {entry.label for entry in config.cameras}
     for name in sorted(set(config.simulation.faults.cameras or ()) - names):
         yield ("simulation", "faults", "cameras"), f"the rig has no camera '{name}'"
@@ -24,7 +26,7 @@ def _faulty_cameras_exist(config: SimulatedRigConfig) -> Faults:
 CAMERA_DRIVER = CameraDriver(
     _cameras,
     SimulatedRigConfig,
-    rules=(_faulty_cameras_exist,),
+    rules=(_simulation_faults,),
     kinds=("array", "rail", "tof"),
     trigger_modes=("software", "wired", "external", "action", "free"),
 )

@@ -15,6 +15,7 @@ from stenope.model.camera import Camera
 from stenope.model.errors import InputError
 from stenope.model.noise import NoiseModel
 from stenope.simulation.render import render
+from stenope.simulation.scene import Scene
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +26,14 @@ class PlantedView:
         image: (row, column, channel) float32 in the recorded counts; RGB for a mosaic.
         camera: in metres. It means nothing for a folder of the user's own views.
         depth_m: (row, column) z; None for a folder of the user's own views.
+        scene: as it stood at that instant.
     """
 
     image: np.ndarray
     noise: NoiseModel
     camera: Camera
     depth_m: np.ndarray | None
+    scene: Scene
 
 
 def simulated_cameras(config: SimulatedRigConfig, rail: Rail | None) -> list[SimulatedCamera]:
@@ -41,27 +44,30 @@ def simulated_cameras(config: SimulatedRigConfig, rail: Rail | None) -> list[Sim
     return cable.cameras
 
 
-def planted_views(config: RigConfig) -> dict[str, PlantedView]:
-    """Return the truth of a simulated array's or rail's scene takes, by the views' names."""
+def planted_views(config: RigConfig, instant: int = 0) -> dict[str, PlantedView]:
+    """Return the truth of a simulated array's or rail's scene takes, by the views' names.
+
+    Where something moves, ``instant`` is the number of the trigger in its take.
+    """
     stops = list(enumerate(config.rail.positions_mm)) if config.rail else [(None, None)]
     views = {}
     for device in _configured(config):
         assert isinstance(device, SimulatedImageCamera), "a ToF rig has planted_range"
         for stop, position_mm in stops:
-            shot = Shot(position_mm=position_mm)
-            camera = device.stage.camera(device.index, device.size_px, position_mm)
-            rendered = device.stage.settings.views is None
-            depth_m = render(device.stage.scene(shot), camera).depth_m if rendered else None
-            view = PlantedView(device.expected(shot), device.noise_model(), camera, depth_m)
+            shot = Shot(position_mm=position_mm, instant=instant)
+            camera = device.stage.camera(device.index, device.size_px, shot)
+            scene = device.stage.scene(shot) if device.stage.settings.views is None else ()
+            depth_m = render(scene, camera).depth_m if scene else None
+            view = PlantedView(device.expected(shot), device.noise_model(), camera, depth_m, scene)
             views[view_name(device.name, stop)] = view
     return views
 
 
-def planted_range(config: RigConfig) -> tuple[np.ndarray, np.ndarray]:
+def planted_range(config: RigConfig, instant: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """Return the (row, column) true radial range in metres, and amplitude, of a ToF rig."""
     device = _configured(config)[0]
     assert isinstance(device, SimulatedTofCamera), "an array or rail has planted_views"
-    return device.expected(Shot())
+    return device.expected(Shot(instant=instant))
 
 
 def _configured(config: RigConfig) -> list[SimulatedCamera]:

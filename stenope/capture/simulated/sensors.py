@@ -126,7 +126,7 @@ class SimulatedTofCamera(SimulatedCamera):
         if self.stage.settings.views is not None:
             raise DeviceError(f"{self} needs depth, which pictures lack. Remove simulation.views.")
         self.sensor = TofSensor(**self.stage.settings.tof.model_dump(), seed=_sensor_seed(self))
-        matrix = self.stage.camera(self.index, (region.width, region.height), None).intrinsics
+        matrix = self.stage.camera(self.index, (region.width, region.height), Shot()).intrinsics
         fx, fy, cx, cy = matrix[[0, 1, 0, 1], [0, 1, 2, 2]].tolist()
         encoding = RangeEncoding(
             max(_RANGE_SCALE_M, self.sensor.wrap_m / (_INVALID_RANGE - 1)),
@@ -148,7 +148,7 @@ class SimulatedTofCamera(SimulatedCamera):
         )
 
     def _light(self, shot: Shot) -> np.ndarray:
-        camera = self.stage.camera(self.index, self.size_px, shot.position_mm)
+        camera = self.stage.camera(self.index, self.size_px, shot)
         return self.sensor.signal(self.stage.scene(shot), camera)
 
     def _expose(self, light: np.ndarray, shot: Shot, number: int) -> Mapping[str, np.ndarray]:

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from stenope.capture.rig_config import RigConfig
-from stenope.capture.settings import Count, Positive, RailConfig, Section, Text
+from stenope.capture.settings import Count, Number, Positive, RailConfig, Section, Text
 from stenope.model.errors import InputError
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -57,6 +57,14 @@ class Mounts(Section):
 
     rotation_deg: float = Field(default=0.0, ge=0, le=20)
     shift_mm: Deviation = 0.0
+
+
+class MotionSettings(Section):
+    """What moves between the triggers of a scene take, as in ``simulation.motion.Motion``."""
+
+    objects_mm: Number = 0.0
+    rig_mm: tuple[Number, Number, Number] = (0.0, 0.0, 0.0)
+    rig_deg: tuple[Number, Number, Number] = (0.0, 0.0, 0.0)
 
 
 class Faults(Section):
@@ -113,7 +121,12 @@ class Simulation(Section):
     sensor: SensorSettings = SensorSettings()
     tof: TofSettings = TofSettings()
     mounts: Mounts = Mounts()
+    motion: MotionSettings = MotionSettings()
     faults: Faults = Faults()
+
+    @property
+    def moves(self) -> bool:
+        return any((self.motion.objects_mm, *self.motion.rig_mm, *self.motion.rig_deg))
 
 
 class SimulatedRigConfig(RigConfig):

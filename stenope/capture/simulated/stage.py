@@ -15,9 +15,9 @@ from stenope.model.camera import Camera
 from stenope.model.errors import InputError
 from stenope.simulation import targets
 from stenope.simulation.cameras import mounted, pinhole
+from stenope.simulation.motion import Motion
 from stenope.simulation.render import render
 from stenope.simulation.scene import Scene
-from stenope.simulation.still_life import still_life
 
 _SPACING_MM = 20.0
 _RAIL_FACES_SCENE_AT_MM = 60.0
@@ -31,11 +31,13 @@ class Shot:
         purpose: a take's.
         position_mm: of the carriage, if there is one.
         pose: the take's number and the repeat, which together place a board; else zeros.
+        instant: the trigger's number in a scene take in which something moves; else 0.
     """
 
     purpose: str = "scene"
     position_mm: float | None = None
     pose: tuple[int, int] = (0, 0)
+    instant: int = 0
 
 
 class Stage:
@@ -49,24 +51,26 @@ class Stage:
         self.config = config
         self.settings = config.simulation
         self.purpose, self.take_number = "scene", 0
+        self._motion = Motion(**self.settings.motion.model_dump())
         self._building = threading.Lock()
 
     def show(self, purpose: str, take_number: int = 0) -> None:
         """Put up what a take of that purpose needs: the lens caps, a flat field or the board."""
         self.purpose, self.take_number = purpose, take_number
 
-    def camera(self, index: int, size_px: tuple[int, int], position_mm: float | None) -> Camera:
+    def camera(self, index: int, size_px: tuple[int, int], shot: Shot) -> Camera:
         """Return the true calibration of the rig's nth camera."""
         layout, mounts = self.config.layout, self.settings.mounts
         rows, columns = (layout.rows, layout.columns) if layout else (1, len(self.config.cameras))
         spacing_mm = (layout and layout.spacing_mm) or _SPACING_MM
         row, column = divmod(index, columns)
         centre_mm = spacing_mm * np.array([column - (columns - 1) / 2, row - (rows - 1) / 2, 0])
-        if position_mm is not None:
-            centre_mm[0] += position_mm - _RAIL_FACES_SCENE_AT_MM
+        if shot.position_mm is not None:
+            centre_mm[0] += shot.position_mm - _RAIL_FACES_SCENE_AT_MM
         camera = pinhole(size_px, centre_mm / 1000, distortion=self.settings.distortion or None)
         rng = np.random.default_rng([self.settings.seed, index, 1])
-        return mounted(camera, rng, mounts.rotation_deg, mounts.shift_mm / 1000)
+        camera = mounted(camera, rng, mounts.rotation_deg, mounts.shift_mm / 1000)
+        return self._motion.camera(camera, shot.instant)
 
     def scene(self, shot: Shot) -> Scene:
         """Return what stands before the rig."""
@@ -79,7 +83,7 @@ class Stage:
             pose = targets.board_pose(repeat, targets.board_distance_m(board), take_number)
             return targets.board_scene(board, pose)
         with self._building:
-            return still_life(self.settings.seed, self.settings.distance_m)
+            return self._motion.scene(shot.instant, self.settings.seed, self.settings.distance_m)
 
     def picture(self, index: int, size_px: tuple[int, int], shot: Shot) -> np.ndarray:
         """Return the nth camera's (row, column, channel) clean view, from 0 to 1."""
@@ -87,7 +91,7 @@ class Stage:
         if shot.purpose in ("dark", "flat"):
             return np.full((height, width, 3), shot.purpose == "flat", np.float32)
         if self.settings.views is None or shot.purpose == "board":
-            return render(self.scene(shot), self.camera(index, size_px, shot.position_mm)).image
+            return render(self.scene(shot), self.camera(index, size_px, shot)).image
         path = self._view_file(index, shot.position_mm)
         image = read_image(path)[:height, :width]
         if image.shape[:2] != (height, width):
