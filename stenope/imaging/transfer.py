@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from stenope.jit.compiled import inlined, kernel
+from stenope.jit.compiled import inlined, lean_kernel, subroutine
 from stenope.model.geometry import FISHEYE_LENS, NO_LENS, Geometry
 
 OUTSIDE_PX = -1e6
@@ -30,7 +30,7 @@ def _bend(lens: np.ndarray, x: float, y: float) -> tuple[float, float, float]:
     return above / below, shift_x, shift_y
 
 
-@kernel
+@subroutine
 def distort(lens: np.ndarray, x_px: float, y_px: float) -> tuple[float, float]:
     """Return where the lens puts an ideal pixel."""
     x, y = (x_px - lens[3]) / lens[1], (y_px - lens[4]) / lens[2]
@@ -41,7 +41,7 @@ def distort(lens: np.ndarray, x_px: float, y_px: float) -> tuple[float, float]:
     return (x * scale + shift_x) * lens[1] + lens[3], (y * scale + shift_y) * lens[2] + lens[4]
 
 
-@kernel
+@subroutine
 def undistort(lens: np.ndarray, x_px: float, y_px: float) -> tuple[float, float]:
     """Return the ideal pixel that the lens puts at a recorded one, if there is any."""
     seen_x, seen_y = (x_px - lens[3]) / lens[1], (y_px - lens[4]) / lens[2]
@@ -64,9 +64,8 @@ def undistort(lens: np.ndarray, x_px: float, y_px: float) -> tuple[float, float]
 @inlined
 def ideal_pixel(lens: np.ndarray, x_px: float, y_px: float) -> tuple[float, float]:
     """``undistort``, at no cost where there is no lens."""
-    if lens[0] == NO_LENS:
-        return float(x_px), float(y_px)
-    return undistort(lens, float(x_px), float(y_px))
+    x, y = np.float64(x_px), np.float64(y_px)  # so that one copy of undistort serves all callers
+    return (x, y) if lens[0] == NO_LENS else undistort(lens, x, y)
 
 
 @inlined
@@ -88,7 +87,7 @@ def project_ideal(
     return x, y, d
 
 
-@kernel
+@lean_kernel
 def _transfer(
     matrix: np.ndarray, source_lens: np.ndarray, target_lens: np.ndarray, points: np.ndarray
 ) -> None:

@@ -72,8 +72,8 @@ def _compile(function: Callable[..., Any], **options: Any) -> Any:
         # a register from the environment.
         checksum = _checksum(Path(function.__code__.co_filename))
         function.__qualname__ += f"_{checksum:08x}_{REGISTER_LANES}"
-    options |= {"fastmath": _FAST_MATH, "error_model": "numpy", "pipeline_class": SelfContained}
-    return numba.njit(**options)(function)
+    options |= {"fastmath": _FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return numba.njit(pipeline_class=SelfContained, **options)(function)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -91,12 +91,12 @@ def lean_kernel(function: Callable[..., Any]) -> Any:
 
 def subroutine(function: Callable[..., Any]) -> Any:
     """Compile a part of a kernel that is too large to inline. Python cannot call it."""
-    return _compile(function, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    return _compile(function, no_cpython_wrapper=True)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a small helper into the kernels that call it. Python cannot call it."""
-    return _compile(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
+    return _compile(function, no_cpython_wrapper=True, forceinline=True)
 
 
 def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:

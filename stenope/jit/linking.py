@@ -1,29 +1,88 @@
-"""Make each kernel run its own copy of every function that it calls.
+"""Optimise each kernel once, as a whole, with its own copy of every function that it calls.
 
-Numba copies a called function into its caller and optimises it again, but leaves the symbol weak.
-The first copy that a process loads then serves all callers. Copies round differently, so the run
-that compiled the kernels would not give the same pixels as the runs that load them from disk.
+Left alone, Numba optimises every called function and makes machine code for it, then copies it
+into its caller and does both again, which is most of the time that compiling takes. It also leaves
+the copies' symbols weak, so that the first copy that a process loads serves all callers. Copies
+round differently, so the run that compiled would not give the same pixels as later ones.
 """
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
-from llvmlite.binding import Linkage
+from llvmlite.binding import Linkage, parse_assembly
+from numba import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
+_WRAPPER, _ENVIRONMENT = "_ZN7cpython", "_ZN08NumbaEnv"
+
 
 class _Library(JITCodeLibrary):
+    """A function's code. Unless Python can call it, it is only kept for its callers to copy."""
+
+    def _is_kernel(self) -> bool:
+        return any(
+            function.name.startswith(_WRAPPER) and function.linkage == Linkage.external
+            for function in self._final_module.functions
+        )
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
     def _optimize_final_module(self) -> None:
-        super()._optimize_final_module()
-        for function in self._final_module.functions:
-            if function.linkage == Linkage.linkonce_odr:
-                function.linkage = Linkage.internal
+        if self._is_kernel():
+            for function in self._final_module.functions:
+                if function.linkage == Linkage.linkonce_odr:
+                    function.linkage = Linkage.internal
+            super()._optimize_final_module()
+
+    def _finalize_final_module(self) -> None:
+        if self._is_kernel():
+            return super()._finalize_final_module()
+        # Numba is about to store the address of the function's environment in this variable.
+        variables = self._final_module.global_variables
+        text = "\n".join(str(one) for one in variables if one.name.startswith(_ENVIRONMENT))
+        self._codegen._add_module(parse_assembly(text))
+        self._finalized = True
+
+
+@contextmanager
+def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
 
 
 class SelfContained(Compiler):
-    """Numba's own pipeline, for its ``pipeline_class`` option."""
+    """Numba's own pipeline, for its ``pipeline_class`` option. Numba holds its lock meanwhile."""
 
     def compile_extra(self, func: Any) -> Any:
-        self.state.library = _Library(self.state.targetctx.codegen(), func.__qualname__)
-        self.state.library.enable_object_caching()
-        return super().compile_extra(func)
+        codegen, typing = self.state.targetctx.codegen(), self.state.typingctx
+        if codegen._library_class is _Library:  # for a function that a kernel calls
+            return super().compile_extra(func)
+        resolve = typing.resolve_function_type
+        # Numba would try all that it knows of an operator again, at each use and in each round.
+        recall = cache(lambda function, arguments: resolve(function, arguments, {}))
+
+        def resolve_once(function: Any, arguments: Any, named: Any) -> Any:
+            if named or isinstance(function, str | types.Dispatcher):
+                return resolve(function, arguments, named)
+            return recall(function, tuple(arguments))
+
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            with (
+                _replaced(codegen, "_library_class", _Library),
+                _replaced(typing, "resolve_function_type", resolve_once),
+            ):
+                return super().compile_extra(func)
+        finally:
+            if collecting:
+                gc.enable()

@@ -14,7 +14,7 @@ from typing import Any
 from llvmlite import binding, ir
 from numba import extending, types
 from numba.core import cgutils
-from numba.extending import models, overload, register_model
+from numba.extending import models, register_model
 
 Floats = Any
 """In annotations: a pointer to float32 values."""
@@ -75,10 +75,15 @@ def _spread(builder: Any, scalar: Any, lanes: int) -> Any:
     return _shuffled(builder, builder.insert_element(empty, scalar, _INT(0)), empty, [0] * lanes)
 
 
-def _as_vector(context: Any, builder: Any, value: Any, kind: Any, lanes: int) -> Any:
-    if isinstance(kind, Vector):
-        return value
-    return _spread(builder, context.cast(builder, value, kind, types.float32), lanes)
+def _as_vectors(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    """The arguments, with each scalar in all lanes of a vector like the result."""
+    lanes = signature.return_type.lanes
+    return [
+        value
+        if isinstance(kind, Vector)
+        else _spread(builder, context.cast(builder, value, kind, types.float32), lanes)
+        for value, kind in zip(arguments, signature.args, strict=True)
+    ]
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -141,7 +146,7 @@ def _loader(lanes: int) -> Any:
 def _splatter(lanes: int) -> Any:
     def splat(typing: Any, value: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return _as_vector(context, builder, arguments[0], value, lanes)
+            return _as_vectors(context, builder, signature, arguments)[0]
 
         return Vector(lanes)(value), emit
 
@@ -175,8 +180,7 @@ def _lanewise(compute: Callable[..., Any], *kinds: Any) -> Any:
     (vector,) = vectors
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pairs = zip(arguments, kinds, strict=True)
-        return compute(builder, *(_as_vector(context, builder, *p, vector.lanes) for p in pairs))
+        return compute(builder, *_as_vectors(context, builder, signature, arguments))
 
     return vector(*kinds), emit
 
@@ -190,15 +194,19 @@ def _unary(name: str) -> Any:
 
 
 def _arithmetic(instruction: str, *operators: Any) -> None:
-    apply = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_FLAGS))
+    # An ``overload`` would be shorter, but is compiled anew for each pair of types.
+    def typer(first: Any, second: Any) -> Any:
+        vectors = {kind for kind in (first, second) if isinstance(kind, Vector)}
+        return vectors.pop() if len(vectors) == 1 else None
 
-    def choose(first, second):  # type: ignore[no-untyped-def]  # Numba compares both signatures
-        if isinstance(first, Vector) or isinstance(second, Vector):
-            return lambda first, second: apply(first, second)
-        return None
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vectors = _as_vectors(context, builder, signature, arguments)
+        return getattr(builder, instruction)(*vectors, flags=_FLAGS)
 
     for each in operators:
-        overload(each, jit_options={"forceinline": True})(choose)
+        extending.type_callable(each)(lambda context: typer)
+        for kinds in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
+            extending.lower_builtin(each, *kinds)(emit)
 
 
 _arithmetic("fadd", operator.add, operator.iadd)

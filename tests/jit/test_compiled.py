@@ -2,6 +2,7 @@ import subprocess
 import sys
 import threading
 
+import numba
 import numpy as np
 import pytest
 
@@ -44,7 +45,13 @@ def test_threads_are_as_many_as_their_memory_allows(monkeypatch, share, threads)
 def test_a_lens_is_undone_up_to_its_fold_and_no_further():
     # This lens puts nothing farther than 54.4 pixels from its centre.
     lens = np.array([1, 100, 100, 0, 0, -0.5, *[0] * 7], float)
+
+    @numba.njit
+    def there_and_back(lens, x):
+        ideal = undistort(lens, x, 0.0)
+        return ideal, distort(lens, *ideal)
+
     for x in (0.0, 20.0, 53.0):
-        np.testing.assert_allclose(distort(lens, *undistort(lens, x, 0.0)), (x, 0), atol=1e-3)
+        np.testing.assert_allclose(there_and_back(lens, x)[1], (x, 0), atol=1e-3)
     for x in (56.0, 90.0, 400.0):
-        assert undistort(lens, x, 0.0) == (OUTSIDE_PX, OUTSIDE_PX)
+        assert there_and_back(lens, x)[0] == (OUTSIDE_PX, OUTSIDE_PX)

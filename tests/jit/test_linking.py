@@ -1,3 +1,4 @@
+import gc
 import subprocess
 import sys
 
@@ -5,6 +6,7 @@ import numba
 from numba.core.codegen import JITCodeLibrary
 
 from stenope.jit import linking
+from stenope.jit.compiled import subroutine
 
 # The sum is rearranged each time that it is optimised, so its copies round differently.
 PROGRAM = """
@@ -49,6 +51,23 @@ def test_numba_calls_the_override_that_makes_copies_private(monkeypatch):
     caller = numba.njit(pipeline_class=linking.SelfContained)(lambda n: fibonacci(n))
     assert caller(10) == 55
     assert set(callees) == {"internal"}
+
+
+def test_only_the_kernel_is_optimised_and_numba_is_left_as_it_was(monkeypatch):
+    optimise, names = JITCodeLibrary._optimize_final_module, []
+    halve = subroutine(lambda n: max(n // 2, 3))
+    ours = numba.njit(pipeline_class=linking.SelfContained)(lambda n: halve(n) + 1)
+    numba.njit(lambda: 0)()  # Numba sets itself up
+
+    def watched(library):
+        names.append(library.name)
+        optimise(library)
+
+    monkeypatch.setattr(JITCodeLibrary, "_optimize_final_module", watched)
+    assert ours(20) == 11
+    assert len(names) == 1
+    assert gc.isenabled()
+    assert numba.njit(lambda n: max(halve(n), 12))(20) == 12
 
 
 def test_a_cold_and_a_cached_run_agree_to_the_bit(tmp_path):
