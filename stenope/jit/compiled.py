@@ -60,25 +60,29 @@ def _checksum(path: Path) -> int:
     return zlib.crc32(str(sorted(_source(file)[0] for file in files)).encode())
 
 
-def _compile(function: Callable[..., Any], **options: Any) -> Any:
+def _compile(function: Callable[..., Any], *, cached: bool = False, **options: Any) -> Any:
     import numba
 
+    from stenope.jit.cache import KernelCache
     from stenope.jit.linking import SelfContained
     from stenope.jit.simd import REGISTER_LANES
 
-    if options.get("cache"):
+    if cached:
         # Numba renews cached code only when the kernel's own file changes, but files it by name.
         # Its helpers and constants may come from any file that its own imports, and the width of
         # a register from the environment.
         checksum = _checksum(Path(function.__code__.co_filename))
         function.__qualname__ += f"_{checksum:08x}_{REGISTER_LANES}"
     options |= {"fastmath": _FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
-    return numba.njit(pipeline_class=SelfContained, **options)(function)
+    compiled = numba.njit(pipeline_class=SelfContained, **options)(function)
+    if cached:
+        compiled._cache = KernelCache(function)
+    return compiled
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function on first use, and keep the machine code on disk."""
-    return _compile(function, nogil=True, cache=True)
+    return _compile(function, cached=True, nogil=True)
 
 
 def lean_kernel(function: Callable[..., Any]) -> Any:
@@ -86,7 +90,7 @@ def lean_kernel(function: Callable[..., Any]) -> Any:
 
     The counts are atomic, and cost more than the arithmetic where a hot loop passes arrays on.
     """
-    return _compile(function, nogil=True, cache=True, _nrt=False)
+    return _compile(function, cached=True, nogil=True, _nrt=False)
 
 
 def subroutine(function: Callable[..., Any]) -> Any:
@@ -111,9 +115,7 @@ def thread_count() -> int:
     """``STENOPE_THREADS`` if it is set, else the cores that this process may use."""
     if chosen := os.environ.get(THREADS_VARIABLE):
         return max(int(chosen), 1)
-    import numba
-
-    return int(numba.config.NUMBA_DEFAULT_NUM_THREADS)  # type: ignore[attr-defined]
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def thread_map(
@@ -123,5 +125,9 @@ def thread_map(
 
     ``bytes_each`` is what a call holds while it runs, so that many cores do not multiply it.
     """
-    with ThreadPoolExecutor(min(thread_count(), max(SCRATCH_BYTES // bytes_each, 2))) as pool:
+    items = list(items)
+    threads = min(thread_count(), max(SCRATCH_BYTES // bytes_each, 2), len(items))
+    if threads <= 1:
+        return list(map(function, items))
+    with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(function, items))

@@ -41,7 +41,8 @@ class _Library(JITCodeLibrary):
 
     def _finalize_final_module(self) -> None:
         if self._is_kernel():
-            return super()._finalize_final_module()
+            super()._finalize_final_module()
+            return
         # Numba is about to store the address of the function's environment in this variable.
         variables = self._final_module.global_variables
         text = "\n".join(str(one) for one in variables if one.name.startswith(_ENVIRONMENT))
