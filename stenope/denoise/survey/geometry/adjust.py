@@ -6,12 +6,14 @@ do not demand shrinks to nothing, so that a regular grid or a good calibration i
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
-from scipy import linalg
 
+from stenope.denoise.survey.geometry.equations import AnchorEquations, NormalEquations
 from stenope.denoise.survey.geometry.rig import AdjustableGeometry
 from stenope.denoise.survey.geometry.sightings import Sightings
+from stenope.jit.compiled import thread_map
 
 _POINT_COLUMNS = [0, 1, 3]
 _OUTLIER_SIGMAS = 2.5
@@ -19,7 +21,7 @@ _MEDIAN_CHI2 = 1.39  # with two degrees of freedom
 _TAIL_FREEDOM = 3.0  # of Student's distribution
 _LEAST_EXCESS = 0.7
 _SHARED_ERROR = 3.0
-_TREND_VARIANCE, _LEAST_VARIANCE = 1e2, 1e-10
+_LEAST_VARIANCE = 1e-10
 _SIZE_ROUNDS = 8
 
 
@@ -35,6 +37,7 @@ class _Linearised:
         motions: (view, parameter, 12) slope of the 3×4 map from ``source`` to that pixel.
     """
 
+    sightings: Sightings
     misfits: np.ndarray
     slopes: np.ndarray
     source: np.ndarray
@@ -44,15 +47,17 @@ class _Linearised:
 
 @dataclass(frozen=True, eq=False)
 class _Eliminated:
-    """What gives an anchor's points their steps, once its views have theirs."""
+    """The equations of an anchor's views, and what then gives its points their steps."""
 
     roots: np.ndarray
-    coupling: np.ndarray
+    equations: AnchorEquations
     pull: np.ndarray
 
     def steps(self, view_steps: np.ndarray) -> np.ndarray:
-        rest = self.pull - (view_steps.ravel() @ self.coupling).reshape(self.pull.shape)
-        return np.einsum("klp,kp->pl", self.roots, rest)
+        """(point, 3), given the (view, parameter) steps of the whole rig."""
+        views, coupling = self.equations.views, self.equations.coupling
+        moved = view_steps[views].ravel() @ coupling.reshape(-1, self.pull.size)
+        return np.einsum("klp,kp->pl", self.roots, self.pull - moved.reshape(self.pull.shape))
 
 
 def adjust(
@@ -71,21 +76,20 @@ def adjust(
     variances = np.ones_like(rig.own)
     for done in range(rounds if sightings else 0):
         parts = [_linearise(rig, each, at) for each, at in zip(sightings, points, strict=True)]
-        variance = _misfit_variance(sightings, parts)
-        normal, pull, eliminated = _normal_equations(rig, sightings, parts, variance)
-        if shrink:
-            # Errors are shared between views and between nearby ties, the more so the worse
-            # patches fit, so the sightings know less than their number suggests.
-            normal, pull = (each / (_SHARED_ERROR * variance) for each in (normal, pull))
+        variance = _misfit_variance(parts)
+        eliminated = thread_map(partial(_eliminate, rig, variance), parts)
+        # Errors are shared between views and between nearby ties, the more so the worse patches
+        # fit, so the sightings know less of the faults' sizes than their number suggests.
+        weight = 1 / (_SHARED_ERROR * variance) if shrink else 1
+        equations = NormalEquations(rig, [each.equations for each in eliminated], weight)
+        unknowns = np.append(rig.own, rig.shared)
         if shrink and not done:
-            variances = _fault_variances(rig.kinds, normal, pull, len(rig.own))
-        precision, sizes = _with_prior(normal, variances)
-        solved = linalg.cho_solve((_root(precision), True), sizes * pull, check_finite=False)
-        own, shared = np.split(sizes * solved, [rig.own.size])
+            variances, unknowns = _fault_variances(rig, equations, unknowns)
+        own, shared = np.split(equations.solve(variances, unknowns), [rig.own.size])
         fitted = replace(rig, own=own.reshape(rig.own.shape), shared=shared)
         steps = fitted.parameters - rig.parameters
-        for at, each, part in zip(points, sightings, eliminated, strict=True):
-            at += part.steps(steps[each.ties.views])
+        for at, part in zip(points, eliminated, strict=True):
+            at += part.steps(steps)
         rig = fitted
     corrections = rig.corrections
     return rig, [
@@ -117,16 +121,17 @@ def _linearise(rig: AdjustableGeometry, sightings: Sightings, points: np.ndarray
     misfits = sightings.targets.swapaxes(1, 2) + slopes[:, 2]
     slopes *= shrinking[:, None]
     motions = (rig.slopes[views] @ nominal[:, None])[:, :, :3].reshape(len(views), -1, 12)
-    return _Linearised(misfits, slopes, source, true[:, :, _POINT_COLUMNS], motions)
+    return _Linearised(sightings, misfits, slopes, source, true[:, :, _POINT_COLUMNS], motions)
 
 
-def _misfit_variance(sightings: Sequence[Sightings], parts: Sequence[_Linearised]) -> float:
+def _misfit_variance(parts: Sequence[_Linearised]) -> float:
     """The variance of a good sighting, allowing for what fitting its own point takes away."""
     squares = []
-    for each, part in zip(sightings, parts, strict=True):
-        equations = 2 * each.matched.sum(axis=0)
+    for part in parts:
+        matched = part.sightings.matched
+        equations = 2 * matched.sum(axis=0)
         unfitted = (part.misfits**2).sum(axis=1) * equations / np.maximum(equations - 3, 1)
-        squares.append(unfitted[each.matched])
+        squares.append(unfitted[matched])
     pooled = np.concatenate(squares)
     return max(float(np.median(pooled)) / _MEDIAN_CHI2, 1.0) if len(pooled) else 1.0
 
@@ -145,15 +150,15 @@ def _trust(misfits: np.ndarray, matched: np.ndarray, variance: float) -> np.ndar
     return 1 / np.sqrt(variance * inflation)
 
 
-def _eliminate(
-    part: _Linearised, trust: np.ndarray, span: float
-) -> tuple[np.ndarray, np.ndarray, _Eliminated]:
+def _eliminate(rig: AdjustableGeometry, variance: float, part: _Linearised) -> _Eliminated:
     """Return the normal equations of one anchor's views, with its points eliminated."""
-    view_count, size = part.motions.shape[:2]
+    views, (view_count, size) = part.sightings.ties.views, part.motions.shape[:2]
+    trust = _trust(part.misfits, part.sightings.matched, variance)
+    low, high = rig.nominal.disparity_range[views[0]]
     misfits, slopes = part.misfits * trust, part.slopes * trust[:, None]
     by_point = np.einsum("vijp,vik->kvjp", slopes, part.maps)
     # A point that nothing pins in some direction, as in a still burst, stays where it is.
-    stiffness = np.diag([1e-6, 1e-6, 1 / span**2])[..., None]
+    stiffness = np.diag([1e-6, 1e-6, 1 / (high - low) ** 2])[..., None]
     normals = np.einsum("kvjp,lvjp->klp", by_point, by_point) + stiffness
     roots = np.linalg.inv(np.linalg.cholesky(normals.T)).transpose(1, 2, 0)
     by_point = np.einsum("klp,lvjp->kvjp", np.ascontiguousarray(roots), by_point)
@@ -162,77 +167,30 @@ def _eliminate(
     outer = slopes[:, :, None] * part.source[:, None]
     rows = part.motions @ outer.reshape(view_count, 12, -1)
     coupling = np.einsum("kvjp,vsjp->vskp", by_point, rows.reshape(view_count, size, 2, -1))
-    coupling = coupling.reshape(view_count * size, -1)
-    normal = -(coupling @ coupling.T)
-    slots = np.arange(view_count)
-    normal.reshape(view_count, size, -1, size)[slots, :, slots] += rows @ rows.swapaxes(1, 2)
-    pull = (rows @ misfits.reshape(view_count, -1, 1)).ravel() - coupling @ point_pull.ravel()
-    return normal, pull, _Eliminated(roots, coupling, point_pull)
-
-
-def _normal_equations(
-    rig: AdjustableGeometry,
-    sightings: Sequence[Sightings],
-    parts: Sequence[_Linearised],
-    variance: float,
-) -> tuple[np.ndarray, np.ndarray, list[_Eliminated]]:
-    """Return the equations of the views' own parameters, and then the trends, as they stand."""
-    view_count, size = rig.own.shape
-    blocks, pull = np.zeros((view_count, view_count, size, size)), np.zeros((view_count, size))
-    eliminated = []
-    for each, part in zip(sightings, parts, strict=True):
-        views, trust = each.ties.views, _trust(part.misfits, each.matched, variance)
-        span = np.ptp(rig.nominal.disparity_range[views[0]])
-        block, pulls, points = _eliminate(part, trust, span)
-        blocks[np.ix_(views, views)] += block.reshape(len(views), size, -1, size).swapaxes(1, 2)
-        pull[views] += pulls.reshape(-1, size)
-        eliminated.append(points)
-    normal = blocks.swapaxes(1, 2).reshape(rig.own.size, -1)
-    pull = pull.ravel() + normal @ rig.parameters.ravel()
-    trends = rig.trends.reshape(rig.own.size, -1)
-    along = normal @ trends
-    fixed = rig.fixed.reshape(rig.own.size, -1)
-    normal += np.diag(normal).max() * fixed @ fixed.T
-    normal = np.block([[normal, along], [along.T, trends.T @ along]])
-    return normal, np.append(pull, pull @ trends), eliminated
-
-
-def _with_prior(normal: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the posterior precision in units of the prior's deviations, and those."""
-    trend_count = len(normal) - variances.size
-    sizes = np.sqrt(np.append(variances, np.full(trend_count, _TREND_VARIANCE)))
-    precision = normal * sizes * sizes[:, None]
-    precision[np.diag_indices_from(precision)] += 1
-    return precision, sizes
-
-
-def _root(precision: np.ndarray) -> np.ndarray:
-    """The lower Cholesky factor, in the matrix's own memory."""
-    # Rounding must not outweigh the prior, which is all that holds some directions.
-    precision[np.diag_indices_from(precision)] *= 1 + 1e-11
-    return linalg.cholesky(precision.T, lower=True, overwrite_a=True, check_finite=False)
+    coupling = coupling.reshape(view_count, size, -1)
+    pull = (rows @ misfits.reshape(view_count, -1, 1))[..., 0] - coupling @ point_pull.ravel()
+    equations = AnchorEquations(views, rows @ rows.swapaxes(1, 2), coupling, pull)
+    return _Eliminated(roots, equations, point_pull)
 
 
 def _fault_variances(
-    kinds: np.ndarray, normal: np.ndarray, pull: np.ndarray, view_count: int
-) -> np.ndarray:
+    rig: AdjustableGeometry, equations: NormalEquations, unknowns: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the (view, parameter) prior variances that explain the sightings best.
 
     Views share one size for each kind of fault, with Student's tails: one knocked camera is
-    mended in full and does not loosen the rest. The update is MacKay's.
+    mended in full and does not loosen the rest. The update is MacKay's. ``unknowns`` is a guess at
+    the solution, and a better one is returned too.
     """
-    members = np.eye(kinds.max() + 1)[kinds]
+    members = np.eye(rig.kinds.max() + 1)[rig.kinds]
     freedom = _TAIL_FREEDOM + members.sum(axis=0)
-    variances, typical = np.ones((view_count, len(kinds))), np.ones(members.shape[1])
+    variances, typical = np.ones(rig.own.shape), np.ones(members.shape[1])
     for _ in range(_SIZE_ROUNDS):
-        precision, sizes = _with_prior(normal, variances)
-        inverse_root = linalg.lapack.dtrtri(_root(precision), lower=True, overwrite_c=True)[0]
-        solved = sizes * (inverse_root @ (sizes * pull) @ inverse_root)
-        diagonal = np.einsum("ij,ij->j", inverse_root, inverse_root)
-        own, unsure = (x[: variances.size].reshape(variances.shape) for x in (solved, diagonal))
-        expected = (own**2 + unsure * variances) @ members
+        unknowns, left = equations.posterior(variances, unknowns)
+        own = unknowns[: variances.size].reshape(variances.shape)
+        expected = (own**2 + left) @ members
         excess = (_TAIL_FREEDOM + expected / typical) / freedom
-        determined = np.maximum(((1 - unsure) @ members).sum(axis=0), 1e-6)
+        determined = np.maximum(((1 - left / variances) @ members).sum(axis=0), 1e-6)
         typical = np.clip((own**2 @ members / excess).sum(axis=0) / determined, _LEAST_VARIANCE, 1)
         variances = (_TAIL_FREEDOM * typical + expected) / freedom @ members.T
-    return variances
+    return variances, unknowns

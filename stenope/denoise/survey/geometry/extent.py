@@ -27,25 +27,27 @@ def tie_ranges(level: Level, geometry: Geometry, ties: Sequence[Ties]) -> np.nda
     if sum(len(each.points) for each in ties) < _LEAST_TIES:
         return None
     pooled = np.concatenate([each.points[:, 2] for each in ties])
-    held = [
-        x if len(x) >= _LEAST_TIES else pooled for x in _seen_disparities(level, geometry, ties)
-    ]
-    return np.array([_main_run(disparities) for disparities in held])
+    seen, zooms = _seen_disparities(level, geometry, ties)
+    return zooms * [_main_run(each if len(each) >= _LEAST_TIES else pooled) for each in seen]
 
 
-def _seen_disparities(level: Level, geometry: Geometry, ties: Sequence[Ties]) -> list[np.ndarray]:
-    """For each view, the disparities of the ties in its field. A grid's views share them all."""
+def _seen_disparities(
+    level: Level, geometry: Geometry, ties: Sequence[Ties]
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """The disparities of the ties in each view's field, and (view, 1) factors on them.
+
+    A grid's views share them all, so there is one array for all.
+    """
+    zooms = geometry.pixel_from_world[:, 3, 3:]
     if not geometry.calibrated:
-        zooms = geometry.pixel_from_world[:, 3, 3]
-        pooled = np.concatenate([[], *(each.points[:, 2] / zooms[each.anchor] for each in ties)])
-        return [pooled * zoom for zoom in zooms]
+        return [np.hstack([[], *(each.points[:, 2] / zooms[each.anchor] for each in ties)])], zooms
     held = [[np.empty(0)] for _ in geometry.lenses]
     for each in ties:
         carried = carry(geometry, each.anchor, each.views, each.points)
         seen = level.holds(each.views, carried)
         for slot, view in enumerate(each.views):
             held[view].append(carried[slot, seen[slot], 2])
-    return [np.concatenate(parts) for parts in held]
+    return [np.concatenate(parts) for parts in held], np.ones(zooms.shape)
 
 
 def _main_run(disparities: np.ndarray) -> tuple[float, float]:
@@ -100,9 +102,10 @@ def _with_outlying_things(
 ) -> np.ndarray:
     claims = thread_map(lambda views: _claims(level, geometry, allowed, views), neighbourhoods)
     found = [ties.select(_confirmed(level, geometry, ties, claims)) for ties in claims]
-    beyond = _seen_disparities(level, geometry, found)
-    held = [np.append(*pair) for pair in zip(geometry.disparity_range, beyond, strict=True)]
-    return np.array([(values.min(), values.max()) for values in held])
+    beyond, zooms = _seen_disparities(level, geometry, found)
+    ends = zooms * [(each.min(initial=np.inf), each.max(initial=-np.inf)) for each in beyond]
+    low, high = geometry.disparity_range.T
+    return np.column_stack([np.minimum(low, ends[:, 0]), np.maximum(high, ends[:, 1])])
 
 
 def _claims(level: Level, geometry: Geometry, allowed: np.ndarray, views: np.ndarray) -> Ties:
@@ -121,8 +124,9 @@ def _confirmed(level: Level, geometry: Geometry, ties: Ties, claims: Sequence[Ti
     """Which ties lie close to two of other anchors, and move with them from view to view."""
     views, support = ties.views[:4], np.zeros(len(ties.points), int)
     own_px = carry(geometry, ties.anchor, views, ties.points)[..., :2]
+    neighbours = set(ties.views[1:].tolist()) if len(support) else ()
     for other in claims:
-        if other.anchor in ties.views[1:]:
+        if other.anchor in neighbours:
             theirs_px = carry(geometry, other.anchor, views, other.points)[..., :2]
             gaps = (own_px[:, :, None] - theirs_px[:, None]) / level.scale
             near = np.abs(gaps[0]).max(axis=-1) < _NEAR_PX

@@ -35,6 +35,7 @@ _NOTABLE_STRAIN = 0.5  # In a fault's prior size.
 _NOTABLE_MOVE, _GROSS_MOVE = 0.05, 0.3  # As shares of the cameras' spacing.
 _CLEAR_AGREEMENT = 0.5
 _AS_GOOD = 0.95
+_MOST_TABLED_TIES = 2000  # The table has a column for every view.
 
 
 def find_geometry(views: ViewSet, greys: Sequence[np.ndarray]) -> GeometrySurvey:
@@ -183,12 +184,16 @@ def _neighbourhoods(layout: Cameras | Grid) -> list[np.ndarray]:
     distances = layout.distances
     wanted = max(_LEAST_ANCHORS, math.ceil(len(distances) / layout.views_per_anchor))
     comparable = np.isfinite(distances)
-    finite = np.where(comparable, distances, 2 * distances[comparable].max())
-    free, nearest = comparable.sum(axis=1) > 1, np.full(len(distances), np.inf)
+    squares = np.where(comparable, distances, 2 * distances[comparable].max()) ** 2
+    free, nearest = comparable.sum(axis=1) > 1, squares.max(axis=0)
+    costs = squares.sum(axis=1)  # Each view's squared distance to an anchor, were this the next.
     neighbourhoods: list[np.ndarray] = []
     while free.any() and len(neighbourhoods) < wanted:
-        anchor = np.where(free, (np.minimum(finite, nearest) ** 2).sum(axis=1), np.inf).argmin()
-        free[anchor], nearest = False, np.minimum(nearest, finite[anchor])
+        anchor = (free & (costs <= costs[free].min() + 1e-9 * squares[0].max())).argmax()
+        free[anchor], won = False, squares[anchor] < nearest
+        costs -= np.clip(squares[:, won], squares[anchor, won], nearest[won]).sum(axis=1)
+        nearest[won] = squares[anchor, won]
+        costs += nearest[won].sum()
         order = np.argsort(distances[anchor], kind="stable")
         others = order[(order != anchor) & comparable[anchor, order]]
         neighbourhoods.append(np.append(anchor, others[: layout.neighbour_count]))
@@ -214,11 +219,11 @@ def _agreements(pyramid: Sequence[Level], alignment: Alignment) -> np.ndarray:
 
 
 def _tie_table(full_size: Level, geometry: Geometry, alignment: Alignment) -> np.ndarray:
-    tables = []
-    for ties, kept in zip(alignment.ties, alignment.sure, strict=True):
-        carried = carry(geometry, ties.anchor, ties.views, ties.points[kept])
+    tables, step = [], sum(map(np.count_nonzero, alignment.sure)) // _MOST_TABLED_TIES + 1
+    for ties, sure in zip(alignment.ties, alignment.sure, strict=True):
+        carried = carry(geometry, ties.anchor, ties.views, ties.points[sure][::step])
         carried[~full_size.holds(ties.views, carried)] = np.nan
-        tables.append(np.full((kept.sum(), len(full_size.images), 2), np.nan, np.float32))
+        tables.append(np.full((carried.shape[1], len(full_size.images), 2), np.nan, np.float32))
         tables[-1][:, ties.views] = carried[..., :2].swapaxes(0, 1)
     return np.concatenate(tables)
 

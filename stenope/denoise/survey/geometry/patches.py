@@ -4,6 +4,7 @@ Correlation is normalised, so that no view's gain, offset or vignetting matters.
 """
 
 import math
+from functools import cache
 
 import cv2
 import numpy as np
@@ -11,6 +12,8 @@ import numpy as np
 from stenope.imaging.transfer import project_ideal
 from stenope.jit.compiled import inlined, lean_kernel
 from stenope.jit.simd import (
+    floor,
+    gather,
     load8,
     load16,
     maximum,
@@ -34,28 +37,43 @@ _TINY = 1e-6
 
 
 @lean_kernel
-def _sample(image: np.ndarray, centres: np.ndarray, frames: np.ndarray, out: np.ndarray) -> None:
+def _sample(
+    image: np.ndarray, centres: np.ndarray, frames: np.ndarray, steps: np.ndarray, out: np.ndarray
+) -> None:
+    """``steps`` are the (2, sample) places in a patch, across and down from its middle."""
     height, width = image.shape
-    side = out.shape[1]
-    half = (side - 1) / 2
+    half, count = -steps[0, 0], steps.shape[1]
     for i in range(len(centres)):
         xx, xy, yx, yy = frames[i, 0, 0], frames[i, 0, 1], frames[i, 1, 0], frames[i, 1, 1]
         reach_x, reach_y = half * (abs(xx) + abs(xy)), half * (abs(yx) + abs(yy))
         x, y = centres[i, 0], centres[i, 1]
         if not (reach_x <= x < width - 1.01 - reach_x and reach_y <= y < height - 1.01 - reach_y):
             continue
-        for row in range(side):
-            samples = pointer(out, (i * side + row) * side)
-            x = centres[i, 0] - half * xx + (row - half) * xy
-            y = centres[i, 1] - half * yx + (row - half) * yy
-            for column in range(side):
-                left, top = int(x), int(y)
-                across, down = np.float32(x - left), np.float32(y - top)
-                near = pointer(image, top * width + left)
-                upper = near[0] + across * (near[1] - near[0])
-                lower = near[width] + across * (near[width + 1] - near[width])
-                samples[column] = upper + down * (lower - upper)
-                x, y = x + xx, y + yx
+        # Places count from the patch's own corner, which keeps them exact in float32.
+        left, top = int(x - reach_x), int(y - reach_y)
+        near, samples = pointer(image, top * width + left), pointer(out, i * count)
+        sums, squares = splat8(0), splat8(0)
+        for first in range(0, count, 8):
+            along, below = load8(steps, first), load8(steps, count + first)
+            xs = maximum(along * xx + below * xy + (x - left), 0)
+            ys = maximum(along * yx + below * yy + (y - top), 0)
+            across = xs - floor(xs)
+            upper, lower = gather(near, width, ys, xs), gather(pointer(near, width), width, ys, xs)
+            upper += across * (gather(pointer(near, 1), width, ys, xs) - upper)
+            lower += across * (gather(pointer(near, width + 1), width, ys, xs) - lower)
+            values = upper - near[0] + (ys - floor(ys)) * (lower - upper)
+            store(samples, first, values)
+            sums += values
+            squares += values * values
+        mean = total(sums) / count
+        scale = 1 / math.sqrt(abs(total(squares) - count * mean * mean) + _TINY)
+        for first in range(0, count, 8):
+            store(samples, first, (load8(samples, first) - mean) * scale)
+
+
+@cache
+def _steps(side: int) -> np.ndarray:
+    return (np.indices((side, side))[::-1].reshape(2, -1) - (side - 1) / 2).astype(np.float32)
 
 
 def sample(image: np.ndarray, centres_px: np.ndarray, frames: np.ndarray, side: int) -> np.ndarray:
@@ -65,13 +83,11 @@ def sample(image: np.ndarray, centres_px: np.ndarray, frames: np.ndarray, side: 
         image: (row, column) float32, C-contiguous.
         centres_px: (point, 2) as (x, y).
         frames: (point, 2, 2) whose columns are one step across and one step down the patch.
-        side: in samples.
+        side: in samples, a multiple of 4.
     """
     patches = np.zeros((len(centres_px), side, side), np.float32)
-    _sample(image, np.ascontiguousarray(centres_px), np.ascontiguousarray(frames), patches)
-    flat = patches.reshape(len(patches), side * side)
-    flat -= flat @ np.full((side * side, 1), 1 / side**2, np.float32)
-    flat /= np.sqrt(np.einsum("ij,ij->i", flat, flat) + _TINY)[:, None]
+    centres_px, frames = np.ascontiguousarray(centres_px), np.ascontiguousarray(frames)
+    _sample(image, centres_px, frames, _steps(side), patches)
     return patches
 
 

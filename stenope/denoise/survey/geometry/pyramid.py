@@ -11,7 +11,8 @@ import numpy as np
 from stenope.denoise.survey.geometry.patches import inverse_norms
 
 _COARSEST_LONG_PX, _COARSEST_SHORT_PX = 128, 40
-_BORDER_PX = 7
+_BORDER_PX, _REACH_PX = 7, 3
+_BAND_PIXELS = 200_000  # Finding corners takes 24 bytes a pixel, so it is done a band at a time.
 # The median of ``cornerMinEigenVal`` on unit white noise, by level. Noise exceeds the least
 # multiple of it in one place of some hundreds, and the clear multiple almost nowhere.
 _NOISE_STRENGTH = (0.50, 0.053, 0.011)
@@ -52,28 +53,41 @@ class Level:
         The picture is cut into cells, and the share ``keep`` of them gives its best corner.
         """
         image = self.images[view]
-        inner = np.s_[_BORDER_PX : -_BORDER_PX - 2, _BORDER_PX : -_BORDER_PX - 2]
-        strength = cv2.cornerMinEigenVal(image, 5)[inner]
-        cell = math.ceil(math.sqrt(strength.size * keep / count))
-        cell = min(max(cell, 4), *strength.shape)
-        rows, columns = strength.shape[0] // cell, strength.shape[1] // cell
-        top, left = strength.shape[0] % cell // 2, strength.shape[1] % cell // 2
-        cells = strength[top : top + rows * cell, left : left + columns * cell]
-        cells = cells.reshape(rows, cell, columns, cell).swapaxes(1, 2).reshape(-1, cell * cell)
-        peaks = cells.max(axis=1)
+        height, width = (side - 2 * _BORDER_PX - 2 for side in image.shape)
+        cell = min(max(math.ceil(math.sqrt(height * width * keep / count)), 4), height, width)
+        rows, columns = height // cell, width // cell
+        top, left = (_BORDER_PX + side % cell // 2 for side in (height, width))
+        bands = np.array_split(np.arange(rows), min(image.size // _BAND_PIXELS + 1, rows))
+        found = [
+            _strongest(image, top + band[0] * cell, left, (len(band), cell, columns, cell))
+            for band in bands
+        ]
+        peaks, places = (np.concatenate(part) for part in zip(*found, strict=True))
         chosen = np.argsort(-peaks, kind="stable")[:count]
         peaks = peaks[chosen] / self._noise_strength()
         featureless = np.count_nonzero(peaks > _CLEAR_STRENGTH) < 3
         chosen = chosen[peaks > (np.inf if featureless else _LEAST_STRENGTH)]
-        within = cells[chosen].argmax(axis=1)
+        within = places[chosen]
         x = left + chosen % columns * cell + within % cell
         y = top + chosen // columns * cell + within // cell
         # Half a pixel on, a patch with an even side lies on the pixels themselves.
-        return (np.stack([x, y], axis=1) + _BORDER_PX + 0.5) * self.scale
+        return (np.stack([x, y], axis=1) + 0.5) * self.scale
 
     def _noise_strength(self) -> float:
         known = min(self.index, len(_NOISE_STRENGTH) - 1)
         return _NOISE_STRENGTH[known] / 4 ** (self.index - known)
+
+
+def _strongest(
+    image: np.ndarray, top: int, left: int, shape: tuple[int, int, int, int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The best corner's strength and flat index in each cell, of (row, cell, column, cell)."""
+    rows, cell, columns, _ = shape
+    band = image[top - _REACH_PX : top + rows * cell + _REACH_PX]
+    strength = cv2.cornerMinEigenVal(band, 5)[_REACH_PX:-_REACH_PX, left : left + columns * cell]
+    cells = strength.reshape(shape).swapaxes(1, 2).reshape(-1, cell * cell)
+    places = cells.argmax(axis=1)
+    return cells[np.arange(len(cells)), places], places
 
 
 def build_pyramid(greys: Sequence[np.ndarray]) -> list[Level]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from stenope.denoise.survey.geometry.pyramid import Level
 from stenope.denoise.survey.geometry.ties import Ties, carry, start_ties, sweep
+from stenope.jit.compiled import thread_map
 from stenope.model.geometry import Geometry
 
 _SWEEP_RANKS = (0, 1, 2, 3, 4, 6, 9, 14, 21)
@@ -49,16 +50,19 @@ def seed_ties(
 ) -> list[Ties]:
     """Return about ``count`` ties at distinct corners, shared among the anchors."""
     count = max(count // len(neighbourhoods), _LEAST_POINTS_PER_ANCHOR)
-    seeded: list[Ties] = []
-    for views in neighbourhoods:
+    anchors = [views[0] for views in neighbourhoods]
+    candidates = thread_map(
+        lambda anchor: level.textured_points(anchor, _CANDIDATES_PER_TIE * count, _KEEP), anchors
+    )
+    seeded: dict[int, Ties] = {}
+    for views, corners in zip(neighbourhoods, candidates, strict=True):
         # Anchors see the same corners. One taken twice would pass its noise off as evidence.
-        rivals = [ties for ties in seeded if ties.anchor in views]
-        corners = level.textured_points(views[0], _CANDIDATES_PER_TIE * count, keep=_KEEP)
+        rivals = [seeded[view] for view in views.tolist() if view in seeded]
         for ties in rivals:
             taken = carry(geometry, ties.anchor, views[:1], ties.points)[0, :, :2]
             gaps = np.maximum(*np.abs(corners.T[:, :, None] - taken.T[:, None]))
             corners = corners[gaps.min(axis=1) > _APART_PX * level.scale]
         if len(corners):
             chosen = np.linspace(0, len(corners), min(count, len(corners)), False, dtype=int)
-            seeded.append(sweep_pixels(level, geometry, views, corners[chosen])[0])
-    return seeded
+            seeded[views[0]] = sweep_pixels(level, geometry, views, corners[chosen])[0]
+    return list(seeded.values())

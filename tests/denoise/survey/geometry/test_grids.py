@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stenope.denoise.survey.geometry import find_geometry
+from stenope.denoise.survey.geometry.equations import MOST_DIRECT_VIEWS
 from stenope.model.views import View
 from stenope.simulation.cameras import mounted, pinhole
 from tests.denoise.survey.geometry.planted import (
@@ -119,6 +120,15 @@ def test_crooked_mounts_are_mended(rotation_deg):
     cameras = [mounted(c, rng, rotation_deg, 0.002) for c in grid_cameras(THREE_BY_THREE)]
     shot = shoot(cameras).placed(THREE_BY_THREE)
     assert shot.error_px(shot.survey().geometry) < 0.06
+
+
+@pytest.mark.parametrize(("rows", "columns", "most_px"), [(6, 7, 0.06), (1, 40, 0.08)])
+def test_a_rig_too_large_to_solve_directly_is_mended_as_well(rows, columns, most_px):
+    assert rows * columns > MOST_DIRECT_VIEWS
+    rng, positions = np.random.default_rng(0), grid_positions(rows, columns)
+    cameras = grid_cameras(positions, column_m=(0.008, 0), row_m=(0, 0.008))
+    shot = shoot([mounted(camera, rng, 0.4, 0.0006) for camera in cameras]).placed(positions)
+    assert shot.error_px(shot.survey().geometry) < most_px
 
 
 def test_one_view_s_correction_is_reported():
