@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from stenope.imaging.resampling import block_means
 from stenope.model.noise import BLOCK_SIDE
 
 
@@ -68,11 +69,12 @@ class Blocks:
     @cached_property
     def spectra(self) -> tuple[np.ndarray, np.ndarray]:
         """DCTs of a pair's difference and sum, each with one view's noise; a lone block's twice."""
-        own = transformed(self.own)
         if self.other is None:
-            return own, own
-        other = transformed(self.other)
-        return (own - other) / np.sqrt(2), (own + other) / np.sqrt(2)
+            return (transformed(self.own),) * 2
+        difference, total = transformed(self.own - self.other), transformed(self.own + self.other)
+        difference *= 0.5**0.5
+        total *= 0.5**0.5
+        return difference, total
 
 
 def transformed(blocks: np.ndarray) -> np.ndarray:
@@ -82,8 +84,16 @@ def transformed(blocks: np.ndarray) -> np.ndarray:
 
 def energy(spectra: np.ndarray, band: np.ndarray) -> np.ndarray:
     """Return the mean square of (..., 8, 8) coefficients within an (8, 8) mask."""
-    squares = np.square(spectra).reshape(-1, band.size)
-    return (squares @ (band.ravel() / band.sum())).reshape(spectra.shape[:-2])
+    return energies(spectra, band)[0]
+
+
+def energies(spectra: np.ndarray, *bands: np.ndarray) -> np.ndarray:
+    """Return the (band, ...) ``energy`` in each of several masks."""
+    flat = spectra.reshape(-1, BLOCK_SIDE**2)
+    weights = np.array([band.ravel() / band.sum() for band in bands])
+    # In parts that stay in the cache.
+    parts = [weights @ np.square(flat[i : i + 512]).T for i in range(0, len(flat) + 1, 512)]
+    return np.hstack(parts).reshape(len(bands), *spectra.shape[:-2])
 
 
 def joined(parts: Sequence[Blocks]) -> Blocks:
@@ -116,8 +126,8 @@ def cut_blocks(image: np.ndarray, corners: np.ndarray, halvings: int = 0) -> np.
     windows = np.lib.stride_tricks.sliding_window_view(image, (side, side, colours))
     cut = windows[corners[:, 1], corners[:, 0], 0]
     if halvings:
-        rows = cut.reshape(-1, factor, side * colours).mean(axis=1, dtype=float)
-        cut = sum(np.moveaxis(rows.reshape(-1, factor, colours), 1, 0)) / factor
+        stacked = cut.reshape(-1, side, colours).astype(np.promote_types(cut.dtype, np.float32))
+        cut = block_means(stacked, factor)
     blocks = np.reshape(cut, (-1, BLOCK_SIDE, BLOCK_SIDE, colours))
     return np.ascontiguousarray(np.moveaxis(blocks, 3, 1), np.float64)
 

@@ -9,7 +9,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from stenope.imaging.blocks import INNER, Blocks, energy, evenness
+from stenope.imaging.blocks import INNER, Blocks, energies, energy, evenness
+from stenope.jit.compiled import thread_map
 from stenope.model.noise import (
     OCTAVE_FREQUENCIES,
     RADIAL_FREQUENCY,
@@ -56,23 +57,28 @@ def measure_spectrum(scales: Sequence[Blocks], variance: Variance) -> NoiseSpect
     finest = _normalised(scales[0], variance)
     if len(finest[0]) < 4 * _LEAST_BLOCKS:
         return None
-    plain = finest[0][_lowest_mode(axes @ finest[0])]
-    plainest = np.argsort(_band(axes @ plain, TEXTURED), kind="stable")[: len(plain) // 3]
+    along_axes = _turned(axes, finest[0])
+    middling, textured = energies(along_axes, LOW | MIDDLE, TEXTURED)
+    plain = _lowest_mode(middling)
+    plainest = plain[np.argsort(_pooled(textured[plain]), kind="stable")[: len(plain) // 3]]
     lone = scales[0].other is None
-    if lone and evenness((axes @ plain[plainest])[:, 0]) < LEAST_EVENNESS:
+    if lone and evenness(along_axes[plainest, 0]) < LEAST_EVENNESS:
         return None
-    axes = _decorrelating(axes, plain)
-    tables = []
-    for halvings, blocks in enumerate(scales):
-        sides = _normalised(blocks, variance) if halvings else finest
-        if len(sides[0]) >= _LEAST_BLOCKS:
-            share = _PLAIN_SHARE if halvings or lone else _PLAIN_SHARE_OF_PAIRS
-            tables.append(_plain_power([axes @ side for side in sides], share) * 4**halvings)
+    axes = _decorrelating(axes, along_axes[plain])
+
+    def power_at(halvings: int) -> np.ndarray | None:
+        sides = _normalised(scales[halvings], variance) if halvings else finest
+        if len(sides[0]) < _LEAST_BLOCKS:
+            return None
+        share = _PLAIN_SHARE if halvings or lone else _PLAIN_SHARE_OF_PAIRS
+        return _plain_power([_turned(axes, side) for side in sides], share) * 4**halvings
+
+    tables = [table for table in thread_map(power_at, range(len(scales))) if table is not None]
     least = _LEAST_POWER * tables[0][:, INNER].mean()
     if not least > 0:
         return None
     seen = np.maximum(octave_powers(tables), least)
-    brightness = (axes[0] @ finest[0]).reshape(-1, *INNER.shape)
+    brightness = _turned(axes[:1], finest[0])
     fairly, very = np.quantile(energy(brightness, MIDDLE), [0.25, 0.03]) + 1e-300
     octaves = np.maximum(_noise_octaves(seen, fairly / very, lone=lone), least)
     kept = octaves / _continued(seen)
@@ -88,7 +94,7 @@ def block_powers(blocks: Blocks, variance: Variance, spectrum: NoiseSpectrum) ->
     Shared texture never cancels fully. Its pairs have a sum that exceeds their difference.
     """
     difference, total = (
-        (spectrum.colour_axes @ side).reshape(-1, *spectrum.fine.shape) / np.sqrt(spectrum.fine)
+        _turned(spectrum.colour_axes, side) / np.sqrt(spectrum.fine)
         for side in _normalised(blocks, variance)
     )
     shared, unshared = (energy(side, TEXTURED)[:, 0] for side in (total, difference))
@@ -117,37 +123,46 @@ def is_white(spectrum: NoiseSpectrum) -> bool:
 
 
 def _normalised(blocks: Blocks, variance: Variance) -> list[np.ndarray]:
-    """The (block, colour, 64) spectra of the difference, and of any sum, over their deviations."""
+    """The (block, colour, 8, 8) DCTs of the difference, and of any sum, over their deviations."""
     # Where many samples are clipped, little of the noise is left.
     usable = ~blocks.constant.any(axis=1)
     whole = usable & (blocks.clipped_shares < _MOST_CLIPPED).all(axis=1)
     usable = whole if whole.sum() > min(usable.sum() / 4, 20 * _LEAST_BLOCKS) else usable
     scale = 1 / np.sqrt(np.maximum(variance(blocks.means[usable]), 1e-300))[..., None]
-    flat = (each[usable].reshape(*scale.shape[:2], INNER.size) for each in blocks.spectra)
-    return [side * scale for side, _ in zip(flat, blocks.sides, strict=False)]
+    sides = [each[usable] for each in blocks.spectra[: len(blocks.sides)]]
+    for side in sides:
+        side *= scale[..., None]
+    return sides
 
 
-def _band(coefficients: np.ndarray, band: np.ndarray) -> np.ndarray:
-    """(block,) energy of (block, axis, 64) coefficients in a band, each axis counting alike."""
-    energies = energy(coefficients.reshape(*coefficients.shape[:2], *band.shape), band)
-    typical = np.quantile(energies, 0.25, axis=0)
-    return energies @ (1 / (typical + 0.1 * typical.mean() + 1e-300))
+def _turned(axes: np.ndarray, spectra: np.ndarray) -> np.ndarray:
+    """(block, colour, 8, 8) spectra along (axis, colour) rows."""
+    if axes.size == 1:
+        return spectra
+    flat = spectra.reshape(*spectra.shape[:2], INNER.size)
+    return (axes @ flat).reshape(len(flat), len(axes), *INNER.shape)
 
 
-def _lowest_mode(coefficients: np.ndarray) -> np.ndarray:
-    """The blocks whose energies form the lowest cluster."""
-    energies = _band(coefficients, LOW | MIDDLE)
-    order = np.argsort(energies, kind="stable")
+def _pooled(by_axis: np.ndarray) -> np.ndarray:
+    """The (block,) sum of (block, axis) energies, each axis counting alike."""
+    typical = np.quantile(by_axis, 0.25, axis=0)
+    return by_axis @ (1 / (typical + 0.1 * typical.mean() + 1e-300))
+
+
+def _lowest_mode(middling: np.ndarray) -> np.ndarray:
+    """The blocks whose (block, axis) energies at middling frequencies form the lowest cluster."""
+    pooled = _pooled(middling)
+    order = np.argsort(pooled, kind="stable")
     ranks = np.arange(len(order))
-    ends = energies[order] > _MODE_REACH * energies[order[ranks // 2]]
+    ends = pooled[order] > _MODE_REACH * pooled[order[ranks // 2]]
     ends &= ranks >= max(len(order) // 20, _LEAST_BLOCKS)
     return order[: ends.argmax()] if ends.any() else order
 
 
 def _decorrelating(axes: np.ndarray, plain: np.ndarray) -> np.ndarray:
-    """The rows nearest to ``axes`` along which (block, colour, 64) noise is uncorrelated."""
-    samples = (axes @ plain)[..., (LOW | MIDDLE).ravel()]
-    covariance = np.einsum("bik,bjk->ij", samples, samples)
+    """The rows nearest to ``axes`` that decorrelate the (block, axis, 8, 8) noise along them."""
+    samples = plain.swapaxes(0, 1)[..., LOW | MIDDLE].reshape(len(axes), -1)
+    covariance = samples @ samples.T
     deviations = np.sqrt(covariance.diagonal() + _LEAST_POWER * covariance.trace() + 1e-300)
     correlation = covariance / np.outer(deviations, deviations)
     np.fill_diagonal(correlation, 1)
@@ -157,18 +172,14 @@ def _decorrelating(axes: np.ndarray, plain: np.ndarray) -> np.ndarray:
 
 
 def _plain_power(sides: Sequence[np.ndarray], share: float) -> np.ndarray:
-    """(axis, 8, 8) mean square of the first of (block, axis, 64) spectra, where it is plainest."""
-    mode = _lowest_mode(sides[0])
-    difference, *total = (side[mode] for side in sides)
+    """(axis, 8, 8) mean square of the first of (block, axis, 8, 8) DCTs, where it is plainest."""
+    difference, *total = sides
+    middling, *textures = energies(difference, LOW | MIDDLE, TEXTURED & ~_EVEN, TEXTURED & _EVEN)
+    mode = _lowest_mode(middling)
     count = max(int(share * len(mode)), _LEAST_BLOCKS)
-    power = np.empty((difference.shape[1], INNER.size))
-    for half in (_EVEN, ~_EVEN):
-        texture = _band(difference, TEXTURED & ~half)
-        if total:
-            texture *= _band(total[0], TEXTURED)
-        plain = difference[np.argsort(texture, kind="stable")[:count]]
-        power[:, half.ravel()] = np.square(plain[..., half.ravel()]).mean(axis=0)
-    return power.reshape(-1, *INNER.shape)
+    shared = _pooled(energy(total[0], TEXTURED)[mode]) if total else 1
+    even, odd = (mode[np.argsort(_pooled(x[mode]) * shared, kind="stable")] for x in textures)
+    return np.where(_EVEN, *(np.square(difference[x[:count]]).mean(axis=0) for x in (even, odd)))
 
 
 def _noise_octaves(seen: np.ndarray, spread: float, *, lone: bool) -> np.ndarray:

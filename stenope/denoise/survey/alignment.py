@@ -1,5 +1,7 @@
 """Find the views' geometry before their noise is known, whatever passes for noise or for scene."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 
@@ -15,19 +17,20 @@ _BLUR_PX = 0.8  # Grain aliases when it is halved, and then matches only at whol
 _LEAST_MOVE_PX = 1.5
 
 
-def align_views(evidence: NoiseEvidence) -> tuple[GeometrySurvey, np.ndarray | None]:
-    """Return the geometry, and the fixed pattern if all the views are of one sensor.
+def align_views(evidence: NoiseEvidence) -> tuple[GeometrySurvey, NoiseEvidence]:
+    """Return the geometry, and the evidence with its fixed pattern if the views are of one sensor.
 
     Detail that stays on its pixels is a still scene, unless another scene moves behind it.
     """
     views = evidence.views
     if len(views) == 1:
-        return find_geometry(views, [np.zeros(views[0].image.shape[:2], np.float32)]), None
+        return find_geometry(views, [np.zeros(views[0].image.shape[:2], np.float32)]), evidence
     if (pattern := shared_pattern(views)) is not None:
-        behind = _geometry(evidence.without(pattern))
+        patterned = replace(evidence, pattern=pattern)
+        behind = _geometry(patterned)
         if _is_confirmed(behind) and _typical_move_px(behind) > _LEAST_MOVE_PX:
-            return behind, pattern
-    return _geometry(evidence), None
+            return behind, patterned
+    return _geometry(evidence), evidence
 
 
 def _geometry(evidence: NoiseEvidence) -> GeometrySurvey:

@@ -6,6 +6,7 @@ looks like part of the scene. A term is kept only where it explains a good part 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -28,12 +29,22 @@ _DARK_SHARE = 0.15  # Of the scene's bright light.
 
 @dataclass(frozen=True, eq=False)
 class _Samples:
-    """One colour's (view, point) light, in units of its typical error."""
+    """One colour's (view, point) float32 light, in units of its typical error."""
 
     light: np.ndarray
     variance: np.ndarray
     seen: np.ndarray
     terms: np.ndarray  # (view, point, term) of the shading
+
+    @cached_property
+    def precision(self) -> np.ndarray:
+        """0 where a point is not seen."""
+        return self.seen / self.variance
+
+    @cached_property
+    def probes(self) -> np.ndarray:
+        """The flat indices of enough seen samples to judge the typical misfit by."""
+        return np.flatnonzero(self.seen)[::7]
 
 
 def fit_brightness(
@@ -69,18 +80,20 @@ def _fitted(
     if seen.sum(axis=1).max() < _LEAST_POINTS:
         return list(sensors)
     unit = np.sqrt(np.median(patches.variance[seen])) or 1.0
-    light, variance = patches.light / unit, np.maximum(patches.variance / unit**2, 1e-2)
+    light = (patches.light / unit).astype(np.float32)
+    variance = np.clip(patches.variance / unit**2, 1e-2, 1e12).astype(np.float32)
     colours = light.shape[2]
     terms = np.stack(
         [
             shading_terms(pixels, each.size_px)
             for pixels, each in zip(patches.pixels, sensors, strict=True)
-        ]
+        ],
+        dtype=np.float32,
     )
     each = [_Samples(light[..., c], variance[..., c], seen, terms) for c in range(colours)]
     # Unequal colour balances would pass for shading or offsets, so they are taken out first.
     tints = np.stack([_rough_log_gains(samples) for samples in each], axis=1)
-    tints = np.exp(tints - tints.mean(axis=1, keepdims=True))[:, None]
+    tints = np.exp(tints - tints.mean(axis=1, keepdims=True), dtype=np.float32)[:, None]
     # An object before a dark background leaves most of the frame unmeasured, and a shading that
     # follows its changing reflections would run wild there.
     mostly_dark = np.median(patches.light[seen].max(axis=1)) < _DARK_SHARE * patches.bright_light
@@ -180,17 +193,19 @@ def _rough_log_gains(samples: _Samples) -> np.ndarray:
 
 def _residuals(samples: _Samples, parameters: np.ndarray) -> tuple[np.ndarray, ...]:
     """Return each sample's misfit, its robust weight, and the light expected of it."""
+    parameters = parameters.astype(np.float32)
     logarithm = parameters[:, _GAIN]
     if parameters[:, _SHADING].any():
         logarithm = logarithm + (samples.terms @ parameters[:, _SHADING, None])[..., 0]
     gains, light = np.exp(logarithm), samples.light - parameters[:, _OFFSET]
-    weights = plain = samples.seen / samples.variance
+    weights = plain = samples.precision
+    most_say, evened = np.minimum(gains**2, 1.5), light / gains
     for _ in range(2):
         # Each view has an equal say in the scene, or the brightest would explain itself.
-        say = weights * np.minimum(gains**2, 1.5)
-        expected = gains * (say * light / gains).sum(axis=0) / (say.sum(axis=0) + 1e-12)
+        say = weights * most_say
+        expected = gains * (say * evened).sum(axis=0) / (say.sum(axis=0) + 1e-12)
         squares = (light - expected) ** 2 * plain
-        typical = max(np.median(squares[samples.seen][::7]), 0.05)
+        typical = max(float(np.median(squares.take(samples.probes))), 0.05)
         weights = plain / (1 + squares / (12 * typical))
     return light - expected, weights, expected
 
@@ -203,7 +218,7 @@ def _solve(samples: _Samples, start: np.ndarray, free: np.ndarray, rounds: int) 
     stiffness = np.r_[1.0, 1e-3, np.full(len(SHADING_POWERS), _SHADING_SPREAD**-2)][used]
     for _ in range(rounds):
         misfit, weights, expected = _residuals(samples, parameters)
-        slopes = [expected[..., None], np.ones((*expected.shape, 1))]
+        slopes = [expected[..., None], np.ones((*expected.shape, 1), np.float32)]
         slopes = [slope for slope, wanted in zip(slopes, used[:2], strict=True) if wanted]
         if used[_SHADING].any():
             slopes.append(samples.terms * expected[..., None])

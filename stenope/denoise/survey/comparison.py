@@ -17,6 +17,8 @@ from stenope.denoise.survey.shared_points import SharedPoints, find_shared_point
 from stenope.denoise.survey.view_summary import ViewSummary, every_spike, thumbnail_factor
 from stenope.model.views import ViewSet
 
+_MOST_TIES = 800
+
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
@@ -48,7 +50,8 @@ def compare_views(
     ties = None
     if matched and len(found.ties_px):
         chosen, noises = [summaries[v] for v in sound], [sensors[v].shared_noise() for v in sound]
-        ties = tie_points(chosen, noises, found.ties_px[:, sound], thumbnail_factor(sensors))
+        ties_px = found.ties_px[:: len(found.ties_px) // _MOST_TIES + 1, sound]
+        ties = tie_points(chosen, noises, ties_px, thumbnail_factor(sensors))
     fitted = fit_brightness(patches, ties, [sensors[view] for view in sound])
     moved = bad_views.moved_places(patches, fitted, among) if matched else {}
     for view, sensor in zip(sound, fitted, strict=True):

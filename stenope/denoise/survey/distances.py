@@ -21,4 +21,5 @@ def view_distances(views: ViewSet) -> np.ndarray:
 
 def nearest_views(distances: np.ndarray, view: int) -> list[int]:
     """Return the other views, nearest first."""
-    return [other for other in np.argsort(distances[view], kind="stable").tolist() if other != view]
+    order = np.argsort(distances[view], kind="stable")
+    return order[order != view].tolist()

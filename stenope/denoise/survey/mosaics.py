@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from stenope.imaging.resampling import block_means
+from stenope.jit.compiled import thread_map
 from stenope.model.views import ViewSet
 
 _CELL_PX = 16
@@ -33,11 +34,9 @@ def recognise_mosaics(views: ViewSet) -> list[str | None]:
     The green samples are found. Which of the others is red cannot be: it is chosen so that the
     views agree with each other.
     """
-    grey = {
-        index: _carriers(view.image[..., 0])
-        for index, view in enumerate(views)
-        if view.bayer is None and view.image.shape[2] == 1
-    }
+    unknown = [i for i, view in enumerate(views) if not view.bayer and view.image.shape[2] == 1]
+    carried = thread_map(lambda index: _carriers(views[index].image[..., 0]), unknown)
+    grey = dict(zip(unknown, carried, strict=True))
     scores = np.array([carriers.score for carriers in grey.values()] or [0])
     # One camera speaks for its rig: a dark one shows no colour, and grey is safe as a mosaic.
     found = scores.max() > 2 * _LEAST_SCORE or any(view.bayer for view in views)
@@ -57,11 +56,13 @@ def _pattern(carriers: _Carriers) -> str:
 
 def _carriers(image: np.ndarray) -> _Carriers:
     top, left = (max(side - _SAMPLED_SIDE_PX, 0) // 4 * 2 for side in image.shape)
-    part = image[top : top + _SAMPLED_SIDE_PX, left : left + _SAMPLED_SIDE_PX].astype(np.float64)
+    part = image[top : top + _SAMPLED_SIDE_PX, left : left + _SAMPLED_SIDE_PX].astype(np.float32)
     cell_px = _CELL_PX if min(part.shape) >= 12 * _CELL_PX else _CELL_PX // 2
-    if part.std() == 0 or min(part.shape) < 3 * cell_px:
+    part -= part[0, 0]
+    deviation = cv2.meanStdDev(part)[1].item()
+    if deviation == 0 or min(part.shape) < 3 * cell_px:
         return _Carriers(0, 0, 0, 0, 0)
-    part = ((part - part.mean()) / part.std()).astype(np.float32)
+    part /= deviation
     across, down, checker = (_carrier(part, x, y, cell_px) for x, y in ((1, 0), (0, 1), (1, 1)))
     # Row or column noise fills one side alone, so the sides count only together.
     sides_agree = _score(across[:-1, :-1] * down[1:, 1:] + across[1:, 1:] * down[:-1, :-1])
@@ -79,8 +80,10 @@ def _carrier(image: np.ndarray, x: int, y: int, cell_px: int) -> np.ndarray:
     """Each cell's amplitude at the highest frequency along x, y or both; slopes give none."""
     smooth, sharp = np.array([[1, 2, 1], [-1, 2, -1]], np.float32) / 4
     carried = cv2.sepFilter2D(image, -1, sharp if x else smooth, sharp if y else smooth)
-    carried[:, 1::2] *= (-1) ** x
-    carried[1::2] *= (-1) ** y
+    if x:
+        carried *= np.resize(np.array([1, -1], np.float32), image.shape[1])
+    if y:
+        carried[1::2] *= -1
     return block_means(carried, cell_px)
 
 

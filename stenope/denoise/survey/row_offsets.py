@@ -98,6 +98,7 @@ class _RowAlignment:
     ) -> None:
         self._rows, self._geometry = rows, geometry
         self._distances, self._factor = distances, factor
+        self._small, self._details = geometry.reduced(factor), [each.detail for each in rows]
         self._points = thread_map(self._points_of, range(len(rows)))
 
     def along(self, strips: Sequence[np.ndarray], view: int) -> tuple[np.ndarray, ...]:
@@ -121,8 +122,7 @@ class _RowAlignment:
         x, y = np.meshgrid(np.arange(1, columns, STRIDE), np.arange(rows))
         disparity = np.zeros(x.shape)
         if len(self._rows) > 1:
-            small, details = self._geometry.reduced(self._factor), [r.detail for r in self._rows]
-            lattice = swept_lattice(details, small, self._distances, view)[..., 2]
+            lattice = swept_lattice(self._details, self._small, self._distances, view)[..., 2]
             disparity = lattice[
                 np.minimum(np.arange(rows) // (STRIDE * self._factor), len(lattice) - 1)
             ]

@@ -153,14 +153,10 @@ def survey_views(
     evidence = NoiseEvidence.of(views, black_level, white_level)
 
     progress("Finding the geometry", 0.15)
-    found, pattern = align_views(evidence)
-    if pattern is not None:
-        evidence = evidence.without(pattern)
+    found, evidence = align_views(evidence)
 
     progress("Comparing the cameras", 0.7)
     noise = evidence.measured(found)
-    if pattern is not None:
-        noise = replace(noise, sensors=tuple(replace(s, pattern=pattern) for s in noise.sensors))
     summaries = summarise_views(views, noise)
     compared = compare_views(views, noise, summaries, found)
     names, sensors = tuple(view.name for view in views), tuple(compared.sensors)

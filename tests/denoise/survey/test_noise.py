@@ -16,8 +16,8 @@ from tests.denoise.rig import as_views, clean_stack, clipped, mosaic, noisy
 
 def surveyed(images, noise=None, black_level=None, white_level=None, **fields):
     views = checked_views(as_views(images, noise, **fields))
-    evidence = NoiseEvidence.of(views, black_level, white_level)
-    return evidence.measured(align_views(evidence)[0])
+    found, evidence = align_views(NoiseEvidence.of(views, black_level, white_level))
+    return evidence.measured(found)
 
 
 def assert_same_variance(found, truth, levels, rel):

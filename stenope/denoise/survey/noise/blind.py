@@ -9,14 +9,14 @@ from stenope.denoise.radiometry.tone import ToneCurve
 from stenope.denoise.survey.limits import Limits, rig_limits
 from stenope.denoise.survey.noise.curve import NoiseCurve, measure_curve
 from stenope.denoise.survey.noise.fit import choose_tone, fit_noise, with_limits
-from stenope.denoise.survey.noise.sampling import lone_blocks
+from stenope.denoise.survey.noise.sampling import BlockSampler
 from stenope.imaging.blocks import Blocks, joined
 from stenope.imaging.noise_spectrum import block_powers, is_white, measure_spectrum
 from stenope.jit.compiled import thread_map
 from stenope.model.noise import NoiseModel, NoiseSpectrum
-from stenope.model.views import View, ViewSet
 
-_LONE_BLOCKS, _LEAST_LONE_BLOCKS, _GLIMPSE_BLOCKS = 12_000, 800, 100
+_LONE_BLOCKS, _LEAST_LONE_BLOCKS, _MOST_POOLED_VIEWS = 12_000, 800, 25
+_LEAST_PIXELS_PER_BLOCK = 32  # Blocks that overlap by more tell little that is new.
 _POINTS, _POINTS_FOR_ONE_VIEW = 14, 6
 _LIGHT_HAND = 0.62  # Processing smoothed the detail too, which filters then take for noise.
 _PROCESSED_RISE = 1.5  # Of the power, over that of the finest octave.
@@ -103,14 +103,15 @@ def _disagreement(powers: np.ndarray) -> float:
 
 
 def measure_noise(
-    views: ViewSet,
+    sampler: BlockSampler,
+    views: Sequence[int],
     blocks: Blocks,
     sample: SampleNoise,
-    limits: Sequence[Limits],
     black_level: float | None,
 ) -> MeasuredNoise:
-    """Fit one model to blocks of all the views, and its own to each camera that really differs."""
+    """Fit one model to blocks of these views, and its own to each camera that really differs."""
     curve, white = sample.curve, sample.spectrum is None
+    limits = [sampler.limits[view] for view in views]
     shared_limits = rig_limits(limits)
     if len(curve) == 0 or _is_noiseless(blocks, shared_limits):
         return MeasuredNoise([None] * len(views))
@@ -118,7 +119,7 @@ def measure_noise(
         # Processing mixed clipped samples with their neighbours, so the floor cannot be undone.
         limits = [replace(each, floor_level=None) for each in limits]
         shared_limits = replace(shared_limits, floor_level=None)
-    curve, own_curves = _curves_by_camera(views, curve, white)
+    curve, own_curves = _curves_by_camera(sampler, views, curve, white)
     # A mixture of unlike cameras can look bent when none of them is.
     tone = None
     if len(own_curves) < len(views):
@@ -133,31 +134,33 @@ def measure_noise(
     return MeasuredNoise(models, tone)
 
 
-def is_blank(view: View) -> bool:
-    """Whether a view is of a dead or dazzled camera, which would pass for one with no noise."""
-    constant = lone_blocks(view, _GLIMPSE_BLOCKS).constant
-    return bool(np.count_nonzero(constant) > 0.9 * constant.size)
-
-
 def _curves_by_camera(
-    views: ViewSet, pooled: NoiseCurve, white: bool
+    sampler: BlockSampler, views: Sequence[int], pooled: NoiseCurve, white: bool
 ) -> tuple[NoiseCurve, dict[int, NoiseCurve]]:
     """The curve of the cameras that are alike, and that of each of the others by its index."""
     if len(views) == 1:
         return pooled, {}
     count = max(_LONE_BLOCKS // len(views), _LEAST_LONE_BLOCKS)
-    lone = thread_map(lambda view: lone_blocks(view, count), views)
-    curves = thread_map(lambda each: measure_curve(each, _POINTS_FOR_ONE_VIEW, white=white), lone)
+
+    def lone(view: int) -> Blocks:
+        rows, columns = sampler.views[view].image.shape[:2]
+        return sampler.lone(view, min(count, rows * columns // _LEAST_PIXELS_PER_BLOCK))
+
+    def together(some: Sequence[int]) -> NoiseCurve:
+        blocks = thread_map(lone, some[:: -(-len(some) // _MOST_POOLED_VIEWS)])
+        return measure_curve(joined(blocks), _POINTS, white=white)
+
+    curves = thread_map(lambda v: measure_curve(lone(v), _POINTS_FOR_ONE_VIEW, white=white), views)
     if not (odd := _odd_views(curves)):
         return pooled, {}
     # One view's curve holds some texture. The pooled one shows how much, at each level.
-    with_texture = measure_curve(joined(lone), _POINTS, white=white) or pooled
+    with_texture = together(views) or pooled
 
     def corrected(own: NoiseCurve) -> NoiseCurve:
         return replace(own, variance=own.variance * pooled.at(own) / with_texture.at(own))
 
-    alike = [blocks for index, blocks in enumerate(lone) if index not in odd]
-    shared = corrected(measure_curve(joined(alike), _POINTS, white=white)) if alike else None
+    alike = [view for index, view in enumerate(views) if index not in odd]
+    shared = corrected(together(alike)) if alike else None
     return shared or pooled, {index: corrected(curves[index]) for index in odd}
 
 
@@ -180,10 +183,12 @@ def _odd_views(curves: Sequence[NoiseCurve]) -> set[int]:
         return set()
     judges = [curves[index] for index in measured[:: len(measured) // 16 + 1]]
     lowest, highest = np.median([(each.level.min(), each.level.max()) for each in judges], axis=0)
-    odd = set()
+    columns = zip(*(vars(each).values() for each in curves), strict=True)
+    points = NoiseCurve(*map(np.hstack, columns))
+    excess = np.log(points.variance / np.median([each.at(points) for each in judges], axis=0))
+    by_view, odd = np.split(excess, np.cumsum([len(each) for each in curves])), set()
     for index in measured:
-        curve = curves[index]
-        ratios = np.log(curve.variance / np.median([each.at(curve) for each in judges], axis=0))
+        curve, ratios = curves[index], by_view[index]
         # A view that is only exposed more or less reaches levels where the others say nothing.
         weights = ((curve.level >= lowest) & (curve.level <= highest)) / (curve.error**2 + 0.03**2)
         brighter = curve.level > np.median(curve.level)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from stenope.imaging.blocks import INNER, Blocks, energy, evenness
+from stenope.imaging.blocks import INNER, Blocks, energies, energy, evenness
 from stenope.imaging.noise_spectrum import LEAST_EVENNESS, LOW, MIDDLE, TEXTURED
 
 _FREQUENCY = np.indices(INNER.shape).sum(axis=0)
@@ -69,21 +69,22 @@ def measure_curve(
     With ``sift``, levels at which even the plainest blocks are print or the like are left out.
     """
     difference, total = blocks.spectra
-    if white:
-        bands = [energy(difference, COARSE), energy(difference, FINE), energy(total, _SHAPES)]
+    if not white:
+        bands = [energy(total, TEXTURED & ~MIDDLE), *energies(difference, MIDDLE, LOW)]
+    elif total is difference:
+        bands = [*energies(difference, COARSE, FINE, _SHAPES)]
     else:
-        bands = [energy(total, TEXTURED & ~MIDDLE), energy(difference, MIDDLE)]
-        bands.append(energy(difference, LOW))
+        bands = [*energies(difference, COARSE, FINE), energy(total, _SHAPES)]
     rows, aliasing = [], _ALIASED[len(blocks.sides) - 1] * blocks.mosaic
     for colour, means in enumerate(blocks.means.T):
         # Clipped and masked areas are constant, and say nothing of the noise.
         usable, found = np.flatnonzero(~blocks.constant[:, colour]), []
         for members in _by_level(usable, means[usable], points):
-            energies = (band[members, colour] for band in bands)
+            own = (band[members, colour] for band in bands)
             if white:
-                plain, variance, error = _white_variance(*energies, aliasing=aliasing)
+                plain, variance, error = _white_variance(*own, aliasing=aliasing)
             else:
-                plain, variance, error = _correlated_variance(*energies)
+                plain, variance, error = _correlated_variance(*own)
             level = means[members[plain]].mean()
             if variance > (_ROUNDING * level) ** 2:
                 even = evenness(difference[members[plain], colour]) if sift else 1

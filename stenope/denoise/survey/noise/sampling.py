@@ -1,11 +1,14 @@
 """Choose the blocks in which noise is measured: of single views, or of views that were aligned."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from stenope.denoise.radiometry.sensor import without_pattern
 from stenope.denoise.survey.distances import nearest_views, view_distances
 from stenope.denoise.survey.geometry import GeometrySurvey
+from stenope.denoise.survey.limits import Limits
 from stenope.imaging.bayer import colour_image
 from stenope.imaging.blocks import Blocks, cut_blocks, joined, spread_corners
 from stenope.imaging.noise_spectrum import BLOCK_COUNTS
@@ -16,57 +19,103 @@ from stenope.model.views import View, ViewSet
 
 _SAMPLED_VIEWS, _PARTNERS = 4, 6
 _RANK_COST_PX2 = 0.01  # Of two partners that fall about as near to whole pixels, the nearer wins.
-_MOST_TIES = 256
+_MOST_TIES, _GLIMPSE_BLOCKS = 256, 100
 _MOST_MISSING = 0.04
 
 
-def lone_blocks(view: View, count: int, halvings: int = 0) -> Blocks:
-    """Return about ``count`` blocks spread over a view, or as many as fit."""
-    image = colour_image(view.image, view.bayer)
-    corners = spread_corners(image.shape, count, halvings)
-    whole = corners[_are_whole(view, corners, halvings)]
-    return Blocks(cut_blocks(image, whole, halvings), mosaic=bool(view.bayer))
+@dataclass(frozen=True, eq=False)
+class BlockSampler:
+    """Cuts blocks from checked views, which it knows by their index.
 
-
-def lone_scales(views: ViewSet, thinning: int = 1) -> list[Blocks]:
-    """Return blocks of a few of the views, at each scale that a spectrum needs.
-
-    There are ``thinning`` times fewer than a precise measurement takes.
+    Attributes:
+        pattern: a fixed pattern to take out. That copies a view, so one is done at a time.
     """
-    chosen = [views[index] for index in _spread(range(len(views)))]
-    return [
-        joined([lone_blocks(view, count // len(chosen) // thinning, halvings) for view in chosen])
-        for halvings, count in enumerate(BLOCK_COUNTS)
-    ]
+
+    views: ViewSet
+    limits: Sequence[Limits]
+    pattern: np.ndarray | None = None
+
+    def lone(self, view: int, count: int) -> Blocks:
+        """Return about ``count`` blocks spread over a view, or as many as fit."""
+        return self._lone(view, [count])[0]
+
+    def is_blank(self, view: int) -> bool:
+        """Whether a view is of a dead or dazzled camera, which would pass for one with no noise."""
+        constant = self.lone(view, _GLIMPSE_BLOCKS).constant
+        return bool(np.count_nonzero(constant) > 0.9 * constant.size)
+
+    def lone_scales(self, views: Sequence[int], thinning: int = 1) -> list[Blocks]:
+        """Return blocks of a few of the views, at each scale that a spectrum needs.
+
+        There are ``thinning`` times fewer than a precise measurement takes.
+        """
+        chosen = _spread(views)
+        counts = [count // len(chosen) // thinning for count in BLOCK_COUNTS]
+        return _by_scale(thread_map(lambda view: self._lone(view, counts), chosen))
+
+    def paired_scales(self, views: Sequence[int], found: GeometrySurvey) -> list[Blocks] | None:
+        """Return blocks of the views with their counterparts, at each scale; None if few have any.
+
+        Interpolation would calm the noise and leave aliased texture behind. So each block is paired
+        with whichever near view shows it closest to a whole number of pixels away.
+        """
+        sound = [view for view in views if found.views[view].verdict != "disagrees"]
+        distances, partners = view_distances(self.views), {}
+        for view in _spread(sound):
+            near = [other for other in nearest_views(distances, view) if other in sound][:_PARTNERS]
+            if near := [other for other in near if _pairable(self.views[view], self.views[other])]:
+                partners[view] = near
+        if not partners:
+            return None
+        counts = [count // len(partners) for count in BLOCK_COUNTS]
+        pairs = thread_map(lambda item: self._paired(found, *item, counts), partners.items())
+        scales = _by_scale([each for of_view in pairs for each in of_view])
+        return scales if len(scales[0]) >= BLOCK_SIDE else None
+
+    def _image(self, index: int) -> np.ndarray:
+        view, limits = self.views[index], self.limits[index]
+        image = view.image
+        if self.pattern is not None:
+            image = without_pattern(image, self.pattern, limits.floor_level, limits.white_level)
+        return colour_image(image, view.bayer)
+
+    def _lone(self, index: int, counts: Sequence[int]) -> list[Blocks]:
+        """Blocks at full size, and after a halving for each further count."""
+        view, image = self.views[index], self._image(index)
+        return [
+            Blocks(cut_blocks(image, corners, halvings), mosaic=bool(view.bayer))
+            for halvings, corners in enumerate(_whole_corners(view, image.shape, counts))
+        ]
+
+    def _paired(
+        self, found: GeometrySurvey, index: int, partners: Sequence[int], counts: Sequence[int]
+    ) -> list[list[Blocks]]:
+        """One view's pairs with each of its partners, at each scale."""
+        view, image = self.views[index], self._image(index)
+        pairs: list[list[Blocks]] = [[] for _ in partners]
+        corners = _whole_corners(view, image.shape, counts)
+        counterparts = [
+            _counterparts(self.views, found, index, partners, own, halvings)
+            for halvings, own in enumerate(corners)
+        ]
+        for slot, partner in enumerate(partners):
+            other = self._image(partner)
+            for halvings, (best, places) in enumerate(counterparts):
+                taken = np.flatnonzero(best == slot)
+                taken = taken[_are_whole(self.views[partner], places[slot, taken], halvings)]
+                ours = cut_blocks(image, corners[halvings][taken], halvings)
+                theirs = cut_blocks(other, places[slot, taken], halvings)
+                pairs[slot].append(Blocks(ours, theirs, bool(view.bayer)))
+        return pairs
 
 
-def paired_scales(
-    views: ViewSet, chosen: Sequence[int], found: GeometrySurvey
-) -> list[Blocks] | None:
-    """Return blocks of the chosen views with their counterparts, at each scale; None if few have.
+def _by_scale(parts: Sequence[Sequence[Blocks]]) -> list[Blocks]:
+    return [joined(scale) for scale in zip(*parts, strict=True)]
 
-    Interpolation would calm the noise and leave aliased texture behind. So each block is paired
-    with whichever near view shows it closest to a whole number of pixels away.
-    """
-    sound = [view for view in chosen if found.views[view].verdict != "disagrees"]
-    distances, partners = view_distances(views), {}
-    for view in _spread(sound):
-        near = [other for other in nearest_views(distances, view) if other in sound][:_PARTNERS]
-        if near := [other for other in near if _pairable(views[view], views[other])]:
-            partners[view] = near
 
-    def at_scale(halvings: int) -> Blocks:
-        count = BLOCK_COUNTS[halvings] // len(partners)
-        return joined(
-            [
-                blocks
-                for view, near in partners.items()
-                for blocks in _paired(views, found, view, near, count, halvings)
-            ]
-        )
-
-    scales = thread_map(at_scale, range(len(BLOCK_COUNTS))) if partners else None
-    return scales if scales and len(scales[0]) >= BLOCK_SIDE else None
+def _whole_corners(view: View, shape: tuple[int, ...], counts: Sequence[int]) -> list[np.ndarray]:
+    spread = (spread_corners(shape, count, halvings) for halvings, count in enumerate(counts))
+    return [each[_are_whole(view, each, halvings)] for halvings, each in enumerate(spread)]
 
 
 def _spread(views: Sequence[int]) -> list[int]:
@@ -82,19 +131,16 @@ def _pairable(view: View, other: View) -> bool:
     )
 
 
-def _paired(
+def _counterparts(
     views: ViewSet,
     found: GeometrySurvey,
     view: int,
     partners: Sequence[int],
-    count: int,
+    corners: np.ndarray,
     halvings: int,
-) -> list[Blocks]:
-    """One view's pairs with each of its partners."""
-    own, side = views[view], BLOCK_SIDE << halvings
-    image, sample_px = colour_image(own.image, own.bayer), 2 if own.bayer else 1
-    corners = spread_corners(image.shape, count, halvings)
-    corners = corners[_are_whole(own, corners, halvings)]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each block's best partner, -1 if none shows it, and its (partner, block, 2) corners."""
+    side, sample_px = BLOCK_SIDE << halvings, 2 if views[view].bayer else 1
     centres_px = (corners + (side - 1) / 2) * sample_px
     places = corners + _moves_px(found, view, partners, centres_px) / sample_px
     nearest = np.rint(places).astype(int)
@@ -103,14 +149,7 @@ def _paired(
     offsets = np.square(places - nearest).sum(axis=2) / 4**halvings
     costs = offsets + _RANK_COST_PX2 * np.arange(len(partners))[:, None]
     best = np.where(inside, costs, np.inf).argmin(axis=0)
-    pairs = []
-    for slot, other in enumerate(views[index] for index in partners):
-        taken = np.flatnonzero((best == slot) & inside[slot])
-        taken = taken[_are_whole(other, nearest[slot, taken], halvings)]
-        theirs = cut_blocks(colour_image(other.image, other.bayer), nearest[slot, taken], halvings)
-        ours = cut_blocks(image, corners[taken], halvings)
-        pairs.append(Blocks(ours, theirs, bool(own.bayer)))
-    return pairs
+    return np.where(inside.any(axis=0), best, -1), nearest
 
 
 def _moves_px(

@@ -5,16 +5,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stenope.denoise.radiometry.sensor import SensorModel, without_pattern
+from stenope.denoise.radiometry.sensor import SensorModel
 from stenope.denoise.radiometry.tone import ToneCurve
 from stenope.denoise.survey.geometry import GeometrySurvey
 from stenope.denoise.survey.limits import Limits, find_limits, rig_limits
 from stenope.denoise.survey.mosaics import recognise_mosaics
-from stenope.denoise.survey.noise.blind import SampleNoise, is_blank, measure_noise, measure_sample
+from stenope.denoise.survey.noise.blind import SampleNoise, measure_noise, measure_sample
 from stenope.denoise.survey.noise.curve import NoiseCurve
 from stenope.denoise.survey.noise.fit import fit_noise, stored_variance
-from stenope.denoise.survey.noise.sampling import lone_scales, paired_scales
+from stenope.denoise.survey.noise.sampling import BlockSampler
 from stenope.imaging.noise_spectrum import is_white
+from stenope.jit.compiled import thread_map
 from stenope.model.errors import InputError
 from stenope.model.noise import NoiseModel, NoiseSpectrum
 from stenope.model.views import View, ViewSet
@@ -60,6 +61,7 @@ class NoiseEvidence:
         recognised: for each view, whether it is a mosaic that was passed as grey.
         live: the views that are not blank.
         black_level: as stated, for views with no noise model.
+        pattern: a fixed pattern that all the views hold, and that is no part of their noise.
     """
 
     views: ViewSet
@@ -67,6 +69,7 @@ class NoiseEvidence:
     recognised: Sequence[bool]
     live: Sequence[int]
     black_level: float | None
+    pattern: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -80,22 +83,18 @@ class NoiseEvidence:
         if white_level is not None:
             whites = (_lowest_white([white_level, x.white_level], black_level or 0) for x in limits)
             limits = [replace(x, white_level=w) for x, w in zip(limits, whites, strict=True)]
-        live = [index for index, view in enumerate(views) if not is_blank(view)]
+        blank = thread_map(BlockSampler(views, limits).is_blank, range(len(views)))
+        live = [index for index in range(len(views)) if not blank[index]]
         recognised = [guess is not None for guess in guesses]
         return cls(views, limits, recognised, live or range(len(views)), black_level)
 
-    def without(self, pattern: np.ndarray) -> "NoiseEvidence":
-        """The evidence of the same views, once a fixed pattern is taken out of each."""
-        images = (
-            without_pattern(view.image, pattern, limits.floor_level, limits.white_level)
-            for view, limits in zip(self.views, self.limits, strict=True)
-        )
-        views = [replace(v, image=image) for v, image in zip(self.views, images, strict=True)]
-        return replace(self, views=views)
+    @property
+    def _sampler(self) -> BlockSampler:
+        return BlockSampler(self.views, self.limits, self.pattern)
 
     def rough(self) -> NoiseSurvey:
         """Return one line for all views, from each picture alone. Geometry is found with it."""
-        scales = lone_scales([self.views[index] for index in self.live], thinning=3)
+        scales = self._sampler.lone_scales(self.live, thinning=3)
         sample, line = measure_sample(scales), None
         if len(sample.curve) and any(view.noise is None for view in self.views):
             line = fit_noise(sample.curve, rig_limits(self.limits), self.black_level, None)
@@ -107,10 +106,10 @@ class NoiseEvidence:
 
     def measured(self, found: GeometrySurvey) -> NoiseSurvey:
         """Return the noise that the views' disagreement shows, or else each picture alone."""
-        views = self.views
+        views, sampler = self.views, self._sampler
         blind = [index for index, view in enumerate(views) if view.noise is None]
         sampled = [index for index in blind if index in self.live] or blind or self.live
-        scales = paired_scales(views, sampled, found) or lone_scales([views[i] for i in sampled])
+        scales = sampler.paired_scales(sampled, found) or sampler.lone_scales(sampled)
         sensors = [_sensor(v, v.noise, None, x) for v, x in zip(views, self.limits, strict=True)]
         sample = measure_sample(scales)
         if not blind:
@@ -119,20 +118,17 @@ class NoiseEvidence:
             if spectrum is not None and len(spectrum.fine) == colours and not typical.bayer:
                 sample = replace(sample, spectrum=None if is_white(spectrum) else spectrum)
             return self._survey(sensors, sample, _over_told(sample.curve, typical))
-        limits = [self.limits[index] for index in blind]
-        noise = measure_noise(
-            [views[i] for i in blind], scales[0], sample, limits, self.black_level
-        )
-        for index, model, own_limits in zip(blind, noise.models, limits, strict=True):
-            sensors[index] = _sensor(views[index], model, noise.tone, own_limits)
+        noise = measure_noise(sampler, blind, scales[0], sample, self.black_level)
+        for index, model in zip(blind, noise.models, strict=True):
+            sensors[index] = _sensor(views[index], model, noise.tone, self.limits[index])
         return self._survey(sensors, sample)
 
     def _survey(
         self, sensors: Sequence[SensorModel], sample: SampleNoise, over_told: float = 1.0
     ) -> NoiseSurvey:
-        pairs = zip(sensors, self.recognised, strict=True)
+        pairs, pattern = zip(sensors, self.recognised, strict=True), self.pattern
         return NoiseSurvey(
-            tuple(replace(sensor, colours_known=not recognised) for sensor, recognised in pairs),
+            tuple(replace(one, colours_known=not new, pattern=pattern) for one, new in pairs),
             tuple(view.noise is None for view in self.views),
             max((each.bits for each in self.limits if each.bits), default=None),
             sample.spectrum,
