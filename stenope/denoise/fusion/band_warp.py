@@ -127,7 +127,7 @@ def _sources(images: tuple[np.ndarray, ...], band: Band, other: int) -> tuple[Fl
 
 
 @inlined
-def _locate(x: float, y: float, stride: int) -> tuple[int, int, Floats, Floats]:
+def locate_taps(x: float, y: float, stride: int) -> tuple[int, int, Floats, Floats]:
     """The index of a point's first tap and of its nearest pixel, and the taps along x and y."""
     column, row = math.floor(x), math.floor(y)
     taps_x = pointer(_TAPS, int((x - column) * _PHASES + 0.5) * 8)
@@ -179,7 +179,7 @@ def _warp_runs(
         # What leaves the view stops in the margin, where the precision is zero.
         x = min(max(x + left - layer[3], -RUN), maps.sizes[other, 0])
         y = min(max(y - 0.5, -2.0), maps.sizes[other, 1])
-        corner, nearest, taps_x, taps_y = _locate(x, y, stride)
+        corner, nearest, taps_x, taps_y = locate_taps(x, y, stride)
         outside = minimum(absolute(load16(band.labels[row // 2], left) - index), 1)
         at = row * out_stride + left
         upper_error = lower_error = splat16(0)
@@ -202,7 +202,8 @@ def _warp_runs(
 
 
 @inlined
-def _sample(data: Floats, at: int, stride: int, taps_x: Floats, taps_y: Floats) -> float:
+def interpolated(data: Floats, at: int, stride: int, taps_x: Floats, taps_y: Floats) -> float:
+    """One point's value, given what ``locate_taps`` found for it."""
     line = splat8(0)
     for k in range(6):
         line += load8(data, at + k * stride) * taps_y[k]
@@ -220,14 +221,14 @@ def _warp_pixels(images: tuple[np.ndarray, ...], maps: ViewMaps, band: Band, oth
             x, y = ideal_pixel(maps.lenses[band.target], column, band.top + row)
             x, y, _ = project_ideal(matrix, lens, x, y, disparity)
             x, y = min(max(x, -1.0), maps.sizes[other, 0]), min(max(y, -1.0), maps.sizes[other, 1])
-            corner, nearest, taps_x, taps_y = _locate(x, y, stride)
+            corner, nearest, taps_x, taps_y = locate_taps(x, y, stride)
             error = 0.0
             for channel in range(channels):
                 plane = channel * height * stride
-                offset = _sample(pilot, plane + corner, stride, taps_x, taps_y)
+                offset = interpolated(pilot, plane + corner, stride, taps_x, taps_y)
                 offset -= own[plane + row * stride + column]
                 error += offset * offset
-                sample = _sample(noisy, plane + corner, stride, taps_x, taps_y)
+                sample = interpolated(noisy, plane + corner, stride, taps_x, taps_y)
                 warped[channel, row, RUN + column] = sample - offset * _OFFSET_SHARE
             warped[channels, row, RUN + column] = precision[nearest]
             warped[channels + 1, row, RUN + column] = error
