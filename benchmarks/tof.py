@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import pywt
 import tifffile
+import yaml
 
 from benchmarks.harness import Bench, Table, benchmark
 from benchmarks.tof_scenes import SCENES, Filter, Score, StillScene
@@ -19,6 +20,7 @@ from stenope.tof.denoise import denoise_depth
 from stenope.tof.options import METHODS, TofOptions
 
 _RIG = Path(__file__).parents[1] / "configs" / "sim-tof.yaml"
+_MOTION = {"objects_mm": 15, "rig_mm": [5, 0, 5], "rig_deg": [0, 0.3, 0]}
 _BILATERAL_SIGMAS_M = (0.01, 0.02, 0.04, 0.08, 0.15, 0.25, 0.35, 0.5, 0.7)
 _BILATERAL_SIGMAS_PX = (1, 1.5, 2)
 
@@ -80,31 +82,35 @@ def gains(bench: Bench) -> Table:
 @benchmark
 def truth(bench: Bench) -> Table:
     """Errors against the planted scene of the simulated rig, from capture to denoising."""
-    session, mean, single, joined = (bench.folder() / "out" for _ in range(4))
-    bench.stenope("capture", _RIG, "-o", session)
-    bench.stenope("tof", "truth", session, "-o", mean)
-    bench.stenope("tof", "denoise", session, "-o", single, "--instants", "10")
-    bench.stenope("tof", "denoise", session, "-o", joined, "--instants", "10", "--neighbours", "2")
-    series = open_depth(session, DepthInput())
-    frame = series.reader.read(series.frames[10])
-    planted = planted_range(read_rig_file(_RIG))
+    moving = bench.folder() / "rig.yaml"
+    values = yaml.safe_load(_RIG.read_text(encoding="utf-8"))
+    values["simulation"]["motion"] = _MOTION
+    moving.write_text(yaml.safe_dump(values), encoding="utf-8")
+    sessions = {rig: bench.folder() / "out" for rig in (_RIG, moving)}
+    for rig, session in sessions.items():
+        bench.stenope("capture", rig, "-o", session)
 
-    def errors(images: list[np.ndarray]) -> np.ndarray:
-        pairs = zip(images, planted, strict=True)
+    def errors(images: list[np.ndarray], rig: Path = _RIG) -> np.ndarray:
+        pairs = zip(images, planted_range(read_rig_file(rig), 10), strict=True)
         return np.array([np.sqrt(np.nanmean((a - b) ** 2)) for a, b in pairs]) * [1000, 1]
 
-    def written(folder: Path, pattern: str) -> np.ndarray:
+    def written(rig: Path, pattern: str, *command: str) -> np.ndarray:
+        bench.stenope("tof", *command, sessions[rig], "-o", folder := bench.folder() / "out")
         paths = (next(folder.glob(pattern.format(part))) for part in ("depth", "amplitude"))
-        return errors([tifffile.imread(path) for path in paths])
+        return errors([tifffile.imread(path) for path in paths], rig)
 
+    series = open_depth(sessions[_RIG], DepthInput())
+    frame = series.reader.read(series.frames[10])
     one = errors([frame.depth_m, frame.amplitude])
     rows = [
         ["One frame", *one],
         ["The same, over √20", *one / np.sqrt(20)],
-        ["`tof truth`", *written(mean, "{}.tiff")],
-        ["`tof denoise`", *written(single, "{}/*/*.tiff")],
-        ["`tof denoise --neighbours 2`", *written(joined, "{}/*/*.tiff")],
+        ["`tof truth`", *written(_RIG, "{}.tiff", "truth")],
     ]
+    for rig, label in ((_RIG, ""), (moving, ", with the rig and two objects moving")):
+        for words in ("denoise", "denoise --neighbours 2"):
+            scores = written(rig, "{}/*/*.tiff", *words.split(), "--instants", "10")
+            rows.append([f"`tof {words}`{label}", *scores])
     return Table(["", "RMS error of range, mm", "Of amplitude, counts"], rows)
 
 

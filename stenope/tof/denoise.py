@@ -15,7 +15,7 @@ from stenope.tof.options import TofOptions
 from stenope.tof.pairs import filter_pairs
 from stenope.tof.patterns import rounding_m
 from stenope.tof.pilot import fit_planes
-from stenope.tof.temporal import merge_still
+from stenope.tof.temporal import merge_neighbours
 from stenope.tof.wrap import settled, wrap_distance, wrapped
 
 _LEAST_SIDE_PX = {"nonlocal": 16, "db4": 28, "db8": 60}
@@ -35,7 +35,7 @@ def denoise_depth(
     Args:
         frame: with or without amplitude. A wrap distance that it lacks is inferred.
         options: the method; by default the non-local one.
-        neighbours: frames from just before and after, which are used wherever nothing moved.
+        neighbours: frames from just before and after, which help wherever their motion is followed.
     """
     options = options or TofOptions()
     check_frame(frame, options)
@@ -46,7 +46,9 @@ def denoise_depth(
     wrap_m = wrap_distance(raw_m, frame.wrap_m)
     single = measured = measure(raw_m, frame.amplitude, wrap_m, unit_m=rounding_m(frame.depth_m))
     if neighbours:
-        measured = merge_still(single, ((n.depth_m * stretch, n.amplitude) for n in neighbours))
+        measured = merge_neighbours(
+            single, ((n.depth_m * stretch, n.amplitude) for n in neighbours)
+        )
 
     range_m, signal, contexts = _filter(measured, options)
     range_m = _bounded(range_m, measured, by_wavelets=options.method != "nonlocal")

@@ -9,11 +9,10 @@ be noise.
 import cv2
 import numpy as np
 
-from stenope.tof.planes import blurred, box_mean, typical
-from stenope.tof.wrap import wrapped
+from stenope.tof.planes import box_mean, typical
+from stenope.tof.wrap import without_trend
 
 _CELL_PX = 4
-_TREND_SIGMA_PX = 4
 # A window's side in cells; the V over the whole variance that noise hardly ever gives there; and
 # the share of the supposed noise's variance that may be left. Small windows must show more.
 _WINDOWS = ((3, 0.74, 0.42), (5, 0.58, 0.42), (7, 0.5, 0.58), (9, 0.45, 0.7))
@@ -41,7 +40,7 @@ def noise_among_surfaces(
     usable = valid & (noise_m < _MOST_SHARE_OF_WRAP * wrap_m) if wrap_m else valid
     # In units of the usual noise, so that fourth powers fit single precision.
     unit_m = np.float32(typical(noise_m))
-    relief = _without_trend(range_m, wrap_m) * (usable / unit_m)
+    relief = without_trend(range_m, wrap_m) * (usable / unit_m)
     squared = relief * relief
     supposed = noise_m * (usable / unit_m)
     planes = (usable, supposed, supposed**2, relief, squared, squared * relief, squared * squared)
@@ -64,15 +63,6 @@ def noise_among_surfaces(
         .repeat(_CELL_PX, 0)
         .repeat(_CELL_PX, 1)[:rows, :columns]
     )
-
-
-def _without_trend(range_m: np.ndarray, wrap_m: float) -> np.ndarray:
-    if not wrap_m:
-        return range_m - blurred(range_m, _TREND_SIGMA_PX)
-    per_radian = np.float32(wrap_m / (2 * np.pi))
-    x, y = np.cos(range_m / per_radian), np.sin(range_m / per_radian)
-    mean_x, mean_y = blurred(x, _TREND_SIGMA_PX), blurred(y, _TREND_SIGMA_PX)
-    return wrapped(cv2.phase(x * mean_x + y * mean_y, y * mean_x - x * mean_y) * per_radian, wrap_m)
 
 
 def _cell_means(plane: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from stenope.model.errors import InputError
+from stenope.tof.planes import blurred
 
 _NEAR_ZERO = 0.015
 _FLIP = 0.9
@@ -17,6 +18,7 @@ _MOST_STEP_RATIO = ((50, 500), (2.6, 3.2))
 _BESIDE_PX = (2, 3, 4, 5)
 _PAST_THE_WRAP = 1.1
 _SEAM_SIGMAS = 0.5
+_TREND_SIGMA_PX = 4
 
 
 def wrapped(difference: np.ndarray, wrap_m: float) -> np.ndarray:
@@ -30,6 +32,16 @@ def on_circle(range_m: np.ndarray, wrap_m: float) -> np.ndarray:
     """Return ranges as a camera would give them: above zero, and up to the wrap distance."""
     past_m = wrapped(range_m, wrap_m)
     return np.where(past_m > 0, past_m, past_m + np.float32(wrap_m))
+
+
+def without_trend(range_m: np.ndarray, wrap_m: float) -> np.ndarray:
+    """Return (row, column) ranges less their local mean, which is taken on the circle."""
+    if not wrap_m:
+        return range_m - blurred(range_m, _TREND_SIGMA_PX)
+    per_radian = np.float32(wrap_m / (2 * np.pi))
+    x, y = np.cos(range_m / per_radian), np.sin(range_m / per_radian)
+    mean_x, mean_y = blurred(x, _TREND_SIGMA_PX), blurred(y, _TREND_SIGMA_PX)
+    return wrapped(cv2.phase(x * mean_x + y * mean_y, y * mean_x - x * mean_y) * per_radian, wrap_m)
 
 
 def local_wrap(range_m: np.ndarray, wrap_m: float, reach_px: int) -> np.ndarray:

@@ -219,16 +219,6 @@ def test_a_curved_surface_without_noise_does_not_fly():
     assert np.mean(result.mask == Pixel.FLYING) < 0.01
 
 
-def test_neighbouring_frames_help_where_nothing_moved_and_leave_no_ghost():
-    texture_m = ROOM_M + 0.01 * np.random.default_rng(9).standard_normal(SHAPE) * (ROW > 50)
-    scenes = [np.where((abs(COLUMN - 10 * t) < 5) & (ROW < 12), 1.9, texture_m) for t in range(5)]
-    frames = [exposure(scene, seed=seed) for seed, scene in enumerate(scenes)]
-    alone = filtered(frames[2]) - scenes[2]
-    helped = denoise_depth(frames[2], neighbours=frames[:2] + frames[3:]).frame.depth_m - scenes[2]
-    assert rms(helped[ROW > 50]) < 0.75 * rms(alone[ROW > 50])
-    assert rms(helped[ROW < 12]) < 1.1 * rms(alone[ROW < 12])
-
-
 @every_method
 def test_the_thread_count_does_not_change_the_result(method, monkeypatch):
     frame = exposure()

@@ -91,9 +91,7 @@ def denoise(
     wavelet: Annotated[
         str, option("NAME", "db4 or db8, for every method but the default.")
     ] = WAVELETS[0],
-    neighbours: Annotated[
-        int, option("N", "Also use N frames either side, where nothing moved.")
-    ] = 0,
+    neighbours: Annotated[int, option("N", "Also use N frames either side, following motion.")] = 0,
     fill_holes: Annotated[int, option("PX", "Fill holes up to this radius, and mark them.")] = 0,
     truth: Annotated[
         Path | None, option("DIR", "An output of 'tof truth' to score against.")

@@ -36,6 +36,7 @@ from stenope.workflows.tof.sources import (
 
 # For each pixel of a frame.
 _COMPUTING_BYTES = 260
+_FLOW_BYTES = 200
 _FRAME_BYTES = 24
 _RESULT_BYTES = 9
 _CLOUD_BYTES = 20
@@ -60,7 +61,7 @@ def denoise_depth_files(
     After an interruption the same call goes on from the finished frames.
 
     Args:
-        neighbours: how many frames before, and how many after, help wherever nothing moved.
+        neighbours: how many frames before, and how many after, help to filter each.
         truth: an output of ``average_depth_files``, or a depth file, to score against.
     """
     if not 0 <= neighbours <= MOST_NEIGHBOURS:
@@ -175,9 +176,9 @@ def _needs(frame: DepthFrame, frame_count: int, neighbours: int) -> Needs:
     waiting_bytes = pixels * _FRAME_BYTES * (2 + 2 * neighbours)
     disk_bytes = pixels * (_RESULT_BYTES + (0 if frame.rays is None else _CLOUD_BYTES))
     return Needs(
-        task_bytes=pixels * _COMPUTING_BYTES + waiting_bytes,
+        task_bytes=pixels * (_COMPUTING_BYTES + _FLOW_BYTES * bool(neighbours)) + waiting_bytes,
         waiting_bytes=waiting_bytes,
-        cpu_s=pixels * _CPU_S * frame_count,
+        cpu_s=pixels * _CPU_S * (1 + neighbours) * frame_count,
         disk_bytes=disk_bytes * frame_count,
     )
 
