@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import splu
 from scipy.spatial.transform import Rotation
 
 from stenope.model.camera import Camera
@@ -115,9 +116,7 @@ def project(lenses: np.ndarray, fisheye: np.ndarray, points_cam: np.ndarray) -> 
 
 def residuals(bundle: Bundle, seen: Observations) -> np.ndarray:
     """Return (observation, 2) pixels: where the bundle puts each point, less where it was seen."""
-    lens = bundle.lens_of_camera[seen.camera]
-    points_cam = _chain(bundle, seen)[-1]
-    return project(bundle.lenses[lens], bundle.fisheye[lens], points_cam) - seen.pixels
+    return project(*_lenses_of(bundle, seen), _chain(bundle, seen)[-1]) - seen.pixels
 
 
 def rms_px(errors: np.ndarray) -> float:
@@ -150,7 +149,7 @@ def adjust(
         normal, gradient = jacobian.T @ jacobian, jacobian.T @ (errors * roots).ravel()
         while damping < 1e8:
             step = np.zeros(len(mask))
-            step[mask] = _solve(normal, -gradient, damping, free.points * len(bundle.points))
+            step[mask] = _solve(normal, -gradient, damping)
             trial = _stepped(bundle, step)
             trial_errors = residuals(trial, seen)
             trial_cost, trial_weights = _loss(trial_errors, outlier_px)
@@ -175,7 +174,7 @@ def lens_deviations(bundle: Bundle, seen: Observations, free: Free) -> np.ndarra
     units = np.eye(jacobian.shape[1], int(fitted.sum()))
     variance = np.sum(residuals(bundle, seen) ** 2) / max(2 * len(seen) - mask.sum(), 1)
     deviations = np.zeros(bundle.lenses.size)
-    inverse = _solve(jacobian.T @ jacobian, units, 1e-12, free.points * len(bundle.points))
+    inverse = _solve(jacobian.T @ jacobian, units, 1e-12)
     deviations[fitted] = np.abs(np.diag(inverse)) * variance
     return np.sqrt(deviations).reshape(bundle.lenses.shape)
 
@@ -193,9 +192,7 @@ def steps_without(
     for group in np.unique(groups):
         kept = np.repeat(groups != group, 2)
         rows, step = jacobian[kept], np.zeros(len(mask))
-        step[mask] = _solve(
-            rows.T @ rows, -rows.T @ errors[kept], 1e-10, free.points * len(bundle.points)
-        )
+        step[mask] = _solve(rows.T @ rows, -rows.T @ errors[kept], 1e-10)
         moved.append(_stepped(bundle, step))
     return moved
 
@@ -207,22 +204,17 @@ def _loss(errors: np.ndarray, outlier_px: float | None) -> tuple[float, np.ndarr
     return float(np.log1p(squares / outlier_px**2).sum()), 1 / (1 + squares / outlier_px**2)
 
 
-def _solve(
-    normal: sparse.csr_matrix, right: np.ndarray, damping: float, point_count: int
-) -> np.ndarray:
-    """Solve damped normal equations whose last unknowns are points, which are eliminated first."""
-    scale = sparse.diags(1 / np.sqrt(np.maximum(normal.diagonal(), 1e-30)))
-    damped = (scale @ normal @ scale + damping * sparse.identity(len(right))).tocsr()
-    right, split = scale @ right, len(right) - 3 * point_count
-    if not point_count:
-        return scale @ np.linalg.solve(damped.toarray(), right)
-    blocks = damped[split:, split:].tobsr((3, 3))
-    blocks.data = np.linalg.inv(blocks.data)
-    coupling = damped[:split, split:]
-    reduced = coupling @ blocks.tocsr()
-    complement = (damped[:split, :split] - reduced @ coupling.T).toarray()
-    others = np.linalg.solve(complement, right[:split] - reduced @ right[split:])
-    return scale @ np.concatenate([others, blocks @ (right[split:] - coupling.T @ others)])
+def _solve(normal: sparse.csc_matrix, right: np.ndarray, damping: float) -> np.ndarray:
+    """Solve damped normal equations, eliminating the unknowns with the fewest partners first.
+
+    Those are a scene's points, a long series' boards or a large rig's cameras. Eliminating one
+    couples only its few partners, so the time is linear in their number.
+    """
+    order = np.argsort(normal.getnnz(axis=0), kind="stable")
+    scale = sparse.diags(1 / np.sqrt(np.maximum(normal.diagonal(), 1e-30))).tocsc()[:, order]
+    damped = (scale.T @ normal @ scale + damping * sparse.identity(len(right))).tocsc()
+    factors = splu(damped, "NATURAL", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    return scale @ factors.solve(scale.T @ right)
 
 
 def _shapes(bundle: Bundle) -> list[tuple[int, int]]:
@@ -258,6 +250,12 @@ def _motions(steps: np.ndarray) -> np.ndarray:
     return motions
 
 
+def _lenses_of(bundle: Bundle, seen: Observations) -> tuple[np.ndarray, np.ndarray]:
+    """Each observation's lens, with each term in one run of memory, and whether it is a fisheye."""
+    lens = bundle.lens_of_camera[seen.camera]
+    return bundle.lenses.T.take(lens, axis=1).T, bundle.fisheye[lens]
+
+
 def _chain(bundle: Bundle, seen: Observations) -> tuple[np.ndarray, ...]:
     """Each observation's two poses, and its point in the object's and the camera's axes."""
     cameras, objects = bundle.cam_from_world[seen.camera], bundle.world_from_object[seen.object]
@@ -274,13 +272,15 @@ def _jacobian(
     """The (2 × observation, free number) derivatives of the residuals, each row times its root."""
     cameras, objects, points, points_cam = _chain(bundle, seen)
     lens = bundle.lens_of_camera[seen.camera]
-    lenses, fisheye = bundle.lenses[lens], bundle.fisheye[lens]
+    lenses, fisheye = _lenses_of(bundle, seen)
     pixels = project(lenses, fisheye, points_cam)
 
     by_lens = np.zeros((len(seen), 2, len(LENS_TERMS)))
     for term in np.flatnonzero(mask[: bundle.lenses.size].reshape(bundle.lenses.shape).any(axis=0)):
-        nudged = lenses + _STEP * np.eye(len(LENS_TERMS))[term]
-        by_lens[..., term] = (project(nudged, fisheye, points_cam) - pixels) / _STEP
+        kept = lenses[:, term].copy()
+        lenses[:, term] += _STEP
+        by_lens[..., term] = (project(lenses, fisheye, points_cam) - pixels) / _STEP
+        lenses[:, term] = kept
     nudge = _STEP * np.maximum(np.linalg.norm(points_cam, axis=1, keepdims=True), _NEAREST)
     by_cam = np.stack(
         [
