@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
-from scipy import signal, special
+from scipy import special
 
 from stenope.calibration.noise.series import Levels, PixelStatistics, Plane, planes_of
 from stenope.imaging.robust import decile_spread
@@ -128,11 +128,13 @@ def response_map(
 
 def _smooth(samples: np.ndarray) -> np.ndarray:
     """Lighting and vignetting: local parabolas, which stay true up to the border."""
+    from scipy.signal import savgol_filter  # Takes longer to import than a small camera to fit.
+
     median = cv2.medianBlur(samples, 3)
     smooth = np.where(np.abs(samples - median) > 0.2 * np.abs(median), median, samples)
     for axis, size in enumerate(samples.shape):
         if (window := min(_SMOOTH_WINDOW_PX, size)) > 2:
-            smooth = signal.savgol_filter(smooth, window, 2, axis=axis)
+            smooth = savgol_filter(smooth, window, 2, axis=axis)
     return smooth
 
 

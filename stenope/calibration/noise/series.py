@@ -9,13 +9,16 @@ import numpy as np
 import xxhash
 
 from stenope.imaging.bayer import PLANES
+from stenope.imaging.clipping import fills_its_type, picture_rows, piles_up
+from stenope.jit.compiled import thread_map
 from stenope.model.errors import InputError
 from stenope.model.profile import COLOUR_CHANNELS, MONO_CHANNEL
 
 _TILE_PX = (24, 48)
+_BATCH = 32  # Tiles whose terms stay in the cache together.
 _MOST_LEVERAGE = 0.1
 _BLANK_SHARE = 0.9
-_LEAST_PILE = 4
+_LEAST_PILE, _PILE_RATIO = 4, 2.0
 _SAMPLE_FRAMES = 12
 _SAMPLE_PIXELS = 100_000
 
@@ -99,14 +102,14 @@ def find_levels(frames: Iterable[np.ndarray], white_level: float | None = None) 
     tops, zeros, step, unsigned = [], 0, 0, False
     for frame in frames:
         unsigned = frame.dtype.kind == "u"
-        # Some cameras write a counter or a timestamp over the first row's first pixels.
-        values, counts = np.unique(frame[1:][np.isfinite(frame[1:])], return_counts=True)
-        if not len(values):
+        samples = picture_rows(frame).ravel()
+        if not len(samples := samples if unsigned else samples[np.isfinite(samples)]):
             continue
-        piled = counts[-1] >= max(_LEAST_PILE, 2 * counts[-2:-1].sum())
-        piled |= unsigned and values[-1] == np.iinfo(frame.dtype).max
-        tops.append((float(values[-1]), bool(piled)))
-        zeros += int(counts[0]) if values[0] == 0 else 0
+        lowest, highest = samples.min(), samples.max()
+        piled = fills_its_type(highest) or piles_up(samples, highest, _LEAST_PILE, _PILE_RATIO)
+        tops.append((float(highest), piled))
+        zeros += int(np.count_nonzero(samples == 0)) if lowest == 0 else 0
+        values = np.unique(np.append(samples[:: len(samples) // _SAMPLE_PIXELS | 1], highest))
         whole = step >= 0 and np.array_equal(values, np.rint(values))
         step = int(np.gcd.reduce(np.diff(values).astype(np.int64), initial=step)) if whole else -1
     top, piled = max(tops, default=(0.0, False))
@@ -220,8 +223,8 @@ class _SceneFit:
         gradients = [cv2.Sobel(mean, -1, *order, ksize=1) for order in ((1, 0), (0, 1))]
         terms = [np.ones_like(mean), mean, mean * rows, *gradients]
         self._terms = np.stack([self._tiled(term) for term in terms], axis=-1)
-        for tile, tile_weights in zip(self._terms, weights, strict=True):
-            tile[:] = _orthonormal(tile, tile_weights)
+        batches = (np.s_[first : first + _BATCH] for first in range(0, len(weights), _BATCH))
+        thread_map(lambda batch: _orthonormalise(self._terms[batch], weights[batch]), batches)
         self._weights = weights[..., 0]
         self._squares = np.zeros_like(self._weights)
 
@@ -259,12 +262,13 @@ class _SceneFit:
         return tiles.reshape(-1, height * width).astype(np.float32, copy=False)
 
 
-def _orthonormal(terms: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return (pixel, term) columns of the same span that are orthonormal under the weights."""
-    weighted = terms * np.sqrt(weights, dtype=np.float64)
-    scale = np.linalg.norm(weighted, axis=0)
+def _orthonormalise(terms: np.ndarray, weights: np.ndarray) -> None:
+    """Make (tile, pixel, term) columns orthonormal under the weights, in place, with one span."""
+    exact = terms.astype(np.float64)
+    products = (exact * weights).swapaxes(1, 2) @ exact
+    scale = np.sqrt(np.einsum("tkk->tk", products))[..., None]
     scale[scale == 0] = 1
-    strengths, axes = np.linalg.eigh((weighted / scale).T @ (weighted / scale))
+    strengths, axes = np.linalg.eigh(products / scale / scale.swapaxes(1, 2))
     kept = strengths > 1e-10
     gains = np.where(kept, 1 / np.sqrt(np.where(kept, strengths, 1)), 0)
-    return (terms @ (axes * gains / scale[:, None])).astype(np.float32)
+    terms[:] = exact @ (axes * gains[:, None] / scale)

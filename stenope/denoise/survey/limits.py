@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from stenope.imaging.clipping import fills_its_type, picture_rows, piles_up
 from stenope.jit.compiled import thread_map
 from stenope.model.views import ViewSet
 
 _BIT_DEPTHS = (8, 10, 12, 14, 16)
 _SAMPLED_ROWS = 64
-_LEAST_PILE, _LEAST_AT_TOP = 12, 5
+_LEAST_PILE, _PILE_RATIO, _LEAST_AT_TOP = 12, 4.0, 5
 
 
 @dataclass(frozen=True)
@@ -70,11 +71,14 @@ def rig_limits(limits: Sequence[Limits]) -> Limits:
     )
 
 
-def _limits(image: np.ndarray) -> Limits:
+def _limits(frame: np.ndarray) -> Limits:
+    image = picture_rows(frame)
     lowest, highest = image.min(), image.max()
     sample = image[:: len(image) // _SAMPLED_ROWS | 1].ravel()
-    floor = float(lowest) if _piles_up(sample, lowest) else None
-    white = float(highest) if _piles_up(sample, highest) else None
+    floor, white = (
+        float(end) if piles_up(sample, end, _LEAST_PILE, _PILE_RATIO) else None
+        for end in (lowest, highest)
+    )
     bits = None
     if image.dtype.kind in "ui":
         if lowest == 0:
@@ -86,19 +90,9 @@ def _limits(image: np.ndarray) -> Limits:
         # The brightest sample of a dim picture can be 255 or 1023 by chance, but not several.
         if bits and np.count_nonzero(image == highest) < _LEAST_AT_TOP:
             bits = None
-        if bits or highest == np.iinfo(image.dtype).max:
+        if bits or fills_its_type(highest):
             white = float(highest)
     if lowest == highest:
         floor = white = None
+    lowest, highest = frame[0].min(initial=lowest), frame[0].max(initial=highest)
     return Limits(float(lowest), float(highest), floor, white, bits)
-
-
-def _piles_up(sample: np.ndarray, end: np.generic) -> bool:
-    """Whether far more samples lie at an end of their range than at the next value in."""
-    at_end = sample == end
-    pile = np.count_nonzero(at_end)
-    if pile < _LEAST_PILE or pile == sample.size:
-        return False
-    others = sample[~at_end]
-    next_in = others.min() if others[0] > end else others.max()
-    return bool(pile > 4 * np.count_nonzero(others == next_in))

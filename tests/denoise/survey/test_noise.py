@@ -125,6 +125,12 @@ def test_a_view_that_stays_under_white_gets_the_others():
     assert [limits.white_level for limits in find_limits(as_views(counts))] == [1023, 1023]
 
 
+def test_a_frame_counter_in_the_first_row_does_not_hide_the_white_level():
+    counts = np.random.default_rng(0).normal(3000, 500, (2, 64, 64, 1)).clip(0, 3700).astype("u2")
+    counts[:, 0, :2, 0] = 40_000, 65_535
+    assert [limits.white_level for limits in find_limits(as_views(counts))] == [3700, 3700]
+
+
 def test_a_told_white_level_is_kept():
     found = surveyed(noisy(clean_stack(), tau=5), white_level=1000)
     assert found.sensors[0].noise.white_level == 1000
