@@ -43,6 +43,7 @@ from stenope.formats.results import (
 )
 from stenope.formats.session.layout import check_clear_of_recordings, holds_recordings
 from stenope.formats.session.portable import portable
+from stenope.jit.compiled import thread_map
 from stenope.model.errors import InputError
 
 RECORD_VERSION = 1
@@ -297,7 +298,7 @@ def fingerprint(
     Files with a ``recorded`` checksum are not read: the job verifies them as it reads them.
     """
     known = recorded or {}
-    files = [(real_path(path), known.get(path) or file_checksum(path)) for path in paths]
+    files = thread_map(lambda one: (real_path(one), known.get(one) or file_checksum(one)), paths)
     return _digest([files, settings, deciding_versions()])
 
 

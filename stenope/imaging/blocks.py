@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from stenope.imaging.resampling import block_means
+from stenope.jit.compiled import thread_map
 from stenope.model.noise import BLOCK_SIDE
 
 
@@ -71,15 +72,15 @@ class Blocks:
         """DCTs of a pair's difference and sum, each with one view's noise; a lone block's twice."""
         if self.other is None:
             return (transformed(self.own),) * 2
-        difference, total = transformed(self.own - self.other), transformed(self.own + self.other)
-        difference *= 0.5**0.5
-        total *= 0.5**0.5
+        difference, total = thread_map(
+            lambda combine: transformed(combine(*self.sides), 0.5**0.5), (np.subtract, np.add)
+        )
         return difference, total
 
 
-def transformed(blocks: np.ndarray) -> np.ndarray:
-    """Return the orthonormal DCT of (..., 8, 8) blocks."""
-    return (blocks.reshape(-1, BLOCK_SIDE**2) @ _BASIS).reshape(blocks.shape)
+def transformed(blocks: np.ndarray, factor: float = 1.0) -> np.ndarray:
+    """Return the orthonormal DCT of (..., 8, 8) blocks, times a factor."""
+    return (blocks.reshape(-1, BLOCK_SIDE**2) @ (factor * _BASIS)).reshape(blocks.shape)
 
 
 def energy(spectra: np.ndarray, band: np.ndarray) -> np.ndarray:

@@ -186,7 +186,8 @@ def _removed_layer(removed: Read) -> Layer:
     )
 
     def known(window: Window) -> np.ndarray:
-        return np.nan_to_num(removed(window))
+        values = removed(window)
+        return np.where(np.isnan(values), 0, values)
 
     return Layer(known, Display(-REMOVED_DEVIATIONS, REMOVED_DEVIATIONS), "deviations", note)
 

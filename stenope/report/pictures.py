@@ -51,10 +51,11 @@ class Display:
 
     def show(self, image: np.ndarray) -> np.ndarray:
         """Return 8-bit samples of the same shape."""
-        share = (image.astype(np.float32) - np.float32(self.black)) / (self.white - self.black)
-        share = np.fmin(np.fmax(share, 0), 1)
-        if self.gamma != 1:
-            share **= np.float32(1 / self.gamma)
+        share = np.subtract(image, self.black, dtype=np.float32)
+        share /= self.white - self.black
+        np.fmin(np.fmax(share, 0, out=share), 1, out=share)
+        if self.gamma != 1 and share.size:
+            share = cv2.pow(share.reshape(1, -1), 1 / self.gamma).reshape(share.shape)
         return (share * 255 + 0.5).astype(np.uint8)
 
 
@@ -108,7 +109,7 @@ def thinned(image: np.ndarray, longest_side_px: int = LONGEST_SIDE_PX) -> np.nda
 
 def picture_uri(image: np.ndarray, lossless: bool = False) -> str:
     """Return a ``data:`` address for 8-bit grey or RGB samples."""
-    bgr = np.atleast_3d(image)[..., ::-1]
+    bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if image.shape[2:] == (3,) else image
     if lossless:
         return _data_uri("image/png", cv2.imencode(".png", bgr)[1].tobytes())
     # Halving the colour resolution, as JPEG does by default, would denoise the noisy picture.

@@ -5,11 +5,11 @@ and texture have energy there too, but only a colour keeps its sign from one cel
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import cv2
 import numpy as np
 
-from stenope.imaging.resampling import block_means
 from stenope.jit.compiled import thread_map
 from stenope.model.views import ViewSet
 
@@ -62,8 +62,8 @@ def _carriers(image: np.ndarray) -> _Carriers:
     deviation = cv2.meanStdDev(part)[1].item()
     if deviation == 0 or min(part.shape) < 3 * cell_px:
         return _Carriers(0, 0, 0, 0, 0)
-    part /= deviation
-    across, down, checker = (_carrier(part, x, y, cell_px) for x, y in ((1, 0), (0, 1), (1, 1)))
+    rows, columns = (_cell_weights(side, cell_px) for side in part.shape)
+    (_, across), (down, checker) = (rows @ part / deviation)[:, None] @ columns.swapaxes(1, 2)
     # Row or column noise fills one side alone, so the sides count only together.
     sides_agree = _score(across[:-1, :-1] * down[1:, 1:] + across[1:, 1:] * down[:-1, :-1])
     checker_holds = _score(checker[:-1, :-1] * checker[1:, 1:])
@@ -76,15 +76,17 @@ def _carriers(image: np.ndarray) -> _Carriers:
     )
 
 
-def _carrier(image: np.ndarray, x: int, y: int, cell_px: int) -> np.ndarray:
-    """Each cell's amplitude at the highest frequency along x, y or both; slopes give none."""
-    smooth, sharp = np.array([[1, 2, 1], [-1, 2, -1]], np.float32) / 4
-    carried = cv2.sepFilter2D(image, -1, sharp if x else smooth, sharp if y else smooth)
-    if x:
-        carried *= np.resize(np.array([1, -1], np.float32), image.shape[1])
-    if y:
-        carried[1::2] *= -1
-    return block_means(carried, cell_px)
+@lru_cache(maxsize=8)
+def _cell_weights(length_px: int, cell_px: int) -> np.ndarray:
+    """(2, cell, pixel) weights for each cell's mean, and its amplitude at the highest frequency.
+
+    A slope gives no amplitude, and that frequency adds nothing to the mean.
+    """
+    samples = np.pad(np.eye(length_px, dtype=np.float32), ((1, 1), (0, 0)), "reflect")
+    own, beside = samples[1:-1] / 2, (samples[:-2] + samples[2:]) / 4
+    filtered = np.stack([own + beside, own - beside])[:, : length_px // cell_px * cell_px]
+    filtered[1, 1::2] *= -1
+    return filtered.reshape(2, -1, cell_px, length_px).mean(axis=2)
 
 
 def _score(products: np.ndarray) -> float:

@@ -23,6 +23,7 @@ from stenope.denoise.survey.geometry import GeometrySurvey
 from stenope.denoise.survey.noise.sensors import NoiseEvidence
 from stenope.denoise.survey.row_offsets import Rows, measure_row_offsets
 from stenope.denoise.survey.view_summary import summarise_views, thumbnail_factor
+from stenope.jit.threads import library_limits
 from stenope.model.geometry import Geometry
 from stenope.model.progress import Progress, silent
 from stenope.model.views import View, ViewSet
@@ -134,6 +135,7 @@ class Survey:
         }
 
 
+@library_limits()
 def survey_views(
     views: ViewSet,
     progress: Progress = silent,

@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from stenope.denoise.survey.geometry.rig import AdjustableGeometry
+from stenope.jit.compiled import thread_map
 
 MOST_DIRECT_VIEWS = 36
 
@@ -100,10 +101,14 @@ class NormalEquations:
     @cached_property
     def _data_in_basis(self) -> np.ndarray:
         """The whole matrix but for the prior. The basis holds the trends and what is fixed."""
+
+        def through_points(anchor: AnchorEquations) -> np.ndarray:
+            coupling = self._projected(anchor.coupling, anchor.views)
+            return coupling @ coupling.T
+
         normal = self._projected_blocks(self._blocks)
-        for each in self._anchors:
-            coupling = self._projected(each.coupling, each.views)
-            normal -= coupling @ coupling.T
+        for coupled in thread_map(through_points, self._anchors):
+            normal -= coupled
         normal *= self._weight
         trends, fixed = (self._projected(x, np.s_[:]) for x in (self._rig.trends, self._rig.fixed))
         along = normal @ trends

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from stenope.denoise.survey.geometry.alignment import LEAST_AGREEMENT, Alignment
 from stenope.denoise.survey.geometry.pyramid import Level
 from stenope.denoise.survey.geometry.rig import AdjustableGeometry
 from stenope.denoise.survey.geometry.seeds import seed_ties
-from stenope.denoise.survey.geometry.sightings import measure
-from stenope.denoise.survey.geometry.ties import Places, Ties, locate, look_around
+from stenope.denoise.survey.geometry.sightings import Sightings, measure
+from stenope.denoise.survey.geometry.ties import Ties, locate, look_around
+from stenope.jit.compiled import thread_map
 from stenope.model.geometry import Geometry
 
 _COARSE_POINTS, _FINE_POINTS = 250, 700
@@ -69,16 +71,12 @@ def _capture(
 ) -> Alignment:
     """Bring every view to within a pixel, searching widely in those that match poorly."""
     for _ in range(_CAPTURE_ROUNDS):
-        geometry = rig.geometry
-        ties = seed_ties(level, geometry, neighbourhoods, _COARSE_POINTS)
+        ties = seed_ties(level, rig.geometry, neighbourhoods, _COARSE_POINTS)
         start = Alignment.measured(rig, level, ties)
         missed = _missed(start)
         if not any(mask.any() for mask in missed):
             return start.adjusted(rounds=2)
-        sightings = [
-            measure(level, geometry, each, _found(level, geometry, each, mask))
-            for each, mask in zip(ties, missed, strict=True)
-        ]
+        sightings = thread_map(partial(_found, level, rig.geometry), zip(ties, missed, strict=True))
         result = Alignment(rig, level, sightings).adjusted(rounds=5)
         rig = result.rig
         if result.moved_px(start) < level.scale:
@@ -101,8 +99,9 @@ def _missed(alignment: Alignment) -> list[np.ndarray]:
     return masks
 
 
-def _found(level: Level, geometry: Geometry, ties: Ties, missed: np.ndarray) -> Places:
-    """Move each view's missed places as most of them ask, and search again near by."""
+def _found(level: Level, geometry: Geometry, lost: tuple[Ties, np.ndarray]) -> Sightings:
+    """Move each view's missed places as most of them ask, search again near by, and measure."""
+    ties, missed = lost
     places = locate(geometry, ties)
     slots = np.flatnonzero(missed.any(axis=1))
     far, scores = look_around(level, ties, places, _FAR_PX, slots)
@@ -115,4 +114,4 @@ def _found(level: Level, geometry: Geometry, ties: Ties, missed: np.ndarray) -> 
             places.centres_px[slot, missed[slot]] += np.median(moves[alike[votes.argmax()]], axis=0)
     near, _ = look_around(level, ties, places, _NEAR_PX, slots)
     places.centres_px[missed] = near.centres_px[missed]
-    return places
+    return measure(level, geometry, ties, places)
