@@ -55,6 +55,7 @@ def finish_swap(folder: Path) -> bool:
     if not (record := read_record(staging / RECORD_NAME)):
         return False
     if (folder / RECORD_NAME).exists():
+        sync_folder(work)  # The waiting results' own folder must outlive the earlier record.
         (folder / RECORD_NAME).replace(replaced)
         sync_folder(work)
         sync_folder(folder)
