@@ -40,7 +40,7 @@ def paired(triggers_ms, frames, kind=FiredPairer):
         pairer.expect(at_ns, at_ns + MS) if one is None else pairer.receive("a", one)
     pairer.finish()
     answers.sort(key=lambda answer: answer.trigger.number)
-    return [int(a.frame.parts[IMAGE]) if a.frame else a.status.value for a in answers]
+    return [int(a.frame.parts[IMAGE]) if a.status.kept else a.status.value for a in answers]
 
 
 def test_frames_that_come_two_triggers_late_keep_their_own():
@@ -58,6 +58,17 @@ def test_a_lost_first_frame_is_told_from_a_late_one():
     assert paired([0, 1000, 1100], lost) == ["missing", 1, 2]
     late = [frame(0, 1020, 0, 500), frame(1, 1220, 1000, 501)]
     assert paired([0, 1000, 1200], late) == [0, 1, "missing"]
+
+
+def test_spoilt_frames_at_the_start_cost_no_whole_one_and_are_called_incomplete():
+    def spoilt(arrived_ms, frame_id=None):
+        return Frame({}, frame_id, arrived_ns=arrived_ms * MS)
+
+    last = frame(3, 1620, 1600, 8)
+    frames = [spoilt(20), frame(1, 1020, 1000, 6), spoilt(1320, 7), last]
+    assert paired([0, 1000, 1300, 1600], frames) == ["incomplete", 1, "incomplete", 3]
+    frames = [spoilt(20), spoilt(1020, 6), frame(2, 1320, 1300, 7), last]
+    assert paired([0, 1000, 1300, 1600], frames) == ["incomplete", "incomplete", 2, 3]
 
 
 def test_a_frame_that_may_answer_either_trigger_is_not_guessed():

@@ -168,13 +168,14 @@ class _Track:
             self._previous_timestamp_ns = frame.timestamp_ns
 
     def _extended(self, frame: Frame, least_step: int) -> list[_Reading]:
-        by_trigger: dict[int, _Reading] = {}
+        alike: dict[object, _Reading] = {}
         for reading in self.readings:
             for number, offset_ns in self._fits(frame, reading, reading.last + least_step):
                 longer = _Reading((*reading.spans, (number, number)), number, offset_ns)
-                rival = by_trigger.get(number)
-                by_trigger[number] = longer.merged(rival) if rival else longer
-        return list(by_trigger.values())
+                # A frame with no timestamp leaves rival clocks apart, for a later one to choose.
+                key = (number, offset_ns) if frame.timestamp_ns is None else number
+                alike[key] = longer.merged(alike[key]) if key in alike else longer
+        return list(alike.values())
 
     def _fits(
         self, frame: Frame, reading: _Reading, first: int
@@ -224,8 +225,9 @@ class _Track:
             if least == greatest:
                 self._ledger.settle(least, self._held.pop(0))
             elif len(self._held) > keep:
-                self._held.pop(0)
-                self._ledger.suspect(range(least, greatest + 1), Status.UNDECIDED)
+                # One without its pixels is lost whichever it answers, and its link is to blame.
+                status = Status.UNDECIDED if self._held.pop(0).complete else Status.INCOMPLETE
+                self._ledger.suspect(range(least, greatest + 1), status)
             else:
                 return
             self.readings = [each._replace(spans=each.spans[1:]) for each in self.readings]

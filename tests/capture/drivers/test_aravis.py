@@ -1,6 +1,7 @@
 """The Aravis driver, on a real GigE Vision wire, against the fake camera that comes with Aravis."""
 
 import json
+import re
 import time
 from contextlib import closing
 from pathlib import Path
@@ -62,10 +63,10 @@ def test_lost_packets_spoil_frames_and_mispair_none(network, bench):
     session = bench.folder / "session"
     recorded = network.stenope("capture", bench.file(TWO), "-o", session, "--frames", 50, "--json")
     cameras = json.loads(recorded.stdout)["cameras"]
-    assert cameras["GV01"]["ok"] == 50
-    assert 5 < cameras["GV02"]["incomplete"] < 45
-    assert "Camera GV02: of 50 frames" in recorded.stderr
-    assert "incomplete. Check its cable" in recorded.stderr
+    assert cameras["GV01"]["ok"] == 50, cameras
+    assert 5 < (spoilt := cameras["GV02"]["incomplete"]) < 45
+    # The fake chooses its losses afresh in each run, and some leave other kinds of gap as well.
+    assert re.search(f"Camera GV02: of 50 frames,.* {spoilt} incomplete.* cable", recorded.stderr)
     assert_rightly_paired(Session(session).take())
 
 
