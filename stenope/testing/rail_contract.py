@@ -1,8 +1,8 @@
 """What every rail driver must do."""
 
 import math
-import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from pathlib import Path
 
@@ -48,9 +48,11 @@ class RailContract:
     def test_another_thread_stops_it_and_it_carries_on_afterwards(self, rail: Rail) -> None:
         usual, stop = rail.config, rail.config.positions_mm[-1]
         rail.config = usual.model_copy(update={"settle_s": 60})
-        threading.Timer(0.1, rail.stop).start()
-        with pytest.raises(RailStoppedError):
-            rail.move_to(stop)
+        with ThreadPoolExecutor(1) as pool:
+            move = pool.submit(rail.move_to, stop)
+            while not wait([move], 0.1).done:  # A stop that comes before the move is forgotten.
+                rail.stop()
+        assert isinstance(move.exception(), RailStoppedError)
         rail.config = usual
         rail.stop()
         assert rail.move_to(stop) == pytest.approx(stop, abs=usual.tolerance_mm)

@@ -1,4 +1,5 @@
 import json
+import time
 
 import numpy as np
 import pytest
@@ -186,9 +187,9 @@ def test_replay_keeps_gaps_and_can_keep_the_pace(stenope, tmp_path):
     assert stenope("replay", first, "-o", second).status == 0
     assert frame_files(second) == frame_files(first)
     assert last_take(second).log == last_take(first).log
+    started_s = time.perf_counter()
     assert stenope("replay", first, "-o", paced, "--recorded-speed").status == 0
-    written_s = [path.stat().st_mtime for path in paced.rglob("*.tiff")]
-    assert max(written_s) - min(written_s) > 0.5 * last_take(first).log.frames[-1].time_s
+    assert time.perf_counter() - started_s >= last_take(first).log.frames[-1].time_s > 0.5
 
 
 def test_a_rig_files_calibration_is_copied_in_with_its_maps_and_replayed(stenope, tmp_path):

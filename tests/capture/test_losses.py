@@ -196,7 +196,8 @@ def test_a_take_that_is_set_aside_keeps_its_files_and_comes_back(stenope, sessio
 
 
 @pytest.mark.parametrize("stop_at", [0.21, 0.5, 0.85])
-def test_an_interrupted_replay_goes_on(stenope, released, tmp_path, stop_at):
+def test_an_interrupted_replay_goes_on(stenope, released, tmp_path, stop_at, monkeypatch):
+    monkeypatch.setattr("stenope.capture.takes._PROGRESS_EVERY_S", 0)
     watch = TakeMonitor(lambda step, share: share >= stop_at and watch.stop.set())
     assert replay(released, tmp_path / "t", recorded_speed=True, watch=watch)[-1].stopped
     assert stenope("replay", released, "-o", tmp_path / "t").status == 0

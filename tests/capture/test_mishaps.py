@@ -263,6 +263,13 @@ def test_an_external_source_that_sends_nothing_is_named(tmp_path):
         capture(path, tmp_path / "s")
 
 
+def test_a_source_may_be_awaited_for_longer_than_the_timeout(tmp_path):
+    external = {"mode": "external", "timeout_s": 0.01, "rate_hz": 20}
+    path = rig_file(tmp_path, kind="tof", trigger=external, simulation={"first_pulse_s": 0.4})
+    with opened(path) as rig:
+        assert collect(rig, 1, TakeMonitor(awaits_source=True)).complete_sets == 1
+
+
 def test_a_preview_runs_until_stopped_and_a_take_can_follow_on_the_same_rig(tmp_path):
     watch = TakeMonitor()
     with opened(rig_file(tmp_path)) as rig:

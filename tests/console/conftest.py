@@ -6,6 +6,7 @@ import httpx
 import pytest
 
 from stenope.console.server import ConsoleServer
+from stenope.formats.session.writer import TakeWriter
 from tests.console.client import Console
 
 OFFLINE_CHROMIUM = [
@@ -64,3 +65,12 @@ def page(browser, serve):
     yield context.new_page()
     context.close()
     assert faults == []
+
+
+@pytest.fixture
+def disk_is_free(serve, monkeypatch):
+    """An event before which no take can end, however slow the test is to look at it."""
+    free, write = threading.Event(), TakeWriter.write
+    monkeypatch.setattr(TakeWriter, "write", lambda *given: free.wait() and write(*given))
+    yield free
+    free.set()

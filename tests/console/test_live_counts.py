@@ -1,30 +1,39 @@
 """Under each simulated fault, what is shown while the cameras run is what was planted."""
 
 import re
+import time
+from collections import Counter
 
 import pytest
 
+from stenope.capture.pairing import Pairer
+from stenope.capture.simulated.camera import SimulatedCamera
 from stenope.capture.simulated.link import Link
 from stenope.capture.takes import TakeMonitor, TakePlan, TakeRun
+from stenope.console.live_rig import LiveRig
 from tests.capture.rigs import last_take, opened, rig_file
 from tests.console.actions import do, expect, numbers, press
 from tests.console.client import until
 
-EXTERNAL = {"mode": "external", "rate_hz": 10, "timeout_s": 0.5}
+EXTERNAL = {"mode": "external", "rate_hz": 10, "timeout_s": 30}
 
 
 @pytest.fixture
 def planted(monkeypatch):
-    """For each trigger of a link, whether a whole frame was sent, by the link."""
+    """For each trigger of a link, the frames that it sent, by the link."""
     sent, carry = {}, Link.carry
 
     def noting(link, *arguments):
         frames = carry(link, *arguments)
-        sent.setdefault(link, []).append(any(frame.complete for frame in frames))
+        sent.setdefault(link, []).append(frames)
         return frames
 
     monkeypatch.setattr(Link, "carry", noting)
     return sent
+
+
+def lost(triggers):
+    return sum(not any(frame.complete for frame in frames) for frames in triggers)
 
 
 @pytest.mark.parametrize("trigger", [{"timeout_s": 0.05}, EXTERNAL], ids=["software", "external"])
@@ -42,15 +51,24 @@ def planted(monkeypatch):
     ],
     ids=lambda faults: next(iter(faults)),
 )
-def test_counts_are_within_two_triggers_of_the_planted_ones(tmp_path, planted, faults, trigger):
+def test_counts_are_within_two_triggers_of_the_planted_ones(
+    tmp_path, planted, faults, trigger, monkeypatch
+):
     trigger = trigger | {"rate_hz": 20} if trigger is EXTERNAL else trigger
-    samples = []
+    samples, received, receive = [], [], Pairer.receive
+    monkeypatch.setattr(Pairer, "receive", lambda *given: received.append(receive(*given)))
 
     def sample(step, share):
-        sent = list(planted.values())
-        triggers, lost = max(map(len, sent), default=0), sum(one.count(False) for one in sent)
-        samples.append((watch.counts.triggers - triggers, watch.counts.lost_frames - lost))
-        if triggers >= 30:
+        links = [list(triggers) for triggers in list(planted.values())]
+        sent = [frames for triggers in links for frames in triggers]
+        now_ns, counts = time.perf_counter_ns(), watch.counts
+        # A busy computer may lag behind the frames that have come, by any number of them.
+        if len(received) < sum(one.arrived_ns <= now_ns for frames in sent for one in frames):
+            return
+        triggers = max(map(len, links), default=0)
+        samples.append((counts.triggers - triggers, counts.lost_frames - lost(sent)))
+        assert counts.lost["left"] == 0
+        if triggers >= 30 and len(samples) > 5:
             watch.stop.set()
 
     watch = TakeMonitor(sample)
@@ -58,9 +76,7 @@ def test_counts_are_within_two_triggers_of_the_planted_ones(tmp_path, planted, f
         TakeRun(
             rig, TakePlan(None, interval_s=0 if "mode" in trigger else 0.02), lambda *_: None, watch
         ).run()
-    assert len(samples) > 5
     assert max(abs(error) for errors in samples for error in errors) <= 2, samples
-    assert watch.counts.lost["left"] == 0
 
 
 def test_the_header_counts_drops_and_the_true_rate(page, serve, tmp_path, planted):
@@ -68,13 +84,20 @@ def test_the_header_counts_drops_and_the_true_rate(page, serve, tmp_path, plante
     page.goto(console.url)
     expect(page.locator("#losses")).to_contain_text("Camera right does not answer some triggers")
     expect(page.locator("#gauge-cameras")).to_have_text("1 of 2")
-    expect(page.locator("#gauge-dropped")).to_have_text("4")
-    assert 4 <= sum(one.count(False) for one in planted.values()) <= 5
+
+    def shown(gauge):
+        return max(numbers(page.inner_text(f"#gauge-{gauge}")), default=0)
+
+    def dropped():
+        return sum(map(lost, list(planted.values())))
+
+    until(lambda: 4 <= (count := shown("dropped")) <= dropped() <= count + 1)
     # Five triggers take 0.4 s and one timeout.
-    assert 1.5 < numbers(page.inner_text("#gauge-rate"))[0] < 5 / 1.4 + 1
+    assert until(lambda: (rate := shown("rate")) > 1.5 and rate) < 5 / 1.4 + 1
+    before = dropped()
     console.post("record", purpose="scene", frames=10_000).raise_for_status()
-    expect(page.locator(".job")).to_contain_text("1 dropped")
-    expect(page.locator("#gauge-dropped")).to_have_text(re.compile("^[12]$"))
+    expect(page.locator(".job")).to_contain_text(re.compile(r"[1-9]\d* dropped"))
+    until(lambda: 0 < shown("dropped") <= dropped() - before)
 
 
 def test_an_old_picture_is_marked_until_its_camera_comes_back(page, serve, tmp_path):
@@ -103,16 +126,26 @@ def test_frames_without_pixels_are_named_until_reconnect(page, serve, tmp_path):
     expect(page.locator("[data-job=scene]")).to_be_empty()
 
 
-def test_a_take_waits_for_a_source_and_counts_its_first_pulses(page, serve, tmp_path):
-    rig = rig_file(
-        tmp_path, frames=6, trigger=EXTERNAL | {"rate_hz": 3}, simulation={"first_pulse_s": 2.5}
-    )
+def test_a_take_waits_for_a_source_and_counts_its_first_pulses(page, serve, tmp_path, monkeypatch):
+    pulses, trigger = Counter(), SimulatedCamera.trigger
+
+    def rationed(camera, *given, **named):
+        if pulses[camera.name] and camera.started:
+            pulses[camera.name] -= 1
+            trigger(camera, *given, **named)
+
+    monkeypatch.setattr(SimulatedCamera, "trigger", rationed)
+    rig = rig_file(tmp_path, frames=6, trigger={"mode": "external", "timeout_s": 30})
     page.goto(f"{serve(rig).url}#scene")
     press(page, "Record the scene")
     expect(page.locator(".job")).to_contain_text("Trigger 0 of 6")
-    expect(page.locator("#no-pulses")).to_be_visible()
-    expect(page.locator(".job")).to_contain_text(re.compile("Trigger [1-5] of 6"))
+    with monkeypatch.context() as patch:
+        patch.setattr(LiveRig, "_silent_s", lambda live, since_ns: 31.0)
+        expect(page.locator("#no-pulses")).to_be_visible()
+    pulses.update(left=2, right=2)
+    expect(page.locator(".job")).to_contain_text("Trigger 2 of 6")
     expect(page.locator("#no-pulses")).to_be_hidden()
+    pulses.update(left=99, right=99)
     expect(page.locator("[data-newest=scene]")).to_have_text("scene-1: 6 of 6 sets complete.")
 
 

@@ -1,6 +1,7 @@
 """The day on each kind of rig, in a real browser."""
 
 import re
+from types import SimpleNamespace
 
 import pytest
 
@@ -120,18 +121,20 @@ def test_the_rail_homes_jogs_and_stops(page, serve, tmp_path):
     assert console.position_mm() < 300
 
 
-def test_a_manual_rail_doubts_a_slip_and_a_double_enter(page, serve, tmp_path):
+def test_a_manual_rail_doubts_a_slip_and_a_double_enter(page, serve, tmp_path, monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 0.0)
+    monkeypatch.setattr("stenope.console.questions.time", clock)
     rail = {"driver": "manual", "stops_mm": [40, 50, 60, 70], "settle_s": 0}
     console = serve(rig_file(tmp_path, kind="rail", rail=rail))
     page.goto(f"{console.url}#scene")
     press(page, "Record the scene")
     question = page.locator("#rail-question")
     expect(question).to_contain_text("up to 40 mm")
-    page.wait_for_timeout(700)
+    clock.monotonic = lambda: 0.7
     for _ in range(2):
-        page.keyboard.press("Enter")
-        page.wait_for_timeout(250)
-    expect(question).to_contain_text("up to 50 mm")
+        with page.expect_response(lambda response: response.request.method == "POST"):
+            page.keyboard.press("Enter")
+        expect(question).to_contain_text("up to 50 mm")
     set_field(page, "up to 50 mm", 502)
     set_field(page, "502 mm is far from the stop at 50 mm", 50.2)
     expect(question).to_contain_text("up to 60 mm")
@@ -181,12 +184,13 @@ def test_the_day_on_a_tof_camera(page, serve, tmp_path):
     showing(page, "cam", "000001", "Error")
 
 
-def test_a_take_outlives_its_page(page, serve, tmp_path):
-    console = serve(rig_file(tmp_path, frames=30, trigger={"rate_hz": 10}))
+def test_a_take_outlives_its_page(page, serve, tmp_path, disk_is_free):
+    console = serve(rig_file(tmp_path, frames=30))
     page.goto(f"{console.url}#scene")
     press(page, "Record the scene")
     expect(page.locator(".job")).to_contain_text("of 30")
     page.goto("about:blank")
+    disk_is_free.set()
     assert console.finished("scene")["outcome"] == "done"
     page.goto(f"{console.url}#scene")
     expect(page.locator("[data-newest=scene]")).to_have_text("scene-1: 30 of 30 sets complete.")

@@ -38,7 +38,7 @@ def test_settings_are_read_back_and_survive_a_reconnection(serve, tmp_path):
         assert camera["gain_db"] == {"asked": 12, "read": 12}
 
 
-def test_a_watched_take_has_the_very_frames_of_an_unwatched_one(serve, stenope, tmp_path):
+def test_a_watched_take_has_the_frames_of_an_unwatched_one(serve, stenope, tmp_path, disk_is_free):
     rig = rig_file(tmp_path, trigger={"rate_hz": 40})
     console = serve(rig)
     serial = console.preview()["serial"]
@@ -48,6 +48,7 @@ def test_a_watched_take_has_the_very_frames_of_an_unwatched_one(serve, stenope, 
     assert "still under way" in console.post("record", purpose="dark", frames=1).json()["detail"]
     console.post("subject", purpose="dark").raise_for_status()
     assert console.preview(after=serial)["sheet"]
+    disk_is_free.set()
     assert console.finished("scene")["message"] == "scene-1: 60 of 60 sets complete."
 
     stenope("capture", rig, "-o", tmp_path / "unwatched", "--frames", 60)

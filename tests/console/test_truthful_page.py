@@ -129,7 +129,7 @@ def test_a_cancelled_run_goes_on_after_a_restart(page, serve, tmp_path, cancel_w
 def test_a_spoiled_board_take_is_set_aside(page, serve, tmp_path):
     console = serve(rig_file(tmp_path))
     console.record("board", 3)
-    console.post("record", purpose="board", frames=3, interval_s=0.5).raise_for_status()
+    console.post("record", purpose="board", frames=3, interval_s=60).raise_for_status()
     until(lambda: list(console.session.glob("takes/board-2/right/*.tiff")))
     console.post("stop/rig").raise_for_status()
     page.goto(f"{console.url}#poses")

@@ -24,7 +24,7 @@ from stenope.model.errors import DeviceError
 Transport = Literal["usb", "gige", "other"]
 BUFFER_COUNT = 10
 _POLL_S = 0.003
-_LEFTOVER_S = 0.3
+_LEFTOVER_S = 0.6
 ARMING_TIMEOUT_S = 2.0
 # Over GigE, the original Blackfly and the Flea3 ignore triggers for a second after TriggerMode=On.
 _SLOW_TO_LISTEN = re.compile(r"BFLY|FL3|Flea3|Blackfly(?! S)")

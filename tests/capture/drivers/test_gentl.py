@@ -58,7 +58,8 @@ def test_colour_comes_as_rgb_without_alpha(bench):
 def test_a_free_camera_gives_a_frame_from_after_the_request(bench):
     with bench.rig(free_genicam("array")) as rig, rig.streaming():
         (first,) = shoot(rig)
-        time.sleep(0.2)
+        for _ in range(20):  # In steps, since a busy computer may hold the simulator up as well.
+            time.sleep(0.02)
         (second,) = shoot(rig)
     assert second.frame_id - first.frame_id > 2
 

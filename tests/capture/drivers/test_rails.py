@@ -196,10 +196,11 @@ def test_grbl_explains_why_homing_fails(board, connect):
     assert not rail.homed()
 
 
-def test_grbl_homing_can_be_stopped(board, connect):
+def test_grbl_homing_can_be_stopped(board, connect, monkeypatch):
     rail = connect(grbl(board))
     board.homing_s = 60
-    threading.Timer(0.1, rail.stop).start()
+    begin, timer = rail._begin_homing, threading.Timer(0.1, rail.stop)
+    monkeypatch.setattr(rail, "_begin_homing", lambda: (begin(), timer.start()))
     with pytest.raises(RailStoppedError):
         rail.home()
     assert board.state == "Alarm"

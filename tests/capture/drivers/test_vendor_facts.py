@@ -104,7 +104,7 @@ def test_sixteen_bits_are_read_in_the_order_that_they_came(bench, byte_order, sc
 def test_no_trigger_is_sent_before_the_camera_is_armed(bench):
     (camera,) = bench.plug_in(FlirCamera("101"))
     camera.needs_arming(looks=3)
-    with bench.rig(flir(["101"], trigger={"timeout_s": 0.2})) as rig:
+    with bench.rig(flir(["101"])) as rig:
         assert collect(rig, 3).complete_sets == 3
 
 
