@@ -64,11 +64,11 @@ def test_spoilt_frames_at_the_start_cost_no_whole_one_and_are_called_incomplete(
     def spoilt(arrived_ms, frame_id=None):
         return Frame({}, frame_id, arrived_ns=arrived_ms * MS)
 
-    last = frame(3, 1620, 1600, 8)
+    last = frame(3, 1920, 1900, 8)
     frames = [spoilt(20), frame(1, 1020, 1000, 6), spoilt(1320, 7), last]
-    assert paired([0, 1000, 1300, 1600], frames) == ["incomplete", 1, "incomplete", 3]
+    assert paired([0, 1000, 1300, 1900], frames) == ["incomplete", 1, "incomplete", 3]
     frames = [spoilt(20), spoilt(1020, 6), frame(2, 1320, 1300, 7), last]
-    assert paired([0, 1000, 1300, 1600], frames) == ["incomplete", "incomplete", 2, 3]
+    assert paired([0, 1000, 1300, 1900], frames) == ["incomplete", "incomplete", 2, 3]
 
 
 def test_a_frame_that_may_answer_either_trigger_is_not_guessed():
