@@ -9,8 +9,9 @@ import math
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -118,6 +119,19 @@ def thread_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+_sharers: list[None] = []
+
+
+@contextmanager
+def sharing_threads() -> Iterator[None]:
+    """Run beside other such blocks: while they overlap, ``thread_map`` divides the threads."""
+    _sharers.append(None)
+    try:
+        yield
+    finally:
+        _sharers.pop()
+
+
 def thread_map(
     function: Callable[[Item], Result], items: Iterable[Item], bytes_each: int = 1
 ) -> list[Result]:
@@ -126,7 +140,8 @@ def thread_map(
     ``bytes_each`` is what a call holds while it runs, so that many cores do not multiply it.
     """
     items = list(items)
-    threads = min(thread_count(), max(SCRATCH_BYTES // bytes_each, 2), len(items))
+    share = math.ceil(thread_count() / (len(_sharers) or 1))
+    threads = min(share, max(SCRATCH_BYTES // bytes_each, 2), len(items))
     if threads <= 1:
         return list(map(function, items))
     with ThreadPoolExecutor(threads) as pool:
