@@ -48,7 +48,7 @@ def _flying(range_m: np.ndarray, least_gap_m: np.ndarray, wrap_m: float) -> np.n
         in_line = np.abs(first + second) < 1.5 * least_gap_m[rows + 1, columns + 1]
         alone[rows[in_line] + 1, columns[in_line] + 1] = False
     edges = np.fmax(*np.abs(steps)) > 1.5 * least_gap_m
-    _mark_specks(range_m, 1.5 * least_gap_m, edges, wrap_m, alone)
+    _mark_specks(range_m, 1.5 * least_gap_m, np.flatnonzero(edges), wrap_m, alone)
     return between | alone
 
 
@@ -63,7 +63,7 @@ def _mark_specks(
     rows, columns = range_m.shape
     per_wrap = 1 / wrap_m if wrap_m else 0.0
     group = np.empty((_SPECK_PX + 1, 2), np.int64)
-    for start in np.flatnonzero(starts):
+    for start in starts:
         group[0, 0], group[0, 1] = divmod(start, columns)
         size, done, rim = 1, 0, 0
         while done < size <= _SPECK_PX:

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from stenope.jit.compiled import inlined, kernel, thread_map
-from stenope.jit.simd import Floats, Lanes, load16, pointer, scratch, splat16, store, total
+from stenope.jit.simd import Floats, Lanes, least, load16, pointer, scratch, splat16, store, total
 from stenope.tof.matches import GROUP, REACH_PX, SIDE, find_group
 from stenope.tof.noise import Measurement
 from stenope.tof.planes import wrapped_lanes
@@ -18,7 +18,11 @@ _AREA = SIDE * SIDE
 _VALUES, _MATRIX, _TWO_PATCHES = GROUP * _AREA, _AREA * _AREA, 2 * _AREA
 _STEP_PX = 3
 _BAND_ROWS = 16
-_PILOT_SHARE_OF_MEAN = 0.25
+# A group that keeps none of its patches' noise weighs GROUP², and one that holds an edge about 1.
+# A patch to which other groups have given this much lies on a plain surface, and needs no group.
+_AMPLE_WEIGHT = 100.0
+# On a plain surface the pilot's plane is wider than a group, so its level is the better one.
+_PILOT_SHARE_OF_MEAN = 0.6
 # A step can be 1,000 times the noise. This share of the covariance's trace on its diagonal keeps
 # it positive in single precision, and leaves more of the noise only at such steps.
 _RIDGE = 3e-7
@@ -43,7 +47,7 @@ def filter_groups(
         np.unique([*range(0, size - SIDE, _STEP_PX), size - SIDE]) for size in (rows, columns)
     )
     wraps_m = local_wrap(pilot_m, measured.wrap_m, REACH_PX + SIDE - 1)[tops][:, lefts].copy()
-    ranks = np.empty((len(tops), len(lefts)), np.float32)
+    ranks = np.zeros((len(tops), len(lefts)), np.float32)
 
     def filter_band(start: int) -> tuple[int, np.ndarray]:
         band = slice(start, start + _BAND_ROWS)
@@ -93,8 +97,10 @@ def _filter_band(
     guides, cost = (pointer(pilot, 0), pointer(signal, 0)), np.float32(10)
     for j in range(len(tops)):
         for i in range(len(lefts)):
-            wrap_m = wraps_m[j, i]
-            variance = total(load16(strips[2], SIDE * (tops[j] * columns + lefts[i])))
+            own = SIDE * (tops[j] * columns + lefts[i])
+            if least(load16(weight_sums, own)) > _AMPLE_WEIGHT:
+                continue
+            wrap_m, variance = wraps_m[j, i], total(load16(strips[2], own))
             cost = find_group(
                 guides, rows, columns, tops[j], lefts[i], variance, wrap_m, cost, members
             )
@@ -110,8 +116,10 @@ def _filter_band(
                 kept, removed = kept + (one - share) * (one - share), removed + one * share
             ranks[j, i] = _AREA - total(removed)
             _multiply(noisy, _AREA, 1, system, _AREA, shapes, GROUP)
-            weight, common = 1 / (kept * kept), mean_residual * _PILOT_SHARE_OF_MEAN
-            for k in range(GROUP):
+            weight = 1 / (kept * kept)
+            common = mean_residual * weight * (_PILOT_SHARE_OF_MEAN / GROUP**2)
+            for turn in range(GROUP):
+                k = turn * 7 % GROUP  # Successive members overlap, and would wait for each other.
                 at = SIDE * members[k]
                 change = load16(added, at) - common - load16(shapes, k * _AREA)
                 store(change_sums, at, load16(change_sums, at) + weight * change)

@@ -9,7 +9,7 @@ from stenope.tof.noise import Measurement
 from stenope.tof.planes import bell, blurred, in_tiles, window, wrapped_lanes
 from stenope.tof.wrap import local_wrap, wrapped
 
-_PLANE_RADIUS_PX = 8
+_PLANE_RADIUS_PX = 7
 _PLANE_WINDOW = window(_PLANE_RADIUS_PX, sigma_px=7)
 _PLANE_ROWS = np.searchsorted(_PLANE_WINDOW[:, 1], range(-_PLANE_RADIUS_PX, _PLANE_RADIUS_PX + 2))
 _PLANE_SIGMAS = 0.9

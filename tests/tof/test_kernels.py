@@ -20,8 +20,10 @@ def plain_groups(raw, pilot, variance):
     y, x = np.indices((SIDE - 3, SIDE - 3)).reshape(2, -1)
     shapes = patches(pilot) - patches(pilot).mean(axis=1, keepdims=True)
     residuals, variances = patches(raw - pilot), patches(variance)
-    sums = np.zeros((2, SIDE, SIDE))
+    sums, by_top = np.zeros((2, SIDE, SIDE)), np.zeros((SIDE, 4, SIDE))
     for own in np.flatnonzero((y % 3 == 0) & (x % 3 == 0)):
+        if by_top[y[own], :, x[own] : x[own] + 4].min() > 100:
+            continue
         dy, dx = y - y[own], x - x[own]
         cost = ((shapes - shapes[own]) ** 2).sum(axis=1) / variances[own].mean()
         cost += 0.24 * (dy**2 + dx**2) + 1e30 * ((abs(dy) > 7) | (dx < -8) | (dx > 7))
@@ -31,11 +33,13 @@ def plain_groups(raw, pilot, variance):
         centred, mean = shapes[group] - shares @ shapes[group], shares @ residuals[group]
         noise = np.diag(shares @ variances[group])
         removed = np.linalg.solve((centred.T * shares) @ centred + noise, noise)
-        changes = residuals[group] - mean / 4 - (centred + residuals[group] - mean) @ removed
         weight = (1 / 32 + ((np.eye(16) - removed) ** 2).sum(axis=0)) ** -2
+        changes = residuals[group] - mean * 0.6 * weight / 32**2
+        changes -= (centred + residuals[group] - mean) @ removed
         for k, change in zip(group, changes, strict=True):
             weighted = np.reshape([weight * change, weight], (2, 4, 4))
             sums[:, y[k] : y[k] + 4, x[k] : x[k] + 4] += weighted
+            by_top[y[k], :, x[k] : x[k] + 4] += weighted[1]
     return pilot + sums[0] / sums[1]
 
 

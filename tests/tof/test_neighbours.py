@@ -71,5 +71,6 @@ def test_real_frames_gain_while_the_camera_pans_and_backs_away(real_data):
     ]
     others_m = ranges_m[[0, 1, 5, 6]].mean(axis=0)[windows[1]]
     steady = np.ptp(ranges_m, axis=0)[windows[1]] < 0.3
-    alone, helped = (rms(around(one, 5)[steady]) for one in errors_m(frames, others_m, 1))
-    assert helped < 0.97 * alone
+    others_variance = np.mean(ranges_m.var(axis=0, ddof=1)[windows[1]][steady]) / 4
+    alone, helped = (rms(around(one, 5)[steady]) ** 2 for one in errors_m(frames, others_m, 1))
+    assert 0 < helped - others_variance < 0.8 * (alone - others_variance)

@@ -173,11 +173,12 @@ def _open_truth(path: Path, series: DepthSeries) -> tuple[Stored, dict[str, Any]
 
 def _needs(frame: DepthFrame, frame_count: int, neighbours: int) -> Needs:
     pixels = frame.depth_m.size
-    waiting_bytes = pixels * _FRAME_BYTES * (2 + 2 * neighbours)
+    computing_bytes = _COMPUTING_BYTES + _FLOW_BYTES * bool(neighbours)
+    task_bytes = pixels * (computing_bytes + _FRAME_BYTES * (2 + 2 * neighbours))
     disk_bytes = pixels * (_RESULT_BYTES + (0 if frame.rays is None else _CLOUD_BYTES))
     return Needs(
-        task_bytes=pixels * (_COMPUTING_BYTES + _FLOW_BYTES * bool(neighbours)) + waiting_bytes,
-        waiting_bytes=waiting_bytes,
+        task_bytes=task_bytes,
+        waiting_bytes=task_bytes,  # No frame waits for its turn.
         cpu_s=pixels * _CPU_S * (1 + neighbours) * frame_count,
         disk_bytes=disk_bytes * frame_count,
     )

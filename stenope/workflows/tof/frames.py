@@ -1,6 +1,7 @@
 """One frame of ``stenope tof denoise``, as a task."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from stenope.formats.depth_series import DepthInput, DepthReader, Stored
 from stenope.formats.files import atomic_path
 from stenope.formats.images import write_tiff
 from stenope.formats.ply import write_cloud
+from stenope.jit.compiled import sharing_threads
 from stenope.jobs.tasks import Receipt, Task
 from stenope.model.depth import DenoisedDepth, DepthFrame, Pixel
 from stenope.model.progress import Progress
@@ -45,6 +47,10 @@ class FrameTask(Task):
     @property
     def name(self) -> str:
         return self.stored.name
+
+    def run(self, store: Path, turn: AbstractContextManager, progress: Progress) -> Receipt:
+        # A third of a frame's work is on one thread, so the next frame does not wait for it.
+        return super().run(store, sharing_threads(), progress)
 
     def read(self, store: Path) -> _Read:
         frame, *neighbours = map(self.reader.read, (self.stored, *self.neighbours))
