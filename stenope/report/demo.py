@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 import numpy as np
 
 from stenope.report.page import write_page
 from stenope.report.pictures import Display, colour_map, picture_uri
+
+_FRAME_S = 0.125
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,28 @@ def pictures_of_view(
     display = Display.fit(planted)
     uris = [picture_uri(display.show(one), lossless=True) for one in (before, after, planted)]
     return Pictures(uris[0], uris[1], uris[2], f"One of {view_count} views, taken in the dark.")
+
+
+def pictures_of_take(
+    before: Sequence[np.ndarray], after: Sequence[np.ndarray], planted: Sequence[np.ndarray]
+) -> Pictures:
+    """Return one camera's instants as three films, all brightened as the planted one is."""
+    display = Display.fit(planted[0])
+    uris = [_film_uri([display.show(one) for one in take]) for take in (before, after, planted)]
+    return Pictures(uris[0], uris[1], uris[2], "One camera of a moving pair, in the dark.")
+
+
+def _film_uri(frames: Sequence[np.ndarray]) -> str:
+    """Return an SVG that plays 8-bit pictures to and fro, by sliding a strip of them past."""
+    count, (height, width) = len(frames), frames[0].shape[:2]
+    svg = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}"><style>'
+        f"@keyframes play {{ to {{ translate: 0 -{(count - 1) * height}px }} }}"
+        "@media (prefers-reduced-motion: no-preference) { image { animation: "
+        f"play {count * _FRAME_S}s steps({count}, jump-none) infinite alternate }} }}</style>"
+        f'<image href="{picture_uri(np.vstack(frames))}"/></svg>'
+    )
+    return f"data:image/svg+xml,{quote(svg)}"
 
 
 def pictures_of_depth(before_m: np.ndarray, after_m: np.ndarray, planted_m: np.ndarray) -> Pictures:

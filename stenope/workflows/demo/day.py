@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,25 +13,33 @@ from stenope.capture.rig_file import read_rig_file
 from stenope.capture.simulated.rig import PlantedView, planted_range, planted_views
 from stenope.capture.takes import TakeMonitor
 from stenope.formats.depth_series import DepthInput
-from stenope.formats.files import write_bytes
+from stenope.formats.files import plain, write_bytes
 from stenope.formats.footage import open_footage
 from stenope.formats.images import read_image
 from stenope.formats.session import Session
 from stenope.model.errors import DeviceError
 from stenope.model.progress import Progress, silent, span
-from stenope.report.demo import DemoStep, pictures_of_depth, pictures_of_view, write_report
+from stenope.report.demo import (
+    DemoStep,
+    pictures_of_depth,
+    pictures_of_take,
+    pictures_of_view,
+    write_report,
+)
 from stenope.workflows.calibrating.noise import calibrate_noise
 from stenope.workflows.calibrating.poses import calibrate_poses
 from stenope.workflows.capture import capture
 from stenope.workflows.demo import scores
-from stenope.workflows.demo.folder import PAGE, close_demo, demo_folder
+from stenope.workflows.demo.folder import demo_folder
 from stenope.workflows.denoising import denoise_files
 from stenope.workflows.rigs import check_rig
 from stenope.workflows.tof.denoise import denoise_depth_files
 from stenope.workflows.tof.truth import average_depth_files
 
 _DARK_FRAMES, _STILL_FRAMES, _BOARD_POSES = 10, 10, 10
+_MOVING_FRAMES = 8
 _STILL_EXPOSURE_US = 12_000
+_PAGE = "index.html"
 
 
 @dataclass(frozen=True)
@@ -54,25 +62,27 @@ class Demo:
 def run_demo(folder: Path, *, overwrite: bool = False, progress: Progress = silent) -> Demo:
     """Run the day in a new or empty folder, or in place of an earlier demo."""
     started_s = time.perf_counter()
-    with demo_folder(folder, overwrite):
-        day = _Day(folder)
+    with demo_folder(folder, overwrite) as (work, record):
+        day = _Day(work)
         shares: dict[Callable[[Progress], DemoStep], float] = {
             day.check: 0.04,
-            day.noise: 0.2,
-            day.poses: 0.22,
-            day.denoise: 0.36,
-            day.tof_truth: 0.06,
-            day.tof_denoise: 0.12,
+            day.noise: 0.17,
+            day.poses: 0.19,
+            day.denoise_moving: 0.25,
+            day.denoise: 0.2,
+            day.tof_truth: 0.05,
+            day.tof_denoise: 0.1,
         }
         stages, done = [], 0.0
         for number, (stage, share) in enumerate(shares.items(), 1):
             label = f"{number}/{len(shares)}"
             stages.append(stage(_labelled(span(progress, done, done + share), label)))
             done += share
-        demo = Demo(folder / PAGE, stages, time.perf_counter() - started_s)
+        demo = Demo(work / _PAGE, stages, time.perf_counter() - started_s)
         write_report(demo.page, stages, demo.seconds)
-        close_demo(folder, demo.summary())
-    return demo
+        record.update(plain(demo.summary(), lambda path: path.relative_to(work).as_posix()))
+    moved = [replace(s, report=s.report and folder / s.report.relative_to(work)) for s in stages]
+    return Demo(folder / _PAGE, moved, demo.seconds)
 
 
 def _labelled(progress: Progress, label: str) -> Progress:
@@ -84,8 +94,9 @@ class _Day:
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._session = folder, folder / "session"
-        self._array, self._tof = folder / "rigs" / "array.yaml", folder / "rigs" / "tof.yaml"
-        for path in (self._array, self._tof):
+        rigs = [folder / "rigs" / f"{name}.yaml" for name in ("array", "moving", "tof")]
+        self._array, self._moving, self._tof = rigs
+        for path in rigs:
             write_bytes(path, Path(__file__).with_name(path.name).read_bytes())
 
     def check(self, progress: Progress) -> DemoStep:
@@ -136,6 +147,28 @@ class _Day:
             scores.of_cameras(result.solution.cameras, self._planted),
         )
 
+    def denoise_moving(self, progress: Progress) -> DemoStep:
+        commands = [
+            self._record(self._moving, "moving", _MOVING_FRAMES, span(progress, 0, 0.15)),
+            "stenope denoise session -o moving-denoised",
+        ]
+        output = self._folder / "moving-denoised"
+        denoise_files(self._session, output, progress=span(progress, 0.15, 0.9))
+        noisy, clean = map(_instants, (self._session / "takes" / "moving", output / "views"))
+        config = read_rig_file(self._moving)
+        planted = [planted_views(config, instant) for instant in range(_MOVING_FRAMES)]
+        shown = next(iter(clean[0]))
+        before, after = ([images[shown] for images in take] for take in (noisy, clean))
+        return DemoStep(
+            "Denoise a moving take",
+            f"Two of the cameras record {_MOVING_FRAMES} instants in the dark, while they and two "
+            "objects move. Each picture is helped by the other camera and by nearby instants.",
+            commands,
+            output / "report.html",
+            [scores.of_take(noisy, clean, planted)],
+            pictures_of_take(before, after, [views[shown].image for views in planted]),
+        )
+
     def denoise(self, progress: Progress) -> DemoStep:
         commands = [
             self._record(self._array, "scene", 1, span(progress, 0, 0.1)),
@@ -143,8 +176,8 @@ class _Day:
         ]
         output = self._folder / "denoised"
         denoise_files(self._session, output, progress=span(progress, 0.1, 1))
-        noisy, clean, depth_m = map(
-            _first_instant, (self._session / "takes" / "scene", output / "views", output / "depth")
+        (noisy,), (clean,), (depth_m,) = map(
+            _instants, (self._session / "takes" / "scene", output / "views", output / "depth")
         )
         shown = list(clean)[len(clean) // 2]
         return DemoStep(
@@ -216,6 +249,6 @@ class _Day:
         return planted_range(read_rig_file(self._tof))[0]
 
 
-def _first_instant(folder: Path) -> dict[str, np.ndarray]:
-    frames = next(iter(open_footage(folder).instants.values()))
-    return {view: frame.read() for view, frame in frames.items()}
+def _instants(folder: Path) -> list[dict[str, np.ndarray]]:
+    instants = open_footage(folder).instants.values()
+    return [{view: frame.read() for view, frame in frames.items()} for frames in instants]

@@ -46,21 +46,32 @@ def of_cameras(cameras: Mapping[str, Camera], planted: Planted) -> list[Figure]:
 
 
 def of_views(noisy: Images, clean: Images, depth_m: Images, planted: Planted) -> list[Figure]:
-    """Return means over the views. The peak is the brightest planted signal above black."""
-    peak = max(float((view.image - view.noise.black_level).max()) for view in planted.values())
-
-    def mean_score(score: Callable[..., float], images: Images) -> float:
-        return float(np.mean([score(images[name], planted[name].image, peak) for name in images]))
-
+    """Return means over the views."""
     true_m = np.array([planted[name].depth_m for name in depth_m])
     found_m = np.array([depth[..., 0] for depth in depth_m.values()])
     return [
-        Figure(
-            "PSNR, dB", mean_score(psnr, clean), before=mean_score(psnr, noisy), reference=_VIEWS
-        ),
-        Figure("SSIM", mean_score(ssim, clean), before=mean_score(ssim, noisy), reference=_VIEWS),
+        of_take([noisy], [clean], [planted], "PSNR, dB"),
+        of_take([noisy], [clean], [planted], "SSIM", ssim),
         Figure("Median error of the depth, mm", _median_mm(found_m - true_m), reference=_DEPTH),
     ]
+
+
+def of_take(
+    noisy: Sequence[Images],
+    clean: Sequence[Images],
+    planted: Sequence[Planted],
+    name: str = "PSNR in motion, dB",
+    score: Callable[..., float] = psnr,
+) -> Figure:
+    """Return a mean over views and instants. The peak is the brightest planted signal."""
+    peak = max(float((view.image - view.noise.black_level).max()) for view in planted[0].values())
+
+    def mean(take: Sequence[Images]) -> float:
+        pairs = zip(take, planted, strict=True)
+        each = [score(one[view], true[view].image, peak) for one, true in pairs for view in one]
+        return float(np.mean(each))
+
+    return Figure(name, mean(clean), before=mean(noisy), reference=_VIEWS)
 
 
 def of_mean_range(mean_m: np.ndarray, planted_m: np.ndarray) -> list[Figure]:

@@ -1,13 +1,16 @@
-import os
 import re
 import shlex
 from pathlib import Path
 
 import pytest
 
+from stenope.formats.files import write_bytes, write_text
 from stenope.model.errors import CancelledError, InputError
+from stenope.workflows import demo
+from stenope.workflows.capture import capture
 from stenope.workflows.demo import run_demo
-from stenope.workflows.demo.folder import close_demo, demo_folder
+from stenope.workflows.demo.folder import demo_folder
+from tests.capture.rigs import all_files, rig_file
 
 
 def test_the_day_recovers_what_was_planted(stenope, tmp_path, monkeypatch):
@@ -27,6 +30,8 @@ def test_the_day_recovers_what_was_planted(stenope, tmp_path, monkeypatch):
             assert figure["recovered"] == pytest.approx(figure["planted"], rel=share), name
     assert figures["κ, counts"]["planted"] == pytest.approx(0.25 * 10**1.5)
     assert figures["PSNR, dB"]["recovered"] > figures["PSNR, dB"]["before"] + 18
+    moving = figures["PSNR in motion, dB"]
+    assert moving["recovered"] > moving["before"] + 12
     assert figures["Median error of the depth, mm"]["recovered"] < 30
     tof = figures["RMS error of a frame, mm"]
     assert tof["recovered"] < tof["before"] / 2
@@ -38,45 +43,50 @@ def test_the_day_recovers_what_was_planted(stenope, tmp_path, monkeypatch):
     page = Path(summary["page"])
     text = page.read_text(encoding="utf-8")
     links = set(re.findall(r'<a href="([^"]+)"', text))
-    assert len(links) == 5
+    assert len(links) == 6
     assert all((page.parent / link).is_file() for link in links)
     for command in re.findall(r"^(?:.*<code>)?stenope ([^<\n]+)", text, re.MULTILINE):
         assert stenope(*shlex.split(command), "--help").status == 0, command
 
 
-def finished_demo(folder):
-    with demo_folder(folder, overwrite=False):
-        assert not (folder / "session").exists()
-        (folder / "session").mkdir()
-        (folder / "session" / "frame").touch()
-        close_demo(folder, {})
+def small_demo(folder, text="first", overwrite=False):
+    with demo_folder(folder, overwrite) as (work, _):
+        for name in ("session/session.yaml", f"session/takes/dark/{text}", f"denoised/{text}"):
+            write_text(work / name, text)
+        write_bytes(work / "rigs/tof.yaml", Path(demo.__file__).with_name("tof.yaml").read_bytes())
 
 
-def test_a_second_run_replaces_the_first_and_leaves_other_files(tmp_path):
-    finished_demo(tmp_path)
-    (tmp_path / "notes.txt").touch()
-    finished_demo(tmp_path)
-    assert (tmp_path / "notes.txt").exists()
+def test_a_second_run_replaces_the_first_and_leaves_the_users_files(tmp_path):
+    small_demo(tmp_path / "again")
+    small_demo(tmp_path / "fresh", "second")
+    mine = dict.fromkeys(("notes", "denoised/mine", "session/results/mine", "rigs/a.yaml"), b"mine")
+    for name, content in mine.items():
+        write_bytes(tmp_path / "again" / name, content)
+    small_demo(tmp_path / "again", "second")
+    assert all_files(tmp_path / "again") == all_files(tmp_path / "fresh") | mine
 
 
-@pytest.mark.parametrize("moved_in", [False, True])
-def test_what_a_user_added_to_its_session_is_not_replaced_unasked(tmp_path, moved_in):
-    finished_demo(tmp_path)
-    mine = tmp_path / "session" / "mine"
-    mine.touch()
-    later_s = (tmp_path / "demo.json").stat().st_mtime + 1
-    os.utime(mine.parent if moved_in else mine, (later_s, later_s))
-    with pytest.raises(InputError, match="newer than the demo"):
-        finished_demo(tmp_path)
-    assert mine.exists()
-    with demo_folder(tmp_path, overwrite=True):
-        assert not mine.exists()
+def test_an_edited_rig_file_is_not_replaced_unasked(tmp_path):
+    small_demo(tmp_path)
+    (tmp_path / "rigs/tof.yaml").write_text("mine")
+    with pytest.raises(InputError, match="overwrite"):
+        small_demo(tmp_path)
+    small_demo(tmp_path, overwrite=True)
+    assert (tmp_path / "rigs/tof.yaml").read_bytes() != b"mine"
 
 
-def test_a_folder_of_the_users_is_refused_even_with_overwrite(stenope, tmp_path):
-    (tmp_path / "session").mkdir()
-    (tmp_path / "demo.json").write_text("[]")
-    for target in (tmp_path, tmp_path / "demo.json"):
-        outcome = stenope("demo", target, "--overwrite")
-        assert (outcome.status, "neither empty nor an earlier demo" in outcome.err) == (2, True)
-    assert (tmp_path / "session").is_dir()
+def test_a_failed_run_leaves_the_earlier_one_whole(tmp_path):
+    small_demo(tmp_path)
+    before = all_files(tmp_path)
+    with pytest.raises(CancelledError), demo_folder(tmp_path, False) as (work, _):
+        write_text(work / "denoised/first", "second")
+        raise CancelledError
+    assert all_files(tmp_path) == before
+
+
+def test_a_session_of_the_users_is_refused_even_with_overwrite(stenope, tmp_path):
+    capture(rig_file(tmp_path), tmp_path / "session", take="dark")
+    before = all_files(tmp_path)
+    assert "is not empty" in stenope("demo", tmp_path).err
+    assert "did not record" in stenope("demo", tmp_path, "--overwrite").err
+    assert all_files(tmp_path) == before
