@@ -201,3 +201,32 @@ class Rail(ABC):
             raise
         finally:
             self._in_motion.release()
+
+
+class PassiveRail(Rail):
+    """A rail with no device behind it. It needs no homing, and is at once wherever it is sent."""
+
+    _position_mm = 0.0
+
+    def open(self) -> None:
+        """There is nothing to connect to, let go of, home or halt."""
+
+    close = _begin_homing = _halt = open
+
+    def homed(self) -> bool:
+        return True
+
+    def position_mm(self) -> float:
+        return self._position_mm
+
+    def _begin_move(self, target_mm: float) -> None:
+        self._position_mm = target_mm
+
+    def _moving(self) -> bool:
+        return False
+
+    def _approach(self, target_mm: float) -> list[float]:
+        return [target_mm]
+
+    def _arrived_at(self, target_mm: float) -> float:
+        return self._position_mm

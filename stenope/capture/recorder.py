@@ -6,12 +6,11 @@ import queue
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import numpy as np
 
-from stenope.capture.devices import CameraState
 from stenope.capture.rig import Rig
 from stenope.capture.takes import TakeMonitor, TakePlan, TakeRun
 from stenope.capture.tally import Tally
@@ -164,16 +163,7 @@ def _describe(rig: Rig, name: str, grid_position: tuple[int, int] | None) -> Dev
         gain_db=state.gain_db,
         frame_id_bits=state.frame_id_bits,
         grid_position=grid_position,
-        tof=_tof_record(state),
+        tof=TofRecord(*astuple(state.range_encoding)) if state.range_encoding else None,
         asked=rig.asked[name].model_dump(mode="json", exclude_defaults=True),
         read_back=further | dict(state.details),
-    )
-
-
-def _tof_record(state: CameraState) -> TofRecord | None:
-    code = state.range_encoding
-    if code is None:
-        return None
-    return TofRecord(
-        code.scale_m, code.offset_m, code.invalid, code.radial, code.wrap_m, code.intrinsics_px
     )

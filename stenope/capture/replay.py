@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from stenope.capture.devices import CameraDevice, CameraState, Frame, TriggerWiring
-from stenope.capture.rail import Rail
+from stenope.capture.rail import PassiveRail
 from stenope.capture.recorder import Recording, record
 from stenope.capture.rig import Rig
 from stenope.capture.rig_config import RigConfig
@@ -79,7 +79,7 @@ def _rig(take: Take, frames: _Frames, stops_mm: list[float]) -> Rig:
     entries = tuple(CameraEntry(serial=one.serial, name=one.name) for one in take.devices.values())
     trigger = TriggerConfig(mode="free", timeout_s=_TIMEOUT_S)
     config = RigConfig(kind="array", driver="simulated", cameras=entries, trigger=trigger)
-    rail = _ReplayRail(RailConfig(driver="simulated", settle_s=0, backlash_mm=0))
+    rail = PassiveRail(RailConfig(driver="simulated", settle_s=0))
     cameras = [_ReplayCamera(entry, take, frames) for entry in entries]
     return Rig(config, cameras, rail if stops_mm else None)
 
@@ -94,7 +94,9 @@ class _ReplayCamera(CameraDevice):
         self._buffer: queue.Queue[Frame] = queue.Queue()
 
     def open(self) -> None:
-        """The take is open already."""
+        """The take is open already, and its frames come only when asked for."""
+
+    start = stop = close = open
 
     def configure(self, settings: CameraSettings, hookup: TriggerWiring) -> CameraState:
         return self.adjust(None, None)
@@ -106,9 +108,6 @@ class _ReplayCamera(CameraDevice):
         return CameraState(
             device.serial, device.model, device.pixel_format, device.bit_depth, region
         )
-
-    def start(self) -> None:
-        """Frames come only when asked for."""
 
     def fire(self) -> None:
         frame = self._frames.get((self.name, self._triggers))
@@ -131,39 +130,3 @@ class _ReplayCamera(CameraDevice):
             return self._buffer.get(timeout=timeout_s)
         except queue.Empty:
             return None
-
-    def stop(self) -> None:
-        """Frames come only when asked for."""
-
-    def close(self) -> None:
-        """Nothing is held."""
-
-
-class _ReplayRail(Rail):
-    """Is at once wherever it is sent."""
-
-    _position_mm = 0.0
-
-    def open(self) -> None:
-        """There is nothing to connect to."""
-
-    def close(self) -> None:
-        """Nothing is held."""
-
-    def homed(self) -> bool:
-        return True
-
-    def position_mm(self) -> float:
-        return self._position_mm
-
-    def _begin_homing(self) -> None:
-        self._position_mm = 0.0
-
-    def _begin_move(self, target_mm: float) -> None:
-        self._position_mm = target_mm
-
-    def _moving(self) -> bool:
-        return False
-
-    def _halt(self) -> None:
-        """It never moves for long enough."""

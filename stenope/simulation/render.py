@@ -62,11 +62,9 @@ def camera_rays(camera: Camera, across: int = RAYS_ACROSS) -> np.ndarray:
 
 
 def _undistorted(camera: Camera, pixels: np.ndarray) -> np.ndarray:
-    lens = np.zeros(8)
-    lens[: len(camera.distortion)] = camera.distortion
-    matrix = np.asarray(camera.intrinsics, np.float64)
+    matrix, lens = camera.intrinsics, camera.distortion
     if camera.fisheye:
-        return cv2.fisheye.undistortPoints(pixels, matrix, lens[:4])
+        return cv2.fisheye.undistortPoints(pixels, matrix, lens)
     # OpenCV 5 folded undistortPointsIter into undistortPoints.
     undistort = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)
     until = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-4)

@@ -2,7 +2,7 @@
 
 import math
 
-from stenope.capture.rail import Ask, Rail
+from stenope.capture.rail import Ask, PassiveRail
 from stenope.capture.registry import RailDriver
 from stenope.capture.settings import RailConfig
 
@@ -13,28 +13,12 @@ class ManualRailConfig(RailConfig):
     by_hand = True
 
 
-class ManualRail(Rail):
+class ManualRail(PassiveRail):
     """Its position is what the operator last confirmed, or read off the scale."""
 
     def __init__(self, config: RailConfig, ask: Ask) -> None:
         super().__init__(config)
         self._ask = ask
-        self._position_mm = 0.0
-
-    def open(self) -> None:
-        """There is nothing to connect to."""
-
-    def close(self) -> None:
-        """There is nothing to let go of."""
-
-    def homed(self) -> bool:
-        return True
-
-    def position_mm(self) -> float:
-        return self._position_mm
-
-    def _begin_homing(self) -> None:
-        """A scale needs no homing."""
 
     def _begin_move(self, target_mm: float) -> None:
         question = (
@@ -60,18 +44,6 @@ class ManualRail(Rail):
         """A reading that is far off, or halfway to another stop, is likely a slip of the hand."""
         halfway = (abs(one - target_mm) / 2 for one in self.config.positions_mm if one != target_mm)
         return abs(reading_mm - target_mm) < min([_FAR_MM, *halfway])
-
-    def _moving(self) -> bool:
-        return False
-
-    def _halt(self) -> None:
-        """Nothing moves by itself."""
-
-    def _approach(self, target_mm: float) -> list[float]:
-        return [target_mm]
-
-    def _arrived_at(self, target_mm: float) -> float:
-        return self._position_mm
 
 
 def _reading_mm(answer: str, target_mm: float) -> float | None:
