@@ -98,12 +98,16 @@ def _transfer(
         )
 
 
-def transfer(geometry: Geometry, target: int, source: int, points: np.ndarray) -> np.ndarray:
+def transfer(
+    geometry: Geometry, target: int, source: int, points: np.ndarray, *, to_ideal: bool = False
+) -> np.ndarray:
     """Return the target's (..., 3) points (x, y, disparity) for those of the source.
 
-    Pixels are as recorded, distortion included. What the target cannot see is at ``OUTSIDE_PX``.
+    Pixels are as recorded, distortion included, but ``to_ideal`` leaves out the target's. What the
+    target cannot see is at ``OUTSIDE_PX``.
     """
     moved = np.array(points, np.float64, order="C")
     matrix = geometry.pixel_from_pixel(target, source)
-    _transfer(matrix, geometry.lenses[source], geometry.lenses[target], moved.reshape(-1, 3))
+    target_lens = geometry.lenses[target] * (not to_ideal)
+    _transfer(matrix, geometry.lenses[source], target_lens, moved.reshape(-1, 3))
     return moved

@@ -1,6 +1,5 @@
 """Every view's disparity, from few shared sweeps, coarse to fine."""
 
-from dataclasses import replace
 from functools import partial
 
 import cv2
@@ -115,11 +114,9 @@ def _canvas(
     """Cover the anchor, and as much round it as the other served views look at."""
     rims = []
     for view, base in bases.items():
-        pair = geometry.select([anchor, view])
-        undistorted = replace(pair, lenses=pair.lenses * [[0], [1]])
         sides = (np.linspace(0, 2 * cells, 3) for cells in base.shape[::-1])
-        rim = np.stack(np.meshgrid(*sides, pair.disparity_range[1]), axis=-1).reshape(-1, 3)
-        rims.append(transfer(undistorted, 0, 1, rim)[:, :2] / 2)
+        rim = np.stack(np.meshgrid(*sides, geometry.disparity_range[view]), axis=-1).reshape(-1, 3)
+        rims.append(transfer(geometry, anchor, view, rim, to_ideal=True)[:, :2] / 2)
     size = np.array(bases[anchor].shape[::-1])
     cells = np.clip(np.concatenate(rims), -size / 2, size * 1.5)
     before = np.maximum(np.ceil(-cells.min(axis=0)), 0).astype(int)

@@ -76,7 +76,8 @@ def find_neighbours(geometry: Geometry, sizes: np.ndarray) -> Neighbours:
     usable |= (far_overlap >= _LEAST_OVERLAP) & (far_turn_deg <= _MOST_TURN_DEG)
     members = []
     for view in range(len(sizes)):
-        others = [o for o in np.argsort(parallax_px[view]) if usable[view, o] and o != view]
+        order = np.argsort(parallax_px[view])
+        others = order[usable[view, order] & (order != view)]
         members.append(np.sort([view, *others[: MOST_MEMBERS - 1]]))
     return Neighbours(matrices, parallax_px, overlap, turn_deg, members)
 
@@ -88,13 +89,14 @@ def _relations(
     shares = np.stack(np.meshgrid(*[np.linspace(0.1, 0.9, 5)] * 2), axis=-1).reshape(-1, 2)
     probes = np.ones((len(sizes), len(shares), 4))
     probes[..., :2], probes[..., 3] = shares * sizes[:, None], disparities[:, None]
-    landed = probes[:, None] @ matrices.swapaxes(2, 3)
-    scale = np.maximum(landed[..., 2:3], 1e-9)
-    pixels = landed[..., :2] / scale
-    overlap = ((pixels >= 0) & (pixels <= sizes[None, :, None])).all(axis=-1).mean(axis=-1)
-    epipole = matrices[:, :, None, :3, 3]
-    motion = (epipole[..., :2] - pixels * epipole[..., 2:]) / scale
-    parallax_px = np.median(np.linalg.norm(motion, axis=-1), axis=-1)
+    overlap, parallax_px = np.empty((2, len(sizes), len(sizes)))
+    for source, maps in enumerate(matrices):
+        landed, epipole = maps[:, :3].swapaxes(0, 1) @ probes[source].T, maps[:, :3, 3].T[..., None]
+        scale = np.maximum(landed[2], 1e-9)
+        pixels = landed[:2] / scale  # (x or y, target, probe)
+        overlap[source] = ((pixels >= 0) & (pixels <= sizes.T[..., None])).all(axis=0).mean(axis=1)
+        squares = np.square((epipole[:2] - pixels * epipole[2]) / scale).sum(axis=0)
+        parallax_px[source] = np.sqrt(np.sort(squares)[:, len(shares) // 2])
     if not geometry.calibrated:
         return overlap, parallax_px, np.zeros_like(overlap)
     world_from_pixel = np.linalg.inv(geometry.pixel_from_world)
