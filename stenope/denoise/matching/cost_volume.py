@@ -1,6 +1,6 @@
-"""A block of cells' matching costs at 32 disparities: measured, aggregated along edges, and read.
+"""A block of cells' matching costs at a few disparities: measured, aggregated, and read.
 
-A cell is 2×2 pixels. A volume is (row, column, LABELS) float32, so that a cell is one vector.
+A cell is 2×2 pixels. A volume is (row, column, label) float32, with whole vectors of labels.
 """
 
 import numpy as np
@@ -12,18 +12,19 @@ from stenope.jit.simd import (
     floor,
     gather,
     least,
-    load32,
+    load8,
     maximum,
     minimum,
     pointer,
-    splat32,
+    splat8,
     store,
     tag_of,
     tagged,
     where_less,
 )
 
-LABELS = 32
+LANES = 8
+MOST_LABELS = 32
 NODE_CELLS = 8
 """Where a cell lands in another view is computed this far apart, and interpolated in between."""
 
@@ -44,9 +45,9 @@ def measure_costs(
         cells: (row, column, channel) colours.
         tolerances: (row, column) the difference at which the cost is 1.
         image: (row, column, channel) the other view's means of the 2×2 pixels from each pixel on.
-        nodes_px: (node row, node column, x and y, LABELS) where the cells land in it.
+        nodes_px: (node row, node column, x and y, label) where the cells land in it.
     """
-    costs = np.empty((*tolerances.shape, LABELS), np.float32)
+    costs = np.empty((*tolerances.shape, nodes_px.shape[3]), np.float32)
     _measure_costs(cells, tolerances, image, np.ascontiguousarray(nodes_px, np.float32), costs)
     return costs
 
@@ -55,32 +56,39 @@ def measure_costs(
 def _measure_costs(
     cells: np.ndarray, tolerances: np.ndarray, image: np.ndarray, nodes: np.ndarray, out: np.ndarray
 ) -> None:
-    rows, columns = tolerances.shape
+    rows, columns, labels = out.shape
     height, width, channels = image.shape
     for row in range(rows):
-        for column in range(columns):
-            x, y = _interpolated(nodes, row, column, 0), _interpolated(nodes, row, column, 1)
-            inside_x = minimum(maximum(x, 0.0), width - 0.5)
-            inside_y = minimum(maximum(y, 0.0), height - 0.5)
-            places = floor(inside_x) * channels
-            difference = splat32(0.0)
-            for channel in range(channels):
-                seen = gather(pointer(image, channel), width * channels, inside_y, places)
-                difference += absolute(seen - cells[row, column, channel])
-            cost = minimum(difference / tolerances[row, column], 1.0)
-            outside = absolute(x - inside_x) + absolute(y - inside_y)
-            at = (row * columns + column) * LABELS
-            store(out, at, where_less(outside, 1.0, cost, _UNSEEN_COST))
+        down = np.float32(row % NODE_CELLS / NODE_CELLS)
+        for left in range(0, columns, NODE_CELLS):
+            node = (row // NODE_CELLS * nodes.shape[1] + left // NODE_CELLS) * 2 * labels
+            for first in range(0, labels, LANES):
+                x, x_step = _along_row(nodes, node + first, down)
+                y, y_step = _along_row(nodes, node + labels + first, down)
+                for cell in range(
+                    row * columns + left, row * columns + min(left + NODE_CELLS, columns)
+                ):
+                    inside_x = minimum(maximum(x, 0.0), width - 0.5)
+                    inside_y = minimum(maximum(y, 0.0), height - 0.5)
+                    places, own = floor(inside_x) * channels, pointer(cells, cell * channels)
+                    difference = splat8(0.0)
+                    for channel in range(channels):
+                        seen = gather(pointer(image, channel), width * channels, inside_y, places)
+                        difference += absolute(seen - own[channel])
+                    cost = minimum(difference / pointer(tolerances, cell)[0], 1.0)
+                    outside = absolute(x - inside_x) + absolute(y - inside_y)
+                    store(out, cell * labels + first, where_less(outside, 1.0, cost, _UNSEEN_COST))
+                    x, y = x + x_step, y + y_step
 
 
 @inlined
-def _interpolated(nodes: np.ndarray, row: int, column: int, axis: int) -> Lanes:
-    down, right = np.float32(row % NODE_CELLS / NODE_CELLS), column % NODE_CELLS / NODE_CELLS
-    above = ((row // NODE_CELLS * nodes.shape[1] + column // NODE_CELLS) * 2 + axis) * LABELS
-    below = above + nodes.shape[1] * 2 * LABELS
-    start = load32(nodes, above) * (1 - down) + load32(nodes, below) * down
-    end = load32(nodes, above + 2 * LABELS) * (1 - down) + load32(nodes, below + 2 * LABELS) * down
-    return start + (end - start) * right
+def _along_row(nodes: np.ndarray, at: int, down: float) -> tuple[Lanes, Lanes]:
+    """The values a share ``down`` from a node to the one below, and their change for each cell."""
+    right = 2 * nodes.shape[3]
+    below = at + nodes.shape[1] * right
+    start = load8(nodes, at) * (1 - down) + load8(nodes, below) * down
+    end = load8(nodes, at + right) * (1 - down) + load8(nodes, below + right) * down
+    return start, (end - start) * (1 / NODE_CELLS)
 
 
 def smooth(costs: np.ndarray, links: np.ndarray) -> None:
@@ -90,32 +98,28 @@ def smooth(costs: np.ndarray, links: np.ndarray) -> None:
         links: (2, row, column) from 0 to 1, how strongly each cell is tied to the one above, and
             to the one on its left.
     """
-    for scan in _scans(links):
-        _smooth(costs, *scan)
+    _smooth(costs, np.ascontiguousarray(links, np.float32))
 
 
 def match_semiglobally(costs: np.ndarray, links: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Return the sums of four paths' costs. Where a link is weak, disparity may jump cheaply.
 
     Args:
-        labels: (up to LABELS,) rising whole numbers, in steps of disparity.
+        labels: rising whole numbers, in steps of disparity, for the volume's first labels.
     """
-    steps = np.full(LABELS + 1, _BARRED, np.float32)
+    rows, columns, count = costs.shape
+    steps = np.full(count + 1, _BARRED, np.float32)
     steps[1 : len(labels)] = _STEP_PENALTY * np.diff(labels)
     costs[..., len(labels) :] = _BARRED
     sums = np.zeros_like(costs)
-    for scan in _scans(_PENALTY_AT_EDGES + (1 - _PENALTY_AT_EDGES) * links):
-        paths = np.zeros((max(costs.shape[:2]) + 1, LABELS), np.float32)
-        _add_paths(sums, costs, paths, steps, _JUMP_PENALTY, *scan)
+    above, left = np.ascontiguousarray(
+        _PENALTY_AT_EDGES + (1 - _PENALTY_AT_EDGES) * links, np.float32
+    )
+    for axis in ((left, 1, columns, columns, rows), (above, columns, 1, rows, columns)):
+        for backwards in (False, True):
+            paths = np.zeros((2, max(rows, columns) + 1, count), np.float32)
+            _add_paths(sums, costs, paths, steps, *axis, backwards)
     return sums
-
-
-def _scans(links: np.ndarray) -> list[tuple[np.ndarray, int, int, int, int, bool]]:
-    """Return each direction's links, the strides along and across it, and the lengths of both."""
-    above, left = np.ascontiguousarray(links, np.float32)
-    rows, columns = above.shape
-    axes = [(left, 1, columns, columns, rows), (above, columns, 1, rows, columns)]
-    return [(*axis, backwards) for axis in axes for backwards in (False, True)]
 
 
 @lean_kernel
@@ -124,7 +128,6 @@ def _add_paths(
     costs: np.ndarray,
     paths: np.ndarray,
     steps: np.ndarray,
-    jump: float,
     links: np.ndarray,
     along: int,
     across: int,
@@ -133,49 +136,63 @@ def _add_paths(
     backwards: bool,
 ) -> None:
     """All lines advance together, so that no cell waits for the one before it."""
-    from_below, from_above = load32(steps, 0), load32(steps, 1)
+    labels = costs.shape[2]
+    before, after = pointer(paths, 1), pointer(paths, paths.shape[1] * labels + 1)
     for count in range(length):
         position = length - 1 - count if backwards else count
         for line in range(lines):
-            cell, at = position * along + line * across, line * LABELS + 1
+            cell, at = position * along + line * across, line * labels
             strength = pointer(links, cell + along * (backwards and count > 0))[0]
-            before = load32(paths, at)
-            best = least(before)
-            stepped = minimum(
-                load32(paths, at - 1) + from_below * strength,
-                load32(paths, at + 1) + from_above * strength,
-            )
-            kept = minimum(minimum(before, stepped) - best, jump * strength)
-            path = kept + load32(costs, cell * LABELS)
-            store(paths, at, path)
-            store(sums, cell * LABELS, load32(sums, cell * LABELS) + path)
+            lowest = load8(before, at)
+            for k in range(LANES, labels, LANES):
+                lowest = minimum(lowest, load8(before, at + k))
+            best = least(lowest)
+            for k in range(0, labels, LANES):
+                stepped = minimum(
+                    load8(before, at + k - 1) + load8(steps, k) * strength,
+                    load8(before, at + k + 1) + load8(steps, k + 1) * strength,
+                )
+                kept = minimum(load8(before, at + k), stepped) - best
+                path = minimum(kept, np.float32(_JUMP_PENALTY) * strength) + load8(
+                    costs, cell * labels + k
+                )
+                store(after, at + k, path)
+                store(sums, cell * labels + k, load8(sums, cell * labels + k) + path)
+        before, after = after, before
+
+
+@inlined
+def _pull(volume: np.ndarray, cell: int, toward: int, share: float) -> None:
+    labels = volume.shape[2]
+    for k in range(0, labels, LANES):
+        own = load8(volume, cell * labels + k)
+        store(volume, cell * labels + k, own + (load8(volume, toward * labels + k) - own) * share)
 
 
 @lean_kernel
-def _smooth(
-    sums: np.ndarray,
-    links: np.ndarray,
-    along: int,
-    across: int,
-    length: int,
-    lines: int,
-    backwards: bool,
-) -> None:
-    for count in range(1, length):
-        position = length - 1 - count if backwards else count
-        for line in range(lines):
-            cell = position * along + line * across
-            previous = cell + along if backwards else cell - along
-            share = pointer(links, max(cell, previous))[0]
-            own = load32(sums, cell * LABELS)
-            store(sums, cell * LABELS, own + (load32(sums, previous * LABELS) - own) * share)
+def _smooth(volume: np.ndarray, links: np.ndarray) -> None:
+    rows, columns, _ = volume.shape
+    above, left = pointer(links, 0), pointer(links, rows * columns)
+    for top in range(0, rows, 4):  # some rows together, so that no cell waits for the one before
+        first, end = top * columns, min(top + 4, rows) * columns
+        for column in range(1, columns):
+            for cell in range(first + column, end, columns):
+                _pull(volume, cell, cell - 1, left[cell])
+        for column in range(columns - 1, 0, -1):
+            for cell in range(first + column, end, columns):
+                _pull(volume, cell - 1, cell, left[cell])
+        for cell in range(max(first, columns), end):
+            _pull(volume, cell, cell - columns, above[cell])
+    for cell in range(rows * columns - 1, columns - 1, -1):
+        _pull(volume, cell - columns, cell, above[cell])
 
 
 def best_labels(sums: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Return (3, row, column): the best label with its fraction, its cost, and its rival's."""
-    padded = np.pad(labels.astype(np.float32), (0, LABELS - len(labels)), constant_values=-_BARRED)
+    padded = np.full(sums.shape[2], -_BARRED, np.float32)
+    padded[: len(labels)] = labels
     found = np.empty((3, *sums.shape[:2]), np.float32)
-    _best_labels(sums, padded, np.arange(LABELS, dtype=np.float32), found)
+    _best_labels(sums, padded, np.arange(len(padded), dtype=np.float32), found)
     return found
 
 
@@ -183,16 +200,19 @@ def best_labels(sums: np.ndarray, labels: np.ndarray) -> np.ndarray:
 def _best_labels(
     sums: np.ndarray, labels: np.ndarray, lanes: np.ndarray, found: np.ndarray
 ) -> None:
-    rows, columns, _ = sums.shape
-    for row in range(rows):
-        for column in range(columns):
-            costs = load32(sums, (row * columns + column) * LABELS)
-            lane = tag_of(least(tagged(maximum(costs, 0.0) + 1.0, load32(lanes, 0))))
-            label, cost = labels[lane], sums[row, column, lane]
-            distances = absolute(load32(labels, 0) - label)
-            found[1, row, column] = cost
-            found[2, row, column] = least(where_less(distances, _RIVAL_LABELS, _BARRED, costs))
-            if 0 < lane < LABELS - 1 and labels[lane + 1] - labels[lane - 1] == 2:
-                below, above = sums[row, column, lane - 1], sums[row, column, lane + 1]
-                label += (below - above) / (2 * max(below + above - 2 * cost, 1e-2))
-            found[0, row, column] = label
+    count, cells = len(labels), sums.shape[0] * sums.shape[1]
+    values, out = pointer(labels, 0), pointer(found, 0)
+    for cell in range(cells):
+        costs = pointer(sums, cell * count)
+        lowest = rival = splat8(np.inf)
+        for k in range(0, count, LANES):
+            lowest = minimum(lowest, tagged(maximum(load8(costs, k), 0.0) + 1.0, load8(lanes, k)))
+        lane = tag_of(least(lowest))
+        label, cost = values[lane], costs[lane]
+        for k in range(0, count, LANES):
+            distances = absolute(load8(labels, k) - label)
+            rival = minimum(rival, where_less(distances, _RIVAL_LABELS, _BARRED, load8(costs, k)))
+        if 0 < lane < count - 1 and values[lane + 1] - values[lane - 1] == 2:
+            below, above = costs[lane - 1], costs[lane + 1]
+            label += (below - above) / (2 * max(below + above - 2 * cost, 1e-2))
+        out[cell], out[cells + cell], out[2 * cells + cell] = label, cost, least(rival)

@@ -13,7 +13,8 @@ import cv2
 import numpy as np
 
 from stenope.denoise.matching.cost_volume import (
-    LABELS,
+    LANES,
+    MOST_LABELS,
     NODE_CELLS,
     best_labels,
     match_semiglobally,
@@ -22,20 +23,23 @@ from stenope.denoise.matching.cost_volume import (
 )
 from stenope.denoise.matching.neighbours import Neighbours
 from stenope.imaging.transfer import transfer
-from stenope.jit.compiled import lean_kernel, thread_map
+from stenope.jit.compiled import inlined, lean_kernel, thread_map
+from stenope.jit.simd import pointer
 from stenope.model.geometry import Geometry
 from stenope.model.noise import OPPONENT
 
-_BLOCK_CELLS, _MARGIN_CELLS = 80, 8
+_BLOCK_CELLS, _MARGIN_CELLS = 128, 8
 _CHANNEL_WEIGHTS = np.array([[1], [1.4], [1.4]], np.float32)
 _LEAST_SPAN_PX, _BEST_SPAN_PX = 1e-3, 20
 _LEAST_COVERAGE = 0.98
-_SMOOTHING_BEFORE, _SMOOTHING_AFTER = 0.8, 0.9
+_NEAR_LABELS = 2
+_NEARNESS = 1 / (1 + np.arange(-MOST_LABELS, MOST_LABELS + 1.0) ** 2) ** 2
+_SMOOTHING_BEFORE, _SMOOTHING_AFTER = 0.86, 0.9
 _MOST_PAIRS = 2
 _CONTRAST_CELLS = 49
 _LEAST_CONTRAST = 0.15  # in noise deviations: about what denoising leaves on a plain surface
-_TOLERANCE = 2.0  # times the texture: the difference at which two colours do not match at all
-_EDGE = 0.8  # times the contrast: the difference at which a link is halved
+_TOLERANCE = 2.2  # times the texture: the difference at which two colours do not match at all
+_EDGE = 1.0  # times the contrast: the difference at which a link is halved
 _COPIES_HELD = 8
 
 Box = tuple[slice, slice]
@@ -59,8 +63,8 @@ class _Guide:
     texture: np.ndarray
 
     @classmethod
-    def of(cls, image: np.ndarray) -> "_Guide":
-        colours = np.ascontiguousarray(_cell_means(image)[::2, ::2])
+    def of(cls, cell_means: np.ndarray) -> "_Guide":
+        colours = np.ascontiguousarray(cell_means[::2, ::2])
         ones = np.ones((1, colours.shape[2]), np.float32)
         before = np.pad(colours, [(1, 0), (1, 0), (0, 0)], mode="edge")
         steps = np.stack(
@@ -88,14 +92,15 @@ def refine_disparity(
             deviations of the noise that they had.
         disparities: each target's (row, column) first estimate. NaN stays so, with confidence 0.
     """
+    means = thread_map(_cell_means, images)
 
     def refine(view: int) -> tuple[np.ndarray, np.ndarray]:
         first = disparities[view]
         pairs = _partners(geometry, neighbours, view, first.shape)
         if not pairs or np.isnan(first).all():
             return first, np.zeros_like(first)
-        guide = _Guide.of(images[view])
-        seen = {other: _cell_means(images[other]) for pair in pairs for other in pair}
+        guide = _Guide.of(means[view])
+        seen = {other: means[other] for pair in pairs for other in pair}
         pixel = 1 / neighbours.parallax_px[view, list(seen)].max()
         cells = np.empty((2, *guide.contrast.shape), np.float32)
         for core, block in _blocks(guide.contrast.shape):
@@ -103,7 +108,7 @@ def refine_disparity(
                 guide, block, first[::2, ::2][block], geometry, view, pairs, seen, pixel
             )[:, core[0], core[1]]
         pixels = np.empty((2, *first.shape), np.float32)
-        _enlarge(cells, guide.colours, guide.contrast, _weighted(images[view]), pixels)
+        _enlarge(cells, guide.colours, guide.contrast, _weighted(images[view]), pixel, pixels)
         disparity, unknown = cv2.medianBlur(pixels[0], 3), np.isnan(first)
         disparity[unknown] = np.nan
         return disparity, np.where(unknown, np.float32(0), pixels[1])
@@ -181,23 +186,28 @@ def _match_block(
     if np.isnan(first).all():
         return np.stack([np.full_like(first, least), np.zeros_like(first)])
     labels, step = _choose_labels(np.clip(first, least, greatest) - least, greatest - least, pixel)
-    disparities = np.pad(least + step * labels, (0, LABELS - len(labels)), mode="edge")
+    disparities = least + step * np.resize(labels, -(-len(labels) // LANES) * LANES)
     ys, xs = (2 * np.arange(one.start, one.stop + NODE_CELLS, NODE_CELLS) + 0.5 for one in block)
-    nodes = np.empty((len(ys), len(xs), LABELS, 3))
+    nodes = np.empty((len(ys), len(xs), len(disparities), 3))
     nodes[..., 0], nodes[..., 1], nodes[..., 2] = xs[:, None], ys[:, None, None], disparities
 
     colours = guide.colours[block].copy()
     tolerances = _TOLERANCE * np.maximum(guide.texture[block], _LEAST_CONTRAST)
     links = guide.links[:, block[0], block[1]]
+    weaker = _SMOOTHING_BEFORE * links
 
     def costs_in(other: int) -> np.ndarray:
         nodes_px = transfer(geometry, other, view, nodes)[..., :2].swapaxes(2, 3)
         costs = measure_costs(colours, tolerances, seen[other], nodes_px)
-        smooth(costs, _SMOOTHING_BEFORE * links)
+        smooth(costs, weaker)
         return costs
 
     # What is hidden from one view of a pair is usually seen by the other.
-    costs = reduce(np.add, (reduce(np.minimum, map(costs_in, pair)) for pair in pairs))
+    costs, *more = (
+        reduce(lambda a, b: np.minimum(a, b, out=a), map(costs_in, pair)) for pair in pairs
+    )
+    for others in more:
+        costs += others
     costs /= len(pairs)
     sums = match_semiglobally(costs, links, labels)
     smooth(sums, _SMOOTHING_AFTER * links)
@@ -211,19 +221,23 @@ def _match_block(
 def _choose_labels(first: np.ndarray, span: float, step: float) -> tuple[np.ndarray, float]:
     """Return the whole numbers of steps to try, and the step: the finest that covers the block.
 
-    Where the whole range takes too many, they are those at and near the first estimate's values.
+    They are those at and near the first estimate's values, in whole vectors.
     """
     known = first[np.isfinite(first)]
-    while (count := int(span / step + 0.5) + 1) > LABELS:
+    while True:
+        count = int(span / step + 0.5) + 1
         cells = np.bincount(
             np.minimum((known / step + 0.5).astype(int), count - 1), minlength=count
         )
-        nearness = np.convolve(cells, 1 / (1 + np.arange(-LABELS, LABELS + 1.0) ** 2) ** 2)
-        labels = np.sort(np.argsort(-nearness[LABELS:-LABELS], kind="stable")[:LABELS])
+        near = np.count_nonzero(
+            np.convolve(cells, np.ones(2 * _NEAR_LABELS + 1))[_NEAR_LABELS:-_NEAR_LABELS]
+        )
+        nearness = np.convolve(cells, _NEARNESS)[MOST_LABELS:-MOST_LABELS]
+        wanted = min(-(-near // LANES) * LANES, MOST_LABELS)
+        labels = np.sort(np.argsort(-nearness, kind="stable")[:wanted])
         if cells[labels].sum() >= _LEAST_COVERAGE * known.size:
             return labels, step
         step *= 1.4
-    return np.arange(count), step
 
 
 def _confidence(cost: np.ndarray, rival: np.ndarray, texture: np.ndarray) -> np.ndarray:
@@ -234,22 +248,39 @@ def _confidence(cost: np.ndarray, rival: np.ndarray, texture: np.ndarray) -> np.
 
 @lean_kernel
 def _enlarge(
-    cells: np.ndarray, colours: np.ndarray, contrast: np.ndarray, image: np.ndarray, out: np.ndarray
+    cells: np.ndarray,
+    colours: np.ndarray,
+    contrast: np.ndarray,
+    image: np.ndarray,
+    pixel: float,
+    out: np.ndarray,
 ) -> None:
-    """Give each pixel the values of the most alike of its four nearest cells."""
+    """Give each pixel the values of the most alike of its four nearest cells, if they differ."""
     rows, columns, channels = colours.shape
-    for y in range(image.shape[0]):
-        near_row = min(max(y // 2 + y % 2 * 2 - 1, 0), rows - 1)
-        for x in range(image.shape[1]):
-            near_column = min(max(x // 2 + x % 2 * 2 - 1, 0), columns - 1)
-            best, best_row, best_column = np.inf, y // 2, x // 2
-            for corner in range(4):
-                row = near_row if corner & 2 else y // 2
-                column = near_column if corner & 1 else x // 2
-                difference = 0.05 * contrast[y // 2, x // 2] if corner else 0.0
-                for channel in range(channels):
-                    difference += abs(colours[row, column, channel] - image[y, x, channel])
-                if difference < best:
-                    best, best_row, best_column = difference, row, column
-            out[0, y, x] = cells[0, best_row, best_column]
-            out[1, y, x] = cells[1, best_row, best_column]
+    height, width, _ = image.shape
+    disparities, confidences = pointer(cells, 0), pointer(cells, rows * columns)
+    for y in range(height):
+        first, down = (y >> 1) * columns, _to_nearer(y, rows) * columns
+        for x in range(width):
+            own, right = first + (x >> 1), _to_nearer(x, columns)
+            chosen, least, spread = own, np.inf, np.float32(0)
+            for cell in (own + right, own + down, own + down + right):
+                spread += abs(disparities[cell] - disparities[own])
+            if spread > pixel / 4:
+                here = pointer(image, (y * width + x) * channels)
+                for cell in (own, own + right, own + down, own + down + right):
+                    difference = 0.05 * pointer(contrast, own)[0] * (cell != own)
+                    for channel in range(channels):
+                        difference += abs(
+                            pointer(colours, cell * channels)[channel] - here[channel]
+                        )
+                    if difference < least:
+                        chosen, least = cell, difference
+            at = pointer(out, y * width + x)
+            at[0], at[height * width] = disparities[chosen], confidences[chosen]
+
+
+@inlined
+def _to_nearer(pixel: int, cells: int) -> int:
+    """The step from a pixel's own cell to the next nearest, or 0 at the border."""
+    return min(max((pixel >> 1) + (pixel & 1) * 2 - 1, 0), cells - 1) - (pixel >> 1)

@@ -15,6 +15,8 @@ from stenope.jit.simd import (
     maximum,
     minimum,
     pointer,
+    prefetch,
+    scratch,
     splat16,
     store,
     tag_of,
@@ -83,6 +85,7 @@ def _read_sweep(
     """Fill ``own`` with the cost where each of the view's cells and labels lies in the sweep."""
     labels, rows, columns = costs.shape
     volume, surface, m = pointer(costs, 0), pointer(canvas_base, 0), matrix
+    ahead = scratch(32)
     for row in range(base.shape[0]):
         for column in range(base.shape[1]):
             x, y = ideal_pixel(lens, 2 * column + 0.5, 2 * row + 0.5)
@@ -92,6 +95,16 @@ def _read_sweep(
                 u = (d * m[0, 3] + (m[0, 0] * x + m[0, 1] * y + m[0, 2])) * scale
                 v = (d * m[1, 3] + (m[1, 0] * x + m[1, 1] * y + m[1, 2])) * scale
                 u, v = minimum(maximum(u, 0), columns - 1), floor(minimum(maximum(v, 0), rows - 1))
+                if column % 8 == 0:  # The labels are more streams than a processor foresees.
+                    store(ahead, 0, v)
+                    store(ahead, LANES, u)
+                    for k in range(min(LANES, labels - first)):
+                        prefetch(
+                            volume,
+                            ((first + k) * rows + int(ahead[k])) * columns
+                            + int(ahead[LANES + k])
+                            + 24,
+                        )
                 if shared_labels:
                     label = floor((d - surface[0]) / step + labels / 2)
                     label = minimum(maximum(label, 0), labels - 1)

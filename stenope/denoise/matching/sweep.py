@@ -6,18 +6,22 @@ import cv2
 import numpy as np
 
 from stenope.imaging.transfer import project_ideal
-from stenope.jit.compiled import inlined, lean_kernel, thread_map
+from stenope.jit.compiled import aligned_zeros, inlined, lean_kernel, thread_map
 from stenope.jit.simd import (
     Floats,
     Lanes,
+    floor,
     halves,
+    load8,
     load32,
     maximum,
     minimum,
     pointer,
     rough_log2,
+    splat8,
     splat32,
     store,
+    total,
     unzipped,
     where_less,
 )
@@ -88,18 +92,29 @@ def sweep(
         return _epipole_on_canvas(matrix, middle, corner_px)
 
     epipoles = np.array(thread_map(align, enumerate(images)))
-    noise = _blurred_noise(power)
+    shifts, noise = _shifts(epipoles, offsets), _blurred_noise(power)
     costs = np.empty((canvas.labels, rows, columns), np.float32)
 
     def sweep_band(first_row: int) -> None:
-        samples = np.empty((len(images), 2, channels, RUN_PX), np.float32)
+        room = aligned_zeros((shifts.shape[2] * (4 + 2 * channels * RUN_PX),))
         band = (first_row, min(first_row + _BAND_ROWS, rows))
-        _sweep_band(aligned, epipoles, offsets, reach_px, noise, band, samples, costs)
+        _sweep_band(aligned, shifts, reach_px, noise, band, room, costs)
 
     thread_map(sweep_band, range(0, rows, _BAND_ROWS))
     for cost in costs:
         cv2.GaussianBlur(cost, (5, 5), _BLUR_PX, cost)
     return costs
+
+
+def _shifts(epipoles: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """(label, 4, view) how each aligned view moves, with the views filled up to whole vectors.
+
+    The four are its shift along x and y, its growth, and its share of a mean over the views.
+    """
+    x, y, depth = epipoles.T[:, None] * offsets[:, None]
+    scale = 1 / np.maximum(1 + depth, 0.01)
+    fields = np.stack([x * scale, y * scale, scale - 1, np.full_like(x, 1 / len(epipoles))], axis=1)
+    return np.pad(fields, [(0, 0), (0, 0), (0, -len(epipoles) % 8)]).astype(np.float32, order="C")
 
 
 def _blurred_noise(power: np.ndarray) -> tuple[float, float]:
@@ -136,50 +151,60 @@ def _project_canvas(
 @lean_kernel
 def _sweep_band(
     aligned: np.ndarray,
-    epipoles: np.ndarray,
-    offsets: np.ndarray,
+    shifts: np.ndarray,
     reach_px: int,
     noise: tuple[float, float],
     band: tuple[int, int],
-    samples: np.ndarray,
+    room: np.ndarray,
     costs: np.ndarray,
 ) -> None:
     views, channels, height, width = aligned.shape
-    variance, correlation = noise
+    (variance, correlation), lanes = noise, shifts.shape[2]
+    places, samples = pointer(room, 0), pointer(room, 4 * lanes)
     for cell_row in range(band[0], band[1]):
         for cell_column in range(0, costs.shape[2], RUN_PX // 2):
             top, left = reach_px + 2 * cell_row, reach_px + 2 * cell_column
-            for label in range(len(offsets)):
+            for label in range(len(shifts)):
                 # Interpolation calms noise by an amount that depends on the label; uncorrected,
                 # plain surfaces would prefer the labels that fall between pixels.
-                calming = 0.0
+                calming = splat8(0)
+                for first in range(0, lanes, 8):
+                    shift = pointer(shifts, label * 4 * lanes + first)
+                    growth = load8(shift, 2 * lanes)
+                    x = load8(shift, 0) + growth * (left + RUN_PX / 2)
+                    x, fx = _split(x, left, width - RUN_PX - 2)
+                    y, fy = _split(load8(shift, lanes) + growth * top, top, height - 3)
+                    kept_x = 1 - fx * (1 - fx) * (2 - 2 * correlation)
+                    kept_y = 1 - fy * (1 - fy) * (2 - 2 * correlation)
+                    calming += kept_x * kept_y * load8(shift, 3 * lanes)
+                    for field, values in enumerate((x, y, fx, fy)):
+                        store(places, field * lanes + first, values)
                 for view in range(views):
-                    scale = 1 / max(1 + epipoles[view, 2] * offsets[label], 0.01)
-                    x = (left + RUN_PX / 2 + epipoles[view, 0] * offsets[label]) * scale
-                    y = (top + epipoles[view, 1] * offsets[label]) * scale
-                    # A hair off a whole pixel, a sample would be lost in an unseen neighbour.
-                    x, y = np.rint(x * 1024) / 1024, np.rint(y * 1024) / 1024
-                    x = min(max(x - RUN_PX / 2, 0.0), width - RUN_PX - 2.0)
-                    y = min(max(y, 0.0), height - 3.0)
-                    fx, fy = x - int(x), y - int(y)
-                    calming += (1 - 2 * fx * (1 - fx) * (1 - correlation)) * (
-                        1 - 2 * fy * (1 - fy) * (1 - correlation)
-                    )
+                    corner = int(places[lanes + view]) * width + int(places[view])
+                    across, down = places[2 * lanes + view], places[3 * lanes + view]
                     for channel in range(channels):
-                        at = ((view * channels + channel) * height + int(y)) * width + int(x)
+                        at = (view * channels + channel) * height * width + corner
                         slot = (2 * view * channels + channel) * RUN_PX
-                        first = _between(aligned, at, fx)
-                        second = _between(aligned, at + width, fx)
-                        third = _between(aligned, at + 2 * width, fx)
-                        store(samples, slot, first + (second - first) * fy)
-                        store(samples, slot + channels * RUN_PX, second + (third - second) * fy)
-                expected = variance * calming / views
-                cost = _disagreement(pointer(samples, 0), views, channels, expected)
-                lower = pointer(samples, channels * RUN_PX)
-                cost += _disagreement(lower, views, channels, expected)
+                        above = _between(aligned, at, across)
+                        middle = _between(aligned, at + width, across)
+                        below = _between(aligned, at + 2 * width, across)
+                        store(samples, slot, above + (middle - above) * down)
+                        store(samples, slot + channels * RUN_PX, middle + (below - middle) * down)
+                expected, cost = variance * total(calming), splat32(0)
+                for row in range(2):
+                    line = pointer(samples, row * channels * RUN_PX)
+                    cost += _disagreement(line, views, channels, expected)
                 left_half, right_half = halves(cost)
                 even, odd = unzipped(left_half, right_half)
                 store(costs[label, cell_row], cell_column, (even + odd) * 0.25)
+
+
+@inlined
+def _split(shift: Lanes, start: int, last: int) -> tuple[Lanes, Lanes]:
+    """The whole pixels, from 0 to ``last``, and the fractions of ``start + shift``."""
+    # A hair off a whole pixel, a sample would be lost in an unseen neighbour.
+    shift = minimum(maximum(floor(shift * 1024 + 0.5) * (1 / 1024), -start), last - start)
+    return floor(shift) + start, shift - floor(shift)
 
 
 @inlined
@@ -192,28 +217,27 @@ def _between(data: np.ndarray, at: int, share: float) -> Lanes:
 def _disagreement(samples: Floats, views: int, channels: int, expected: float) -> Lanes:
     """The truncated variance across views of a run of pixels, over what noise alone would give."""
     stride = 2 * channels * RUN_PX
-    last = (channels - 1) * RUN_PX
-    middle = last // 2
     count = mean_0 = mean_1 = mean_2 = splat32(0)
     for view in range(views):
-        at = view * stride
-        first = load32(samples, at)
+        at = pointer(samples, view * stride)
+        first = load32(at, 0)
         seen = where_less(first * first, _SEEN_SQUARED, 1.0, 0.0)
-        count += seen
-        mean_0 += seen * first
-        mean_1 += seen * load32(samples, at + middle)
-        mean_2 += seen * load32(samples, at + last)
+        count, mean_0 = count + seen, mean_0 + seen * first
+        if channels == 3:
+            mean_1 += seen * load32(at, RUN_PX)
+            mean_2 += seen * load32(at, 2 * RUN_PX)
     share = 1 / maximum(count, 1.0)
     mean_0, mean_1, mean_2 = mean_0 * share, mean_1 * share, mean_2 * share
-    # A grey view's one plane has just been read three times.
-    scale = channels / (3 * expected) / maximum(1 - share, 0.5)
+    scale = 1 / expected / maximum(1 - share, 0.5)
     cost = splat32(0)
     for view in range(views):
-        at = view * stride
-        first = load32(samples, at)
-        error_0, error_1 = first - mean_0, load32(samples, at + middle) - mean_1
-        error_2 = load32(samples, at + last) - mean_2
-        error = (error_0 * error_0 + error_1 * error_1 + error_2 * error_2) * scale
+        at = pointer(samples, view * stride)
+        first = load32(at, 0)
+        error = (first - mean_0) * (first - mean_0)
+        if channels == 3:
+            error_1, error_2 = load32(at, RUN_PX) - mean_1, load32(at, 2 * RUN_PX) - mean_2
+            error += error_1 * error_1 + error_2 * error_2
+        error *= scale
         error = minimum(error, _KNEE) + rough_log2(maximum(error / _KNEE, 1)) * _COST_PER_DOUBLING
         cost += where_less(first * first, _SEEN_SQUARED, error, 0.0)
     # One view alone agrees with itself, which is no evidence.

@@ -129,7 +129,7 @@ def test_any_sizes_and_range_give_values_in_range(shapes, channels, span):
 def test_semiglobal_matching_equals_its_plain_form():
     rng = np.random.default_rng(0)
     labels = np.array([0, 1, 2, 3, 9, 10, 11])
-    costs, links = rng.random((5, 7, cost_volume.LABELS), "f4"), rng.random((2, 5, 7), "f4")
+    costs, links = rng.random((5, 7, 2 * cost_volume.LANES), "f4"), rng.random((2, 5, 7), "f4")
     gaps, ranks = np.abs(labels[:, None] - labels), np.arange(len(labels))
     penalties = np.where(np.abs(ranks[:, None] - ranks) > 1, 3, np.minimum(0.7 * gaps, 3))
     expected = np.zeros((5, 7, len(labels)))
