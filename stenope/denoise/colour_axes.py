@@ -31,6 +31,12 @@ def find_axes(
     moments[1] = moments[3] = total(ab)
     moments[2] = moments[6] = total(ac)
     moments[5] = moments[7] = total(bc)
+    diagonalise(moments, axes)
+
+
+@subroutine
+def diagonalise(moments: Floats, axes: Floats) -> None:
+    """Turn symmetric (3, 3) moments to their principal axes, and write those as rows."""
     for i in range(9):
         axes[i] = i % 4 == 0
     # One sweep of Jacobi's method is near enough, from axes that are nearly right already.

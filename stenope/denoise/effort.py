@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from stenope.denoise.spatial.groups import LARGE_SIDE, SMALL_SIDE
 from stenope.denoise.spatial.ridge import RidgePass
 
 _FEW_VIEWS = 10
@@ -17,13 +16,41 @@ class Effort:
             cover each pixel.
         most_warps: how many views are warped onto each in one round of merging.
         passes: of ridge regression, each the pilot of the next.
-        coarse_levels: how many halvings of the picture are filtered too.
+        coarse: a pass for each halving of the picture that is filtered too.
     """
 
     coverages: tuple[float, ...]
     most_warps: int
     passes: tuple[RidgePass, ...]
-    coarse_levels: int
+    coarse: tuple[RidgePass, ...]
+
+
+# A pass's columns are side, step, radius, strength, ignored, pilot_share, pilot_weight and enough.
+_MANY = Effort(
+    coverages=(4, 8),
+    most_warps=24,
+    passes=(
+        RidgePass(4, 5, 7, 1.15, 0.6, 0.45, 0.004, 0.15),
+        RidgePass(4, 4, 7, 0.85, 0.8, 0.55, 0.004, 0.4),
+    ),
+    coarse=(RidgePass(4, 5, 7, 1.05, 1.4, 0.9, 0.001, 0.5),),
+)
+_FEW = Effort(
+    coverages=(6, 12),
+    most_warps=8,
+    passes=(
+        RidgePass(8, 7, 15, 0.73, 0.5, 0.6, 0.002),
+        RidgePass(4, 4, 11, 1.2, 0.3, 0.8, 0.08),
+    ),
+    coarse=(RidgePass(8, 6, 7, 0.68, 0.35, 0.5, 0.001),) * 2,
+)
+_MANY_FAST = Effort((2, 3), 5, (RidgePass(4, 8, 5, 0.9, 1.0, 0.5, 0.01, 0.05),), ())
+_FEW_FAST = Effort(
+    coverages=(6,),
+    most_warps=8,
+    passes=(RidgePass(8, 7, 7, 0.73, 0.7, 0.6, 0.002),),
+    coarse=(RidgePass(8, 8, 7, 0.68, 0.5, 0.5, 0.001),) * 2,
+)
 
 
 def label_step_px(fast: bool) -> float:
@@ -33,12 +60,5 @@ def label_step_px(fast: bool) -> float:
 
 def choose_effort(member_count: int, fast: bool) -> Effort:
     """Few views leave much noise after merging, and time to spare: spend it within each view."""
-    if member_count >= _FEW_VIEWS:
-        if fast:
-            return Effort((4,), 5, (RidgePass(SMALL_SIDE, 6, 16, 7, 0.5),), 0)
-        passes = RidgePass(SMALL_SIDE, 6, 16, 7, 0.5), RidgePass(SMALL_SIDE, 5, 32, 11, 0.5)
-        return Effort((8, 12), 24, passes, 1)
-    if fast:
-        return Effort((8,), 8, (RidgePass(SMALL_SIDE, 5, 24, 7, 0.7),), 2)
-    passes = RidgePass(LARGE_SIDE, 5, 32, 15, 0.7), RidgePass(SMALL_SIDE, 3, 32, 11, 0.7)
-    return Effort((16, 24), 8, passes, 2)
+    many, few = (_MANY_FAST, _FEW_FAST) if fast else (_MANY, _FEW)
+    return many if member_count >= _FEW_VIEWS else few

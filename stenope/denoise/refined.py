@@ -59,18 +59,15 @@ def refine_views(
     merged = merge_views(samples, pilot, matches, targets, effort.most_warps)
     del samples
 
-    def finish(view: int) -> Estimate:
-        progress("Filtering each view", 0.6 + 0.35 * targets.index(view) / len(targets))
-        return _finished(views[view], view, merged, pilot, matches, effort)
-
-    estimates = dict(zip(targets, thread_map(finish, targets, _held_bytes(merged)), strict=True))
+    estimates = _finish_views(views, targets, merged, pilot, matches, effort, progress)
     if fast:
         return list(estimates.values())
-    progress("Refining depth", 0.95)
+    progress("Refining depth", 0.9)
     images = [
         estimates[view].image if view in estimates else merged.to_rgb(pilot.inner(view))
         for view in range(len(views))
     ]
+    del merged, pilot
     firsts = {view: estimate.disparity for view, estimate in estimates.items()}
     refined = refine_disparity(images, firsts, geometry, matches.neighbours)
     return [
@@ -84,32 +81,39 @@ def refine_alone(plane: np.ndarray) -> np.ndarray:
     return refine_views([StabilisedView(plane[..., None])], Geometry.single())[0].image[..., 0]
 
 
-def _finished(
-    given: StabilisedView,
-    view: int,
+def _finish_views(
+    views: Sequence[StabilisedView],
+    targets: Sequence[int],
     merged: Samples,
     pilot: Planes,
     matches: Matches,
     effort: Effort,
-) -> Estimate:
-    """Filter one merged view, and give it back what only its own samples know."""
-    typical = max(float(np.mean(given.precision)), _LEAST_PRECISION)
-    helping = merged.precision.inner(view)[0] / merged.unmerged_precision(view, typical)
-    guide = pilot.inner(view)
-    if matches.has_helpers(view):
-        guide = pilot_with_fallback(merged, view, guide, helping, effort.coverages)
-    picture = _filtered(merged, view, guide, effort)
-    if matches.has_helpers(view) and merged.aliasing is None:
-        picture = with_own_shades(picture, given, merged.spectrum.scaled(merged.disagreement))
-    image = merged.to_rgb(picture)
-    if given.bayer:
-        image = with_own_detail(given.image[..., 0], given.bayer, image, given.precision)
-    return Estimate(image, _known_disparity(matches.measured_cells(view), picture[0]), helping)
+    progress: Progress,
+) -> dict[int, Estimate]:
+    """Filter each merged target, and give it back what only its own samples know."""
+
+    def finish(view: int) -> Estimate:
+        progress("Filtering each view", 0.6 + 0.3 * targets.index(view) / len(targets))
+        given, members = views[view], len(matches.neighbours.members[view])
+        typical = max(float(np.mean(given.precision)), _LEAST_PRECISION)
+        helping = merged.precision.inner(view)[0] / merged.unmerged_precision(view, typical)
+        guide = pilot.inner(view)
+        if members > 1:
+            guide = pilot_with_fallback(merged, view, guide, helping, members, effort.coverages)
+        picture = _filtered(merged, view, guide, effort)
+        if members > 1 and merged.aliasing is None:
+            picture = with_own_shades(picture, given, merged.spectrum.scaled(merged.disagreement))
+        image = merged.to_rgb(picture)
+        if given.bayer:
+            image = with_own_detail(given.image[..., 0], given.bayer, image, given.precision)
+        return Estimate(image, _known_disparity(matches.measured_cells(view), picture[0]), helping)
+
+    return dict(zip(targets, thread_map(finish, targets, _held_bytes(merged)), strict=True))
 
 
 def _better_pilot(merged: Samples, pilot: Planes, effort: Effort) -> Planes:
     """Every view after the first pass of ridge regression."""
-    first = replace(effort, passes=effort.passes[:1], coarse_levels=0)
+    first = replace(effort, passes=effort.passes[:1], coarse=())
     better = Planes.zeros(pilot.sizes, pilot.channels)
     thread_map(
         lambda view: better.put(view, _filtered(merged, view, pilot.inner(view), first)),
@@ -130,7 +134,7 @@ def _filtered(merged: Samples, view: int, pilot: np.ndarray, effort: Effort) -> 
     floor = cv2.blur(precision[0], (5, 5)) * np.float32(0.1) + np.float32(_LEAST_PRECISION)
     variance = 1 / np.maximum(precision, floor)
     noisy, spectrum = merged.planes.inner(view), merged.spectrum
-    return regress_at_scales(noisy, pilot, variance, spectrum, effort.passes, effort.coarse_levels)
+    return regress_at_scales(noisy, pilot, variance, spectrum, effort.passes, effort.coarse)
 
 
 def _known_disparity(cells: np.ndarray | None, brightness: np.ndarray) -> np.ndarray:

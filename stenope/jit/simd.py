@@ -44,6 +44,7 @@ TAG_COUNT = 1024
 intrinsic: Callable[..., Any] = extending.intrinsic
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+_QUAD = ir.VectorType(_FLOAT, 4)
 _FLAGS = ("contract", "nsz", "arcp")
 _POINTER = types.CPointer(types.float32)
 
@@ -170,6 +171,41 @@ def store(typing: Any, data: Any, index: Any, vector: Any) -> Any:
         builder.store(arguments[2], target, align=4)
 
     return (types.void(data, index, vector), emit) if _is_data(data) else None
+
+
+def _tile_rows(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    """The addresses of a tile's rows, from data, index and stride."""
+    first = _address(context, builder, signature, arguments)
+    step = context.cast(builder, arguments[2], signature.args[2], types.intp)
+    rows = (builder.gep(first, [builder.mul(step, step.type(row))]) for row in range(4))
+    return [builder.bitcast(row, _QUAD.as_pointer()) for row in rows]
+
+
+@intrinsic
+def load_tile(typing: Any, data: Any, index: Any, stride: Any) -> Any:
+    """The 4×4 floats from ``data[index]`` on, row by row."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        rows = _tile_rows(context, builder, signature, arguments)
+        a, b, c, d = (builder.load(row, align=4, typ=_QUAD) for row in rows)
+        upper, lower = (_shuffled(builder, *pair, list(range(8))) for pair in ((a, b), (c, d)))
+        return _shuffled(builder, upper, lower, list(range(16)))
+
+    return (Vector(16)(data, index, stride), emit) if _is_data(data) else None
+
+
+@intrinsic
+def add_tile(typing: Any, data: Any, index: Any, stride: Any, vector: Any) -> Any:
+    """Add 16 lanes to the floats that ``load_tile`` reads."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        parts = [row for half in _halves(builder, arguments[3]) for row in _halves(builder, half)]
+        for row, part in zip(
+            _tile_rows(context, builder, signature, arguments), parts, strict=True
+        ):
+            builder.store(builder.fadd(builder.load(row, align=4, typ=_QUAD), part), row, align=4)
+
+    return (types.void(data, index, stride, vector), emit) if _is_data(data) else None
 
 
 def _lanewise(compute: Callable[..., Any], *kinds: Any) -> Any:
@@ -343,7 +379,7 @@ def prefetch(typing: Any, data: Any, index: Any) -> Any:
         )
         shape = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
         function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch")
-        builder.call(function, [address, _INT(0), _INT(2), _INT(1)])  # to read, into L2, as data
+        builder.call(function, [address, _INT(0), _INT(3), _INT(1)])  # to read, into L1, as data
 
     return (types.void(data, index), emit) if _is_data(data) else None
 

@@ -47,6 +47,17 @@ def test_vectors_agree_with_numpy():
 
 
 @numba.njit
+def add_tiles(source, target):
+    simd.add_tile(target, 2, target.shape[1], simd.load_tile(source, 11, source.shape[1]) * 2)
+
+
+def test_a_tile_is_read_and_added_between_rows_of_different_lengths():
+    source, target = np.arange(60, dtype=np.float32).reshape(6, 10), np.ones((5, 7), np.float32)
+    add_tiles(source, target)
+    np.testing.assert_array_equal(target, 1 + np.pad(2 * source[1:5, 1:5], [(0, 1), (2, 1)]))
+
+
+@numba.njit
 def transposed(source, target):
     simd.prefetch(source, 10**9)
     simd.transpose8(simd.pointer(source, 1), simd.pointer(target, 2), source.shape[1])

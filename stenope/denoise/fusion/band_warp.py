@@ -19,13 +19,13 @@ from stenope.jit.simd import (
     Floats,
     Lanes,
     absolute,
+    least,
     load8,
     load16,
-    load32,
     minimum,
     pointer,
     prefetch,
-    slide,
+    scratch,
     splat8,
     splat16,
     store,
@@ -33,12 +33,15 @@ from stenope.jit.simd import (
 )
 
 RUN = 16
+BATCH = 8
+"""How many layers are warped together."""
 LAYER_FIELDS = 6
 """A layer is its row in the band, its run's first column, its disparity, its centre's column,
 and that centre's ideal x and y."""
 
 _PHASES = 32
 _TAPS = lanczos_taps(2 + np.arange(_PHASES + 1) / _PHASES, 8).astype(np.float32)
+_LINE = RUN + 8  # a run and what its taps reach, in whole vectors
 _RIGID_PX = 0.2
 _OFFSET_SHARE = 0.3  # of the pilots' difference is taken off a sample; more would add their noise
 
@@ -54,6 +57,7 @@ class Band(NamedTuple):
         labels: (pair of rows, column) each pixel's layer.
         warped: (channel + 2, row, column) another view's channels, their precision, and the
             squared difference between the two pilots.
+        found: (BATCH, 4) int64, room for where they land.
     """
 
     target: int
@@ -62,17 +66,42 @@ class Band(NamedTuple):
     layers: np.ndarray
     labels: np.ndarray
     warped: np.ndarray
+    found: np.ndarray
+
+
+@inlined
+def _steepness(picture: np.ndarray, left: int, top: int) -> float:
+    """The greatest change over one pixel round a run of a padded (channel, row, column) picture."""
+    channels, rows, stride = picture.shape
+    squares = splat16(1e-3)
+    for channel in range(channels):
+        at = pointer(picture, (channel * rows + MARGIN + top) * stride + MARGIN + left)
+        falling, rising = load16(at, stride + 1) - load16(at, 0), load16(at, 1) - load16(at, stride)
+        squares += falling * falling + rising * rising
+    return math.sqrt(-least(0 - squares) / 2)
 
 
 @subroutine
-def find_layers(maps: ViewMaps, band: Band, disparity: np.ndarray, gap: float) -> int:
-    """Split the runs into layers that span at most ``gap`` of disparity; return how many."""
+def find_layers(
+    maps: ViewMaps,
+    band: Band,
+    disparity: np.ndarray,
+    pilot: np.ndarray,
+    least_gap: float,
+    steep: float,
+) -> int:
+    """Split the runs into layers that span at most a gap of disparity; return how many.
+
+    Where the view's padded ``pilot`` is less than ``steep``, disparity is noisy and matters less,
+    so the gap grows.
+    """
     count, width = 0, maps.sizes[band.target, 0]
     last_cell = (width - 1) // 2
     for row in range(0, band.rows, 2):
         line, label = disparity[(band.top + row) // 2], band.labels[row // 2]
         for left in range(0, width, RUN):
             store(label, left, splat16(-1))
+            gap = least_gap * max(steep / _steepness(pilot, left, band.top + row), 1.0)
             for first in range(left, left + RUN, 2):
                 if label[first] >= 0:
                     continue
@@ -127,41 +156,52 @@ def _sources(images: tuple[np.ndarray, ...], band: Band, other: int) -> tuple[Fl
 
 
 @inlined
+def _taps_at(x: float, y: float, stride: int) -> tuple[int, int, int, int]:
+    """As ``locate_taps``, with the taps' places in their table."""
+    across, down = math.floor(x * _PHASES + 0.5), math.floor(y * _PHASES + 0.5)
+    first = (down // _PHASES - 2) * stride + across // _PHASES - 2
+    nearest = math.floor(y + 0.5) * stride + math.floor(x + 0.5)
+    return first, nearest, across % _PHASES * 8, down % _PHASES * 8
+
+
+@inlined
 def locate_taps(x: float, y: float, stride: int) -> tuple[int, int, Floats, Floats]:
     """The index of a point's first tap and of its nearest pixel, and the taps along x and y."""
-    column, row = math.floor(x), math.floor(y)
-    taps_x = pointer(_TAPS, int((x - column) * _PHASES + 0.5) * 8)
-    taps_y = pointer(_TAPS, int((y - row) * _PHASES + 0.5) * 8)
-    nearest = math.floor(y + 0.5) * stride + math.floor(x + 0.5)
-    return (row - 2) * stride + column - 2, nearest, taps_x, taps_y
+    first, nearest, along_x, along_y = _taps_at(x, y, stride)
+    return first, nearest, pointer(_TAPS, along_x), pointer(_TAPS, along_y)
+
+
+@subroutine
+def _down_columns(
+    first: Floats, size: int, planes: int, stride: int, taps: Floats, lines: Floats
+) -> None:
+    """Interpolate each plane down its columns, into the two lines that a run needs."""
+    a, b, c, d, e, f = taps[0], taps[1], taps[2], taps[3], taps[4], taps[5]
+    for plane in range(planes):
+        prefetch(first, plane * size + 7 * stride + RUN)  # for the run below this one
+        prefetch(first, plane * size + 8 * stride + RUN)
+        for x in range(0, _LINE, 8):
+            at = pointer(first, plane * size + x)
+            v0, v1, v2 = load8(at, 0), load8(at, stride), load8(at, 2 * stride)
+            v3, v4, v5 = load8(at, 3 * stride), load8(at, 4 * stride), load8(at, 5 * stride)
+            v6, out = load8(at, 6 * stride), pointer(lines, 2 * plane * _LINE + x)
+            store(out, 0, v0 * a + v1 * b + v2 * c + v3 * d + v4 * e + v5 * f)
+            store(out, _LINE, v1 * a + v2 * b + v3 * c + v4 * d + v5 * e + v6 * f)
 
 
 @inlined
-def _along_row(line: Lanes, taps: Floats) -> Lanes:
-    near = slide(line, 0) * taps[0] + slide(line, 1) * taps[1] + slide(line, 2) * taps[2]
-    return near + (slide(line, 3) * taps[3] + slide(line, 4) * taps[4] + slide(line, 5) * taps[5])
+def _along_row(lines: Floats, at: int, taps: Floats) -> Lanes:
+    run = load16(lines, at) * taps[0]
+    for k in range(1, 6):
+        run += load16(lines, at + k) * taps[k]
+    return run
 
 
 @inlined
-def _run(data: Floats, at: int, stride: int, taps_x: Floats, taps_y: Floats) -> tuple[Lanes, Lanes]:
-    """Interpolate both rows of a run."""
-    prefetch(data, at + 7 * stride + RUN)  # for the run below this one
-    prefetch(data, at + 8 * stride + RUN)
-    line = load32(data, at + stride)
-    upper, lower = load32(data, at) * taps_y[0] + line * taps_y[1], line * taps_y[0]
-    for k in range(2, 6):
-        line = load32(data, at + k * stride)
-        upper, lower = upper + line * taps_y[k], lower + line * taps_y[k - 1]
-    lower += load32(data, at + 6 * stride) * taps_y[5]
-    return _along_row(upper, taps_x), _along_row(lower, taps_x)
-
-
-@inlined
-def _put(out: Floats, at: int, stride: int, outside: Lanes, upper: Lanes, lower: Lanes) -> None:
-    """Write both rows of a run, in the lanes where ``outside`` is 0 and not 1."""
+def _put(out: Floats, at: int, outside: Lanes, run: Lanes) -> None:
+    """Write a row of a run, in the lanes where ``outside`` is 0 and not 1."""
     # A choice between lanes would become a masked store, which is slow on AMD's processors.
-    store(out, at, upper * (1 - outside) + load16(out, at) * outside)
-    store(out, at + stride, lower * (1 - outside) + load16(out, at + stride) * outside)
+    store(out, at, run * (1 - outside) + load16(out, at) * outside)
 
 
 @subroutine
@@ -173,32 +213,54 @@ def _warp_runs(
     out, out_stride = pointer(band.warped, RUN), band.warped.shape[2]
     size, out_size = height * stride, band.warped.shape[1] * out_stride
     matrix, lens = maps.matrices[band.target, other], maps.lenses[other]
-    for index, layer in enumerate(band.layers[:count]):
-        row, left = int(layer[0]), int(layer[1])
-        x, y, _ = project_ideal(matrix, lens, layer[4], layer[5], layer[2])
-        # What leaves the view stops in the margin, where the precision is zero.
-        x = min(max(x + left - layer[3], -RUN), maps.sizes[other, 0])
-        y = min(max(y - 0.5, -2.0), maps.sizes[other, 1])
-        corner, nearest, taps_x, taps_y = locate_taps(x, y, stride)
-        outside = minimum(absolute(load16(band.labels[row // 2], left) - index), 1)
-        at = row * out_stride + left
-        upper_error = lower_error = splat16(0)
-        for plane in range(0, channels * size, size):
-            upper_offset, lower_offset = _run(pilot, plane + corner, stride, taps_x, taps_y)
-            upper_offset -= load16(own, plane + row * stride + left)
-            lower_offset -= load16(own, plane + (row + 1) * stride + left)
-            upper_error += upper_offset * upper_offset
-            lower_error += lower_offset * lower_offset
-            upper, lower = _run(noisy, plane + corner, stride, taps_x, taps_y)
-            upper -= upper_offset * _OFFSET_SHARE
-            lower -= lower_offset * _OFFSET_SHARE
-            _put(out, at, out_stride, outside, upper, lower)
-            at += out_size
-        prefetch(precision, nearest + 2 * stride + RUN)
-        prefetch(precision, nearest + 3 * stride + RUN)
-        upper, lower = load16(precision, nearest), load16(precision, nearest + stride)
-        _put(out, at, out_stride, outside, upper, lower)
-        _put(out, at + out_size, out_stride, outside, upper_error, lower_error)
+    last_x, last_y, found = maps.sizes[other, 0], maps.sizes[other, 1], band.found
+    lines, each = scratch(2304), 2 * channels * _LINE
+    # Each step is taken for several layers in turn, so that none waits for the step before it.
+    for start in range(0, count, BATCH):
+        batch = min(BATCH, count - start)
+        for k in range(batch):
+            layer = band.layers[start + k]
+            x, y, _ = project_ideal(matrix, lens, layer[4], layer[5], layer[2])
+            # What leaves the view stops in the margin, where the precision is zero.
+            x = min(max(x + layer[1] - layer[3], -RUN), last_x)
+            y = min(max(y - 0.5, -2.0), last_y)
+            found[k, 0], found[k, 1], found[k, 2], found[k, 3] = _taps_at(x, y, stride)
+        for k in range(batch):
+            corner, taps_y = found[k, 0], pointer(_TAPS, found[k, 3])
+            _down_columns(
+                pointer(pilot, corner), size, channels, stride, taps_y, pointer(lines, 2 * k * each)
+            )
+            _down_columns(
+                pointer(noisy, corner),
+                size,
+                channels,
+                stride,
+                taps_y,
+                pointer(lines, (2 * k + 1) * each),
+            )
+        for k in range(batch):
+            row, left = int(band.layers[start + k, 0]), int(band.layers[start + k, 1])
+            nearest, taps_x = found[k, 1], pointer(_TAPS, found[k, 2])
+            outside = minimum(
+                absolute(load16(band.labels, (row >> 1) * out_stride + left) - (start + k)), 1
+            )
+            for half in range(2):
+                at, error = (row + half) * out_stride + left, splat16(0)
+                for channel in range(channels):
+                    line = 2 * k * each + (2 * channel + half) * _LINE
+                    offset = _along_row(lines, line, taps_x)
+                    offset -= load16(own, channel * size + (row + half) * stride + left)
+                    error += offset * offset
+                    sample = _along_row(lines, line + each, taps_x) - offset * _OFFSET_SHARE
+                    _put(out, at + channel * out_size, outside, sample)
+                prefetch(precision, nearest + (2 + half) * stride + RUN)
+                _put(
+                    out,
+                    at + channels * out_size,
+                    outside,
+                    load16(precision, nearest + half * stride),
+                )
+                _put(out, at + (channels + 1) * out_size, outside, error)
 
 
 @inlined

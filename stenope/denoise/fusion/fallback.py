@@ -22,16 +22,24 @@ _CHANCE_ENERGY = 1.5
 
 
 def pilot_with_fallback(
-    merged: Samples, view: int, pilot: np.ndarray, helping: np.ndarray, coverages: tuple[float, ...]
+    merged: Samples,
+    view: int,
+    pilot: np.ndarray,
+    helping: np.ndarray,
+    members: int,
+    coverages: tuple[float, ...],
 ) -> np.ndarray:
     """Return a view's (channel, row, column) pilot, made anew where too few views helped.
 
     Args:
         helping: (row, column) as in ``DenoisedView``.
+        members: how many views could have helped, this one included.
         coverages: as in ``Effort``.
     """
     around = cv2.blur(reduced(helping[None], _CELL_PX)[0], (3, 3))
-    alone = np.interp(around, _HELPING_VIEWS, (1, 0)).astype(np.float32)
+    alone = np.interp(around, np.multiply(_HELPING_VIEWS, min(members / 3, 1)), (1, 0)).astype(
+        np.float32
+    )
     if not alone.any():
         return pilot
     shares, pilot = enlarged(alone, _CELL_PX, helping.shape, cv2.INTER_LINEAR), pilot.copy()

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from stenope.denoise.fusion.band_warp import LAYER_FIELDS, RUN, Band, find_layers, warp_band
+from stenope.denoise.fusion.band_warp import BATCH, LAYER_FIELDS, RUN, Band, find_layers, warp_band
 from stenope.denoise.fusion.samples import Samples
 from stenope.denoise.matching.matches import Matches
 from stenope.denoise.matching.neighbours import ViewMaps, merge_rounds
@@ -15,9 +15,11 @@ from stenope.jit.simd import load16, load32, slide, store
 
 _BAND_ROWS = 16
 _LAYER_PX = 0.7  # the parallax that a layer may span, in a typical other view
+_STEEP = 0.6  # noise deviations per pixel; where the pilot is plainer, a layer spans more
 _TOLERANCE = 0.08  # the pilots' squared difference, over all channels, that halves a weight
-_ALIASING_TOLERANCE = 4.0  # the same, for each unit of variance by which aliasing parts the pilots
+_ALIASING_TOLERANCE = 2.8  # the same, for each unit of variance by which aliasing parts the pilots
 _MOST_FURTHER_WIDENING = 5.0
+_MANY_VIEWS = 25
 _LEAST_WEIGHT = 1e-4
 
 
@@ -42,7 +44,8 @@ def _merge_round(
     images = (samples.planes.data, pilot.data, samples.precision.data)
     # Noise that is stronger in places gets past the stack filter there, and parts the pilots more.
     widening = samples.disagreement * min(samples.disagreement, _MOST_FURTHER_WIDENING)
-    tolerance = _TOLERANCE * widening * (channels / 3) ** 0.5
+    fewness = max(_MANY_VIEWS / maps.members.shape[1], 1) ** 0.25  # their pilots are noisier
+    tolerance = _TOLERANCE * widening * fewness * (channels / 3) ** 0.5
     gaps = [
         _LAYER_PX / max(np.sqrt(np.mean(neighbours.parallax_px[view, members] ** 2)), 1e-12)
         for view, members in enumerate(neighbours.members)
@@ -52,6 +55,7 @@ def _merge_round(
         """One band of every view in turn, since they read the same rows."""
         columns = pilot.data.shape[3]
         layers = np.empty((_BAND_ROWS * columns // 4, LAYER_FIELDS))
+        found = np.empty((BATCH, 4), np.int64)
         labels = aligned_zeros((_BAND_ROWS // 2, columns))
         # A spare row keeps the planes out of each other's cache sets.
         warped, sums = aligned_zeros((2, channels + 2, _BAND_ROWS + 1, columns))
@@ -59,11 +63,11 @@ def _merge_round(
         for view, helpers in sources.items():
             if top < (height := int(maps.sizes[view, 1])):
                 warped.fill(0)
-                band = Band(view, top, min(_BAND_ROWS, height - top), layers, labels, warped)
+                band = Band(view, top, min(_BAND_ROWS, height - top), layers, labels, warped, found)
                 if samples.aliasing is not None:
                     aliasing = samples.aliasing.data[view, 0, MARGIN + top :][:_BAND_ROWS]
-                    strictness = 1 / (tolerance + _ALIASING_TOLERANCE * aliasing)
-                others, limits = np.array(helpers, np.int64), (gaps[view], strictness)
+                    strictness = 1 / (tolerance + _ALIASING_TOLERANCE * fewness * aliasing)
+                others, limits = np.array(helpers, np.int64), (gaps[view], _STEEP, strictness)
                 merged = planes.data[view], precision.data[view, 0]
                 _merge_band(
                     images, maps, band, others, matches.disparity[view], limits, sums, merged
@@ -105,12 +109,12 @@ def _merge_band(
     band: Band,
     others: np.ndarray,
     disparity: np.ndarray,
-    limits: tuple[float, np.ndarray],
+    limits: tuple[float, float, np.ndarray],
     sums: np.ndarray,
     merged: tuple[np.ndarray, np.ndarray],
 ) -> None:
     noisy, precision = images[0][band.target], images[2][band.target, 0]
-    channels, width, (gap, strictness) = len(noisy), maps.sizes[band.target, 0], limits
+    channels, width, (gap, steep, strictness) = len(noisy), maps.sizes[band.target, 0], limits
     for row in range(band.rows):
         y = MARGIN + band.top + row
         for x in range(0, width, RUN):
@@ -119,7 +123,7 @@ def _merge_band(
                 store(sums[channel, row], RUN + x, load16(noisy[channel, y], MARGIN + x) * weight)
             store(sums[channels, row], RUN + x, weight)
             store(sums[channels + 1, row], RUN + x, weight)
-    count = find_layers(maps, band, disparity, gap)
+    count = find_layers(maps, band, disparity, images[1][band.target], gap, steep)
     for other in others:
         warp_band(images, maps, band, count, other)
         _add_warped(band, width, strictness, sums)

@@ -13,22 +13,19 @@ from stenope.denoise.fusion.placing import HALF, PATCH, WARPED_REACH_PX
 from stenope.imaging.blocks import dct_basis
 from stenope.jit.compiled import inlined, subroutine
 from stenope.jit.simd import (
-    REGISTER_LANES,
     Floats,
     load8,
-    load_register,
     pointer,
     scratch,
     splat8,
     splat16,
-    splat_register,
     store,
     total,
 )
 
 AREA = PATCH * PATCH
 PHASES = 16
-TAPS = 12
+TAPS = 10
 _TAPER = 0.3
 _LEAD = (TAPS - PATCH) // 2
 
@@ -59,7 +56,10 @@ class Tables(NamedTuple):
 def make_tables() -> Tables:
     pixels = np.arange(PATCH)
     shifts = np.arange(PHASES + 1)[:, None] / PHASES - 0.5
-    analysis = lanczos_taps(_LEAD + pixels + shifts, TAPS).swapaxes(1, 2) @ dct_basis(pixels)
+    # The outermost taps weigh little, and take the value of the last pixel that is read.
+    clamped = np.eye(TAPS)[np.clip(np.arange(-2, TAPS + 2), 0, TAPS - 1)]
+    taps = lanczos_taps(2 + _LEAD + pixels + shifts, TAPS + 4) @ clamped
+    analysis = taps.swapaxes(1, 2) @ dct_basis(pixels)
 
     def windowed(positions: np.ndarray) -> np.ndarray:
         window = np.exp(-_TAPER * ((positions - HALF) / HALF) ** 2)
@@ -81,17 +81,18 @@ def locate(centre_px: float) -> tuple[int, int]:
 
 
 @inlined
-def _times_table(rows: Floats, row_stride: int, count: int, table: Floats, out: Floats) -> None:
-    """``out`` (8, 8) = ``rows`` (8, count) times ``table`` (count, 8)."""
-    r0 = r1 = r2 = r3 = r4 = r5 = r6 = r7 = splat8(0)
-    for k in range(count):
-        line = load8(table, k * PATCH)
-        r0, r1 = r0 + line * rows[k], r1 + line * rows[row_stride + k]
-        r2, r3 = r2 + line * rows[2 * row_stride + k], r3 + line * rows[3 * row_stride + k]
-        r4, r5 = r4 + line * rows[4 * row_stride + k], r5 + line * rows[5 * row_stride + k]
-        r6, r7 = r6 + line * rows[6 * row_stride + k], r7 + line * rows[7 * row_stride + k]
-    for index, row in enumerate((r0, r1, r2, r3, r4, r5, r6, r7)):
-        store(out, index * PATCH, row)
+def _product(
+    left: Floats, strides: tuple[int, int], shape: tuple[int, int], right: Floats, out: Floats
+) -> None:
+    """``out`` (rows, 8) = ``left`` times ``right``. A constant shape keeps it in registers."""
+    rows, count = shape
+    for i in range(rows):
+        store(out, i * PATCH, load8(right, 0) * left[i * strides[0]])
+    for k in range(1, count):
+        line = load8(right, k * PATCH)
+        for i in range(rows):
+            added = line * left[i * strides[0] + k * strides[1]]
+            store(out, i * PATCH, load8(out, i * PATCH) + added)
 
 
 @inlined
@@ -99,17 +100,11 @@ def read_shifted(
     corner: Floats, stride: int, table_x: Floats, table_y: Floats, coefficients: Floats
 ) -> None:
     """Transform the patch whose whole-pixel neighbour starts at ``corner``."""
-    half_done = scratch(128)
-    for left in range(0, TAPS, REGISTER_LANES):
-        r0 = r1 = r2 = r3 = r4 = r5 = r6 = r7 = splat_register(0)
-        for k in range(TAPS):
-            line = load_register(corner, (k - _LEAD) * stride + left - _LEAD)
-            w = pointer(table_y, k * PATCH)
-            r0, r1, r2, r3 = r0 + line * w[0], r1 + line * w[1], r2 + line * w[2], r3 + line * w[3]
-            r4, r5, r6, r7 = r4 + line * w[4], r5 + line * w[5], r6 + line * w[6], r7 + line * w[7]
-        for index, row in enumerate((r0, r1, r2, r3, r4, r5, r6, r7)):
-            store(half_done, index * 16 + left, row)
-    _times_table(half_done, 16, TAPS, table_x, coefficients)
+    half_done, done = scratch(80), scratch(64)
+    _product(pointer(corner, -_LEAD * (stride + 1)), (stride, 1), (TAPS, TAPS), table_x, half_done)
+    _product(table_y, (1, PATCH), (PATCH, TAPS), half_done, done)
+    for y in range(PATCH):
+        store(coefficients, y * PATCH, load8(done, y * PATCH))
 
 
 @inlined
@@ -122,13 +117,11 @@ def add_shifted(
     stride: int,
 ) -> None:
     """Add a windowed patch to the whole-pixel one that starts at ``corner``."""
-    half_done = scratch(64)
-    _times_table(coefficients, PATCH, PATCH, table_x, half_done)
+    half_done, done = scratch(64), scratch(64)
+    _product(coefficients, (PATCH, 1), (PATCH, PATCH), table_x, half_done)
+    _product(table_y, (1, PATCH), (PATCH, PATCH), half_done, done)
     for y in range(PATCH):
-        line = load8(half_done, 0) * table_y[y]
-        for k in range(1, PATCH):
-            line += load8(half_done, k * PATCH) * table_y[k * PATCH + y]
-        store(corner, y * stride, load8(corner, y * stride) + line * weight)
+        store(corner, y * stride, load8(corner, y * stride) + load8(done, y * PATCH) * weight)
 
 
 @inlined

@@ -9,8 +9,8 @@ from stenope.model.geometry import NO_LENS
 
 PATCH = 8
 HALF = (PATCH - 1) / 2
-STACK_FIELDS = 6
-"""A stack is its view, its centre's x and y there, the disparity, and its slope along x and y."""
+STACK_FIELDS = 4
+"""A stack is its view, its centre's x and y there, and the disparity."""
 PLACE_FIELDS = 7
 """A place is a slot among the members, the centre's x and y, and a 2×2 map of the patch's axes."""
 WARPED_REACH_PX = 6
@@ -26,7 +26,7 @@ _LEAST_AREA = 0.3
 def place(maps: ViewMaps, stack: np.ndarray, places: np.ndarray) -> int:
     """Fill ``places`` with the stack's patches, and return how many there are.
 
-    A place's map is exactly the identity unless slant or rotation make a warp worth its cost.
+    A place's map is exactly the identity unless rotation or scale make a warp worth its cost.
     """
     view, own_lens = int(stack[0]), maps.lenses[int(stack[0])]
     x, y = ideal_pixel(own_lens, stack[1], stack[2])
@@ -37,14 +37,14 @@ def place(maps: ViewMaps, stack: np.ndarray, places: np.ndarray) -> int:
         if member < 0:
             break
         matrix, lens = maps.matrices[view, member], maps.lenses[member]
-        u, v, w = _times(matrix, x, y, 1.0, stack[3])
+        u, v, w = _times(matrix, x, y, 1.0, np.float64(stack[3]))
         if not w > 1e-9:
             continue
         scale = 1 / w
         u, v = u * scale, v * scale
-        du, dv, dw = _times(matrix, right_x - x, right_y - y, 0.0, stack[4])
+        du, dv, dw = _times(matrix, right_x - x, right_y - y, 0.0, 0.0)
         ux, vx = (du - u * dw) * scale, (dv - v * dw) * scale
-        du, dv, dw = _times(matrix, below_x - x, below_y - y, 0.0, stack[5])
+        du, dv, dw = _times(matrix, below_x - x, below_y - y, 0.0, 0.0)
         uy, vy = (du - u * dw) * scale, (dv - v * dw) * scale
         if lens[0] != NO_LENS:
             (ux, vx), (uy, vy) = distort(lens, u + ux, v + vx), distort(lens, u + uy, v + vy)
@@ -57,8 +57,8 @@ def place(maps: ViewMaps, stack: np.ndarray, places: np.ndarray) -> int:
             continue
         if member == view or max(abs(ux - 1), abs(uy), abs(vx), abs(vy - 1)) < _LEAST_WARP:
             ux, uy, vx, vy = 1.0, 0.0, 0.0, 1.0
-        for field, value in enumerate((float(slot), u, v, ux, uy, vx, vy)):
-            places[count, field] = value
+        out = places[count]
+        out[0], out[1], out[2], out[3], out[4], out[5], out[6] = slot, u, v, ux, uy, vx, vy
         count += 1
     return count
 

@@ -15,7 +15,7 @@ from stenope.jit.compiled import thread_map
 from stenope.model.noise import OPPONENT, NoiseSpectrum
 
 _LEAST_PRECISION = 1e-3
-_ALIASING_KEPT = 0.3
+_ALIASING_KEPT = 0.2
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,21 +6,25 @@ import numpy as np
 
 from stenope.denoise.colour_axes import find_axes, turn
 from stenope.denoise.fusion.patches import AREA
-from stenope.denoise.matching.neighbours import Neighbours
+from stenope.denoise.matching.neighbours import MOST_MEMBERS, Neighbours
 from stenope.jit.compiled import inlined, subroutine
 from stenope.jit.simd import (
     Floats,
     Lanes,
+    least,
+    load8,
     load32,
+    minimum,
     pointer,
     scratch,
+    splat8,
     splat32,
     store,
     total,
     where_less,
 )
 
-_LEAST_KEPT = 0.02  # of one coefficient's noise; a function that keeps less is dropped whole
+_MOST = MOST_MEMBERS - 1
 _LEAST_ROOT = 0.3  # a view with next to no weight takes the others' mean, not magnified noise
 
 
@@ -31,6 +35,7 @@ class Shrinkage(NamedTuple):
         wiener: scale by a pilot's power, in place of thresholding.
         mean_energy: the threshold or the Wiener filter's noise, for the mean over views.
         difference_energy: the same for differences between views.
+        least_power: over that energy. A way of differing is dropped unless a coefficient has it.
         colour_knee: see ``find_axes``.
         colour_prior: see ``find_axes``.
     """
@@ -38,12 +43,13 @@ class Shrinkage(NamedTuple):
     wiener: bool
     mean_energy: float
     difference_energy: float
+    least_power: float
     colour_knee: float
     colour_prior: float
 
 
-THRESHOLD = Shrinkage(False, 2.7**2, 3.2**2, 40.0, 50.0)
-WIENER = Shrinkage(True, 0.5, 0.45, 5.0, 3.0)
+THRESHOLD = Shrinkage(False, 2.7**2, 3.15**2, 1.0, 40.0, 50.0)
+WIENER = Shrinkage(True, 0.48, 0.52, 0.2, 5.0, 3.0)
 
 
 class Stack(NamedTuple):
@@ -65,13 +71,14 @@ class Stack(NamedTuple):
 
 
 def view_bases(neighbours: Neighbours) -> np.ndarray:
-    """(view, function, member) orthonormal ways in which each view's members can differ.
+    """(view, member, function) orthonormal ways in which each view's members can differ.
 
     They are the principal components of a field that decorrelates with the baseline: close to the
     DCT on a row or a grid, and defined for any other layout. The constant one is left out.
+    Zeros fill the functions up to a whole number of vectors.
     """
     most, distances = max(map(len, neighbours.members)), neighbours.distance
-    bases = np.zeros((len(neighbours.members), most - 1, most), np.float32)
+    bases = np.zeros((len(neighbours.members), most, (most + 6) // 8 * 8), np.float32)
     known: dict[bytes, np.ndarray] = {}
     for basis, members in zip(bases, neighbours.members, strict=True):
         count, key = len(members), members.tobytes()
@@ -79,8 +86,8 @@ def view_bases(neighbours: Neighbours) -> np.ndarray:
             distance = distances[np.ix_(members, members)]
             covariance = np.exp(-distance / max(distance.max(), 1e-30)) + np.eye(count)
             centring = np.eye(count) - 1 / count
-            known[key] = np.linalg.eigh(centring @ covariance @ centring)[1][:, :0:-1].T
-        basis[: count - 1, :count] = known[key]
+            known[key] = np.linalg.eigh(centring @ covariance @ centring)[1][:, :0:-1]
+        basis[:count, : count - 1] = known[key]
     return bases
 
 
@@ -90,17 +97,30 @@ def shrink_stack(
 ) -> None:
     """Fill ``stack.filtered`` and ``stack.kept`` for the patches at ``places``."""
     count, channels = len(places), stack.noisy.shape[1]
+    forward, back, variances = scratch(2352), scratch(2352), scratch(48)
     shares, mean, noise, axes = scratch(64), scratch(192), scratch(192), scratch(9)
     pooled, length = 0.0, np.int64(AREA)
     for root in stack.roots[:count]:
         pooled += root * root
     for i in range(count):
         shares[i], stack.kept[i] = stack.roots[i] ** 2 / pooled, 0
+    functions, roots = basis.shape[1], pointer(stack.roots, 0)
+    # Applied to whitened differences from the mean, so views may be unequal or absent.
+    for first in range(0, functions, 8):
+        bias = variance = splat8(0)
+        for i in range(count):
+            share = load8(basis, int(places[i, 0]) * functions + first)
+            bias, variance = bias + share * roots[i], variance + share * share
+            store(forward, i * _MOST + first, share * roots[i])
+            store(back, i * _MOST + first, share * (1 / max(roots[i], _LEAST_ROOT)))
+        store(variances, first, variance - bias * bias / pooled)
+        for i in range(count):
+            store(forward, i * _MOST + first, load8(forward, i * _MOST + first) - bias * shares[i])
     for at in range(0, channels * AREA, 32):
         store(noise, at, load32(spectrum, at))
     if channels == 3:
         for at in range(0, 3 * AREA, AREA):
-            low, high = _combine(pointer(stack.guide, at), 3 * AREA, shares, count)
+            low, high = _combine(pointer(stack.guide, at), 3 * length, shares, np.int64(1), count)
             store(mean, at, low)
             store(mean, at + 32, high)
             mean[at] = 0
@@ -113,19 +133,22 @@ def shrink_stack(
             mean[k] = axes[k] * axes[k]
         turn(noise, length, length, mean, False)
     for at in range(0, channels * AREA, AREA):
-        _shrink_channel(stack, at, places, basis, shares, pooled, pointer(noise, at), rule)
+        across = shares, forward, back, variances
+        _shrink_channel(stack, at, count, functions, across, pooled, pointer(noise, at), rule)
     if channels == 3:
         for i in range(count):
             turn(pointer(stack.filtered[i], 0), length, length, axes, True)
 
 
 @inlined
-def _combine(patches: Floats, stride: int, weights: Floats, count: int) -> tuple[Lanes, Lanes]:
+def _combine(
+    patches: Floats, stride: int, weights: Floats, step: int, count: int
+) -> tuple[Lanes, Lanes]:
     """The weighted sum of ``count`` patches, as its two halves."""
     low = high = splat32(0)
     for i in range(count):
-        low += load32(patches, i * stride) * weights[i]
-        high += load32(patches, i * stride + 32) * weights[i]
+        low += load32(patches, i * stride) * weights[i * step]
+        high += load32(patches, i * stride + 32) * weights[i * step]
     return low, high
 
 
@@ -141,24 +164,25 @@ def _gain(guide: Lanes, noise: Lanes, wiener: bool) -> Lanes:
 def _shrink_channel(
     stack: Stack,
     at: int,
-    places: np.ndarray,
-    basis: np.ndarray,
-    shares: Floats,
+    count: int,
+    functions: int,
+    across: tuple[Floats, ...],
     pooled: float,
     spectrum: Floats,
     rule: Shrinkage,
 ) -> None:
-    count, stride, wiener = len(places), stack.noisy.shape[1] * AREA, rule.wiener
+    shares, forward, back, variances = across
+    stride, wiener = stack.noisy.shape[1] * AREA, rule.wiener
     noisy, guide, out = (
         pointer(stack.noisy, at),
         pointer(stack.guide, at),
         pointer(stack.filtered, at),
     )
-    roots, kept, weights = pointer(stack.roots, 0), pointer(stack.kept, 0), scratch(64)
+    kept, weights, one, most = pointer(stack.kept, 0), scratch(32), np.int64(1), np.int64(_MOST)
     noise_low, noise_high = load32(spectrum, 0), load32(spectrum, 32)
 
-    low, high = _combine(noisy, stride, shares, count)
-    guide_low, guide_high = _combine(guide, stride, shares, count) if wiener else (low, high)
+    low, high = _combine(noisy, stride, shares, one, count)
+    guide_low, guide_high = _combine(guide, stride, shares, one, count) if wiener else (low, high)
     gain_low = _gain(guide_low, noise_low * (rule.mean_energy / pooled), wiener)
     gain_high = _gain(guide_high, noise_high * (rule.mean_energy / pooled), wiener)
     store(weights, 0, gain_low)
@@ -170,29 +194,24 @@ def _shrink_channel(
         store(out, i * stride + 32, high * gain_high)
         kept[i] += left
 
-    for function in basis:
-        # Applied to whitened differences from the mean, so views may be unequal or absent.
-        bias = variance = np.float32(0)
-        for i in range(count):
-            share = function[np.uint32(places[i, 0])]
-            weights[i] = share * roots[i]
-            bias, variance = bias + weights[i], variance + share * share
-        variance -= bias * bias / np.float32(pooled)
+    for function in range(functions):
+        variance, column = variances[function], pointer(forward, function)
         if variance < 1e-4:
             continue
-        for i in range(count):
-            weights[i] -= bias * shares[i]
-        low, high = _combine(guide, stride, weights, count)
-        gain_low = _gain(low, noise_low * (rule.difference_energy * variance), wiener)
-        gain_high = _gain(high, noise_high * (rule.difference_energy * variance), wiener)
-        left = total(gain_low * gain_low + gain_high * gain_high) * variance
-        if left < _LEAST_KEPT:
+        low, high = _combine(guide, stride, column, most, count)
+        energy = rule.difference_energy * variance
+        gate = 1 / (rule.least_power * energy)
+        # Most functions hold nothing, which this tells without a division.
+        if least(minimum(noise_low - low * low * gate, noise_high - high * high * gate)) > 0:
             continue
+        gain_low = _gain(low, noise_low * energy, wiener)
+        gain_high = _gain(high, noise_high * energy, wiener)
+        left = total(gain_low * gain_low + gain_high * gain_high) * variance
         if wiener:
-            low, high = _combine(noisy, stride, weights, count)
+            low, high = _combine(noisy, stride, column, most, count)
         low, high = low * gain_low, high * gain_high
         for i in range(count):
-            share = function[np.uint32(places[i, 0])] / max(roots[i], np.float32(_LEAST_ROOT))
+            share = back[i * _MOST + function]
             store(out, i * stride, load32(out, i * stride) + low * share)
             store(out, i * stride + 32, load32(out, i * stride + 32) + high * share)
             kept[i] += left * share * share

@@ -12,6 +12,7 @@ import numpy as np
 
 from stenope.denoise.fusion.patches import (
     AREA,
+    TAPS,
     Tables,
     add_shifted,
     add_warped,
@@ -21,7 +22,7 @@ from stenope.denoise.fusion.patches import (
     read_shifted,
     read_warped,
 )
-from stenope.denoise.fusion.placing import PLACE_FIELDS, is_warped, place
+from stenope.denoise.fusion.placing import PATCH, PLACE_FIELDS, is_warped, place
 from stenope.denoise.fusion.samples import Samples
 from stenope.denoise.fusion.shrinkage import (
     THRESHOLD,
@@ -35,8 +36,8 @@ from stenope.denoise.fusion.stack_plan import BLOCK_PX, plan_stacks
 from stenope.denoise.matching.matches import Matches
 from stenope.denoise.matching.neighbours import ViewMaps
 from stenope.denoise.planes import MARGIN, Planes, enlarged, reduced
-from stenope.jit.compiled import aligned_zeros, lean_kernel, subroutine, thread_map
-from stenope.jit.simd import Floats, pointer
+from stenope.jit.compiled import aligned_zeros, inlined, lean_kernel, subroutine, thread_map
+from stenope.jit.simd import Floats, pointer, prefetch
 from stenope.model.progress import Progress
 
 _TABLES = make_tables()
@@ -121,37 +122,73 @@ def _near_samples(estimate: np.ndarray, noisy: np.ndarray, precision: np.ndarray
     return noisy + change * enlarged(share, BLOCK_PX, noisy.shape[1:], cv2.INTER_NEAREST)
 
 
+@inlined
+def _fetch(first: Floats, stride: int) -> None:
+    """Start to fetch the next view's patch: a stack is far larger than the nearest cache."""
+    for row in range(TAPS):
+        prefetch(first, row * stride)
+        prefetch(first, row * stride + TAPS - 1)
+
+
 @subroutine
-def _read(image: np.ndarray, where: np.ndarray, tables: Tables, coefficients: Floats) -> None:
-    """Transform every channel of one patch of a padded (channel, row, column) image."""
-    stride = image.shape[2]
-    (x, phase_x), (y, phase_y) = locate(where[1]), locate(where[2])
-    table_x, table_y = pointer(tables.analysis[phase_x], 0), pointer(tables.analysis[phase_y], 0)
-    for channel in range(len(image)):
-        plane = pointer(image[channel], MARGIN * stride + MARGIN)
-        out = pointer(coefficients, channel * AREA)
-        if is_warped(where):
-            read_warped(plane, stride, where, tables, out)
-        else:
-            read_shifted(pointer(plane, y * stride + x), stride, table_x, table_y, out)
+def _read(
+    images: np.ndarray, members: np.ndarray, places: np.ndarray, tables: Tables, out: Floats
+) -> None:
+    """Transform every channel of a stack's patches, from padded (view, channel, row, column)."""
+    _, channels, height, stride = images.shape
+    size, first = height * stride, pointer(images, MARGIN * stride + MARGIN)
+    for i in range(len(places)):
+        where, after = places[i], places[min(i + 1, len(places) - 1)]
+        (x, phase_x), (y, phase_y) = locate(where[1]), locate(where[2])
+        table_x = pointer(tables.analysis, phase_x * TAPS * PATCH)
+        table_y = pointer(tables.analysis, phase_y * TAPS * PATCH)
+        planes = pointer(first, members[int(where[0])] * channels * size)
+        ahead = members[int(after[0])] * channels * size + _near_corner(after, stride)
+        for channel in range(channels):
+            _fetch(pointer(first, ahead + channel * size), stride)
+            plane, into = (
+                pointer(planes, channel * size),
+                pointer(out, (i * channels + channel) * AREA),
+            )
+            if is_warped(where):
+                read_warped(plane, stride, where, tables, into)
+            else:
+                read_shifted(pointer(plane, y * stride + x), stride, table_x, table_y, into)
+
+
+@inlined
+def _near_corner(where: np.ndarray, stride: int) -> int:
+    return (int(where[2]) - PATCH // 2) * stride + int(where[1]) - PATCH // 2
 
 
 @subroutine
 def _write(
-    coefficients: Floats, weight: float, where: np.ndarray, tables: Tables, sums: np.ndarray
+    stack: Stack, members: np.ndarray, places: np.ndarray, tables: Tables, sums: np.ndarray
 ) -> None:
-    """Add one patch to a view's padded sums, and its window to their last plane."""
-    channels, stride = len(sums) - 1, sums.shape[2]
-    plane, size = pointer(sums, MARGIN * stride + MARGIN), sums.shape[1] * stride
-    if is_warped(where):
-        add_warped(coefficients, channels, weight, where, tables, plane, stride, size)
-        return
-    (x, phase_x), (y, phase_y) = locate(where[1]), locate(where[2])
-    table_x, table_y = pointer(tables.synthesis[phase_x], 0), pointer(tables.synthesis[phase_y], 0)
-    for channel in range(channels):
-        corner = pointer(plane, channel * size + y * stride + x)
-        add_shifted(pointer(coefficients, channel * AREA), weight, table_x, table_y, corner, stride)
-    add_window(weight, table_x, table_y, pointer(plane, channels * size + y * stride + x), stride)
+    """Add a stack's patches to their views' padded sums, and their windows to the last plane."""
+    channels, stride = sums.shape[1] - 1, sums.shape[3]
+    size, first = sums.shape[2] * stride, pointer(sums, MARGIN * stride + MARGIN)
+    for i in range(len(places)):
+        where, after = places[i], places[min(i + 1, len(places) - 1)]
+        planes = pointer(first, members[int(where[0])] * (channels + 1) * size)
+        patch = pointer(stack.filtered, i * channels * AREA)
+        weight = 1 / (stack.kept[i] * math.sqrt(stack.kept[i]))
+        if is_warped(where):
+            add_warped(patch, channels, weight, where, tables, planes, stride, size)
+            continue
+        (x, phase_x), (y, phase_y) = locate(where[1]), locate(where[2])
+        table_x = pointer(tables.synthesis, phase_x * AREA)
+        table_y = pointer(tables.synthesis, phase_y * AREA)
+        ahead = members[int(after[0])] * (channels + 1) * size + _near_corner(after, stride)
+        for channel in range(channels + 1):
+            _fetch(pointer(first, ahead + channel * size), stride)
+            corner = pointer(planes, channel * size + y * stride + x)
+            if channel < channels:
+                add_shifted(
+                    pointer(patch, channel * AREA), weight, table_x, table_y, corner, stride
+                )
+            else:
+                add_window(weight, table_x, table_y, corner, stride)
 
 
 @lean_kernel
@@ -166,18 +203,14 @@ def _filter_batch(
     room: np.ndarray,
 ) -> None:
     noisy, pilot, precision, spectrum, sums = images
-    for start in batch:
-        view = int(start[0])
-        places = room[: place(maps, start, room)]
-        for i, where in enumerate(places):
-            member = maps.members[view, int(where[0])]
-            row, column = int(where[2]) // BLOCK_PX, int(where[1]) // BLOCK_PX
-            stack.roots[i] = math.sqrt(precision[member, row, column])
-            _read(noisy[member], where, tables, pointer(stack.noisy[i], 0))
-            if rule.wiener:
-                _read(pilot[member], where, tables, pointer(stack.guide[i], 0))
+    for index in range(len(batch)):
+        view = int(batch[index, 0])
+        members, places = maps.members[view], room[: place(maps, batch[index], room)]
+        for i in range(len(places)):
+            row, column = int(places[i, 2]) // BLOCK_PX, int(places[i, 1]) // BLOCK_PX
+            stack.roots[i] = math.sqrt(precision[members[int(places[i, 0])], row, column])
+        _read(noisy, members, places, tables, pointer(stack.noisy, 0))
+        if rule.wiener:
+            _read(pilot, members, places, tables, pointer(stack.guide, 0))
         shrink_stack(stack, places, bases[view], spectrum, rule)
-        for i, where in enumerate(places):
-            weight = 1 / (stack.kept[i] * math.sqrt(stack.kept[i]))
-            member = maps.members[view, int(where[0])]
-            _write(pointer(stack.filtered[i], 0), weight, where, tables, sums[member])
+        _write(stack, members, places, tables, sums)

@@ -20,9 +20,8 @@ from stenope.jit.compiled import inlined, lean_kernel, subroutine
 BLOCK_PX = 4
 """Coverage is counted, and precision looked up, in blocks of this side."""
 
-_BATCH_PX = 64
-_PARTS = 4  # along each side of a batch; the stacks of a part follow each other, for the cache
-_SLOPE_CELLS = 4
+_BATCH_PX, _BATCHES_ACROSS = 64, 12  # the least side, and how many are enough for the threads
+_STRIP_PX = 8  # stacks follow each other down strips of a batch, so that they share cached rows
 _PLASTIC = (0.7548776662, 0.5698402910)  # steps of a sequence that fills a square evenly
 
 
@@ -31,17 +30,19 @@ class _Layout(NamedTuple):
 
     Attributes:
         stacks: (stack, STACK_FIELDS).
-        parts: (stack,) the part of a batch that each belongs to.
+        order: (stack,) each one's batch times ``batch_px ** 2``, plus its place in it.
         covered: (view, block row, block column) how many patches cover the whole block.
         boxes: (batch row, batch column, view, 4) left, top, -right and -bottom of what is written.
         places: room for one stack's.
+        batch_px: the side of a batch.
     """
 
     stacks: np.ndarray
-    parts: np.ndarray
+    order: np.ndarray
     covered: np.ndarray
     boxes: np.ndarray
     places: np.ndarray
+    batch_px: int
 
 
 def plan_stacks(
@@ -63,16 +64,18 @@ def plan_stacks(
     least_covered = max(round(coverage / 7), 1)
     regular = (maps.sizes / steps_px[:, None] + 2).prod(axis=1).sum()
     most = int(regular + (maps.sizes // BLOCK_PX + 1).prod(axis=1).sum() * least_covered)
+    batch_px = max(int(math.sqrt(width * height) / _BATCHES_ACROSS), _BATCH_PX)
     layout = _Layout(
         np.empty((most, STACK_FIELDS), np.float32),
-        np.empty(most, np.int32),
+        np.empty(most, np.int64),
         np.zeros((views, height // BLOCK_PX + 3, width // BLOCK_PX + 3), np.uint8),
-        np.full((height // _BATCH_PX + 1, width // _BATCH_PX + 1, views, 4), 1 << 30, np.int64),
+        np.full((height // batch_px + 1, width // batch_px + 1, views, 4), 1 << 30, np.int64),
         np.empty((maps.members.shape[1], PLACE_FIELDS)),
+        batch_px,
     )
     count = _lay(maps, disparity, steps_px, least_covered, stagger, layout)
-    order = np.argsort(layout.parts[:count], kind="stable")
-    used, starts = np.unique(layout.parts[order] // _PARTS**2, return_index=True)
+    order = np.argsort(layout.order[:count], kind="stable")
+    used, starts = np.unique(layout.order[order] // batch_px**2, return_index=True)
     batches = np.split(layout.stacks[order], starts[1:])
     waves = _waves(layout.boxes.reshape(-1, views, 4)[used])
     return [[batches[index] for index in wave] for wave in waves]
@@ -93,15 +96,6 @@ def _waves(boxes: np.ndarray) -> list[list[int]]:
     return waves
 
 
-@inlined
-def _slope(before: float, here: float, after: float) -> float:
-    """The gentler of two sides' slopes, if they agree: a step between surfaces is no slope."""
-    first, second = here - before, after - here
-    if first * second <= 0:
-        return 0.0
-    return (first if abs(first) < abs(second) else second) / (2 * _SLOPE_CELLS)
-
-
 @subroutine
 def _add(
     maps: ViewMaps,
@@ -117,15 +111,10 @@ def _add(
     last_column, last_row = (width - 1) // 2, (height - 1) // 2
     column = min((left + 3 + index % 2) // 2, last_column)
     row = min((top + 3 + index // 2 % 2) // 2, last_row)
-    d, reach = disparity[view], _SLOPE_CELLS
-    here = d[row, column]
-    along_x = _slope(d[row, max(column - reach, 0)], here, d[row, min(column + reach, last_column)])
-    along_y = _slope(d[max(row - reach, 0), column], here, d[min(row + reach, last_row), column])
-    x, y = left + HALF, top + HALF
-    at_centre = here + along_x * (x - 2 * column - 0.5) + along_y * (y - 2 * row - 0.5)
-    for field, value in enumerate((float(view), x, y, at_centre, along_x, along_y)):
-        layout.stacks[index, field] = value
-    _book(maps, view, place(maps, layout.stacks[index], layout.places), index, layout)
+    stack = layout.stacks[index]
+    stack[0], stack[1], stack[2] = view, left + HALF, top + HALF
+    stack[3] = disparity[view, row, column]
+    _book(maps, view, place(maps, stack, layout.places), index, layout)
 
 
 @inlined
@@ -134,10 +123,11 @@ def _book(maps: ViewMaps, view: int, count: int, index: int, layout: _Layout) ->
     mean_x = mean_y = 0.0
     for where in layout.places[:count]:
         mean_x, mean_y = mean_x + where[1], mean_y + where[2]
-    column, part_x = divmod(int(mean_x / count * _PARTS / _BATCH_PX), _PARTS)
-    row, part_y = divmod(int(mean_y / count * _PARTS / _BATCH_PX), _PARTS)
+    side = layout.batch_px
+    column, along_x = divmod(int(mean_x / count), side)
+    row, along_y = divmod(int(mean_y / count), side)
     batch = row * layout.boxes.shape[1] + column
-    layout.parts[index] = (batch * _PARTS + part_y) * _PARTS + part_x
+    layout.order[index] = (batch * side + along_x // _STRIP_PX) * side + along_y
     for where in layout.places[:count]:
         member = maps.members[view, int(where[0])]
         x, y, reach = int(where[1]), int(where[2]), WARPED_REACH_PX + 1

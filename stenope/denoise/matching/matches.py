@@ -28,10 +28,6 @@ class Matches:
     disparity: np.ndarray
     measured: frozenset[int]
 
-    def has_helpers(self, view: int) -> bool:
-        """Whether any other view may help this one."""
-        return len(self.neighbours.members[view]) > 1
-
     def measured_cells(self, view: int) -> np.ndarray | None:
         """A view's own (cell row, cell column) disparity, if it was measured."""
         columns, rows = (self.maps.sizes[view] + 1) // 2

@@ -6,14 +6,13 @@ from stenope.jit.compiled import inlined, subroutine
 from stenope.jit.simd import (
     Floats,
     Lanes,
-    least,
-    load16,
+    halves,
     load32,
     maximum,
     minimum,
     pointer,
     scratch,
-    splat16,
+    splat8,
     splat32,
     store,
     tag_of,
@@ -21,23 +20,27 @@ from stenope.jit.simd import (
     where_less,
 )
 
-SMALL_SIDE, LARGE_SIDE = 5, 8
-"""The sides of patch that can be grouped."""
+GROUP = 32
+"""Patches in a group."""
+TILE_PX = 4
+"""The side of a small patch, which fills one vector. A large patch is 2×2 such tiles."""
 LANE_NUMBERS = np.arange(32, dtype=np.float32)
 
 _FAR = 1e30
-_LEFT_PX = 15  # a row of candidates is one vector, from this far to the left
-_ROW = 33  # one more than its lanes, so that a vertical edge's matches spread over all lanes
 
 
 @inlined
-def _distances(here: Floats, there: Floats, stride: int, side: int) -> Lanes:
-    even = odd = splat32(0)
-    for i in range(side):
-        for j in range(side):
-            difference = load32(there, i * stride + j) - here[i * stride + j]
-            even, odd = odd, even + difference * difference
-    return even + odd
+def _first_column(x: int, row: int) -> int:
+    """Rows of candidates are staggered, so that an edge's matches spread over all lanes."""
+    return x - 12 - (3 * row & 7)
+
+
+@inlined
+def _ranked(best: tuple[Lanes, ...], new: Lanes) -> tuple[Lanes, ...]:
+    """Each lane's four least values, in order."""
+    first, new = minimum(best[0], new), maximum(best[0], new)
+    second, new = minimum(best[1], new), maximum(best[1], new)
+    return first, second, minimum(best[2], new), minimum(best[3], maximum(best[2], new))
 
 
 @subroutine
@@ -46,53 +49,38 @@ def find_group(
     stride: int,
     corner: tuple[int, int],
     last_corner: tuple[int, int],
-    side: int,
+    spacing: int,
     radius: int,
     offsets: np.ndarray,
-) -> int:
-    """Fill ``offsets`` with the best patches' first pixels, and return how many there are.
+) -> None:
+    """Fill ``offsets`` with the first pixels of ``GROUP`` patches like that at ``corner`` (x, y).
 
-    ``picture`` points at pixel (0, 0). The patch at ``corner`` (x, y) comes first, and the others
-    lie within ``radius`` rows of it, at most 15.
+    ``picture`` points at pixel (0, 0), and patches are compared at 4×4 pixels ``spacing`` apart.
+    The candidates, 32 in each row within ``radius`` (at most 15), are dealt into eight lots, and
+    the best four of each are taken: as good as the very best, and with nothing to sort.
     """
     x, y = corner
-    keys = scratch(1088)
-    lanes = load32(LANE_NUMBERS, 0)
-    lefts = lanes + (x - _LEFT_PX)
-    barred = where_less(lefts, 0, _FAR, where_less(last_corner[0], lefts, _FAR, 1e-9))
     top, bottom = max(y - radius, 0), min(y + radius, last_corner[1])
-    here = pointer(picture, y * stride + x)
+    here, lanes = pointer(picture, y * stride + x), load32(LANE_NUMBERS, 0)
+    best = splat8(_FAR), splat8(_FAR), splat8(_FAR), splat8(_FAR)
     for row in range(bottom + 1 - top):
-        there = pointer(picture, (top + row) * stride + x - _LEFT_PX)
-        if side == SMALL_SIDE:  # as a constant, the side unrolls the loops
-            distances = _distances(here, there, stride, SMALL_SIDE)
-        else:
-            distances = _distances(here, there, stride, LARGE_SIDE)
-        store(keys, row * _ROW, tagged(distances + barred, lanes + row * 32))
-        keys[row * _ROW + 32] = _FAR
-    used = (bottom + 1 - top) * _ROW
-    store(keys, used, splat16(_FAR))
-    keys[(y - top) * _ROW + _LEFT_PX] = _FAR
-
-    # Each lane keeps its four best; a fifth in one lane is rare, and the next best is as good.
-    first = second = third = fourth = splat16(_FAR)
-    for at in range(0, used, 16):
-        new = load16(keys, at)
-        first, new = minimum(first, new), maximum(first, new)
-        second, new = minimum(second, new), maximum(second, new)
-        third, new = minimum(third, new), maximum(third, new)
-        fourth = minimum(fourth, new)
-    offsets[0] = y * stride + x
-    for found in range(1, len(offsets)):
-        best = least(first)
-        if best > _FAR / 2:
-            return found
-        tag = tag_of(best)
-        offsets[found] = (top + (tag >> 5)) * stride + x - _LEFT_PX + (tag & 31)
-        first, second, third, fourth = (
-            where_less(best, first, first, second),
-            where_less(best, first, second, third),
-            where_less(best, first, third, fourth),
-            where_less(best, first, fourth, _FAR),
-        )
-    return len(offsets)
+        left = _first_column(x, row)
+        there = pointer(picture, (top + row) * stride + left)
+        distances = where_less(lanes, -left, _FAR, 1e-9)
+        distances = where_less(last_corner[0] - left, lanes, _FAR, distances)
+        more = splat32(0)
+        for i in range(TILE_PX):
+            for j in range(TILE_PX):
+                at = (i * stride + j) * spacing
+                difference = load32(there, at) - here[at]
+                distances, more = more, distances + difference * difference
+        low, high = halves(tagged(distances + more, lanes + row * 32))
+        best = _ranked(_ranked(best, halves(low)[0]), halves(low)[1])
+        best = _ranked(_ranked(best, halves(high)[0]), halves(high)[1])
+    keys = scratch(32)
+    for rank in range(4):
+        store(keys, 8 * rank, best[rank])
+    for k in range(GROUP):
+        row, lane = tag_of(keys[k]) >> 5, tag_of(keys[k]) & 31
+        found = (top + row) * stride + _first_column(x, row) + lane
+        offsets[k] = found if keys[k] < _FAR / 2 else y * stride + x  # in a tiny picture

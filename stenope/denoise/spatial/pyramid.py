@@ -6,14 +6,12 @@ import cv2
 import numpy as np
 
 from stenope.denoise.planes import Planes, enlarged, reduced
-from stenope.denoise.spatial.groups import SMALL_SIDE
 from stenope.denoise.spatial.ridge import RidgePass, regress
 from stenope.model.noise import NoiseSpectrum, harmful_power
 
-_COARSE_PASSES = (RidgePass(SMALL_SIDE, 4, 32, 11, 0.9),)
 # A reduced pilot keeps most of its noise, which passes for signal: more so if the noise is coarse.
-_WHITE_CAUTION, _MOST_CAUTION = 1.5, 2.4
-_PILOT_GRAFT_PX, _RESULT_GRAFT_PX = 0.7, 1.6
+_WHITE_CAUTION, _MOST_CAUTION = 1.35, 3.0
+_PILOT_GRAFT_PX, _RESULT_GRAFT_PX = 0.7, 1.4
 
 
 def regress_at_scales(
@@ -22,14 +20,14 @@ def regress_at_scales(
     variance: np.ndarray,
     spectrum: NoiseSpectrum,
     passes: Sequence[RidgePass],
-    halvings: int,
+    halvings: Sequence[RidgePass],
 ) -> np.ndarray:
     """Return the estimate of a (channel, row, column) picture, given a first one.
 
     Args:
         variance: (1, row, column) of the picture's noise.
         spectrum: of the noise where that variance is 1, levelled.
-        halvings: how many coarser scales are filtered too, each with its own noise.
+        halvings: a pass for each coarser scale that is filtered too, with its own noise.
     """
     unevenness = float(np.mean(spectrum.fine.max(axis=(1, 2)) / spectrum.fine.mean(axis=(1, 2))))
     caution = np.float32(min(_WHITE_CAUTION * unevenness**0.5, _MOST_CAUTION))
@@ -45,7 +43,7 @@ def _regress_from_coarse(
     cautious_variance: np.ndarray,
     spectrum: NoiseSpectrum,
     passes: Sequence[RidgePass],
-    halvings: int,
+    halvings: Sequence[RidgePass],
 ) -> np.ndarray:
     coarse = None
     if halvings:
@@ -58,8 +56,8 @@ def _regress_from_coarse(
             small_variance,
             small_variance,
             halved.levelled(),
-            _COARSE_PASSES,
-            halvings - 1,
+            halvings[:1],
+            halvings[1:],
         )
         pilot = _grafted(pilot, coarse, _PILOT_GRAFT_PX)
     padded, padded_variance = Planes.of(noisy), Planes.of(variance)

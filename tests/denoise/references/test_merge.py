@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import correlate
 
+from stenope.denoise.fusion import merge
 from tests.denoise.references.kernels import run_merge
 from tests.denoise.references.optics import lanczos, make_rig, projected, rounded, smooth_field
 
@@ -27,7 +28,8 @@ def plain_merge(noisy, pilots, precisions, cells, geometry, view):
         samples.append(lanczos(noisy[other], *at) - 0.3 * offset)
         nearest = np.clip(np.rint(v), -1, height), np.clip(np.rint(u), -1, width)
         precise.append(np.pad(precisions[other], 1)[tuple(np.array(nearest, int) + 1)])
-        error = smoothed(np.square(offset).sum(axis=0)) / (0.08 * np.sqrt(channels / 3))
+        tolerance = 0.08 * (25 / len(noisy)) ** 0.25 * np.sqrt(channels / 3)
+        error = smoothed(np.square(offset).sum(axis=0)) / tolerance
         trust.append(1 / (1 + error**2))
     weights = np.multiply(precise, trust)
     total = weights.sum(axis=0)
@@ -38,7 +40,8 @@ def plain_merge(noisy, pilots, precisions, cells, geometry, view):
 # A grid is warped in runs of pixels, and turned cameras one pixel at a time.
 @pytest.mark.parametrize("rig", ["grid", "turned"])
 @pytest.mark.parametrize("channels", [1, 3])
-def test_merging_is_a_weighted_mean_of_warped_views(rig, channels):
+def test_merging_is_a_weighted_mean_of_warped_views(rig, channels, monkeypatch):
+    monkeypatch.setattr(merge, "_STEEP", 0.0)  # or these plain pilots would join the surfaces
     rng, geometry = np.random.default_rng(0), make_rig(rig, (45, 37))
     shape = (len(geometry.lenses), channels, 37, 45)
     noisy = rng.standard_normal(shape, np.float32)
@@ -56,3 +59,15 @@ def test_merging_is_a_weighted_mean_of_warped_views(rig, channels):
             errors = abs(ours - theirs)[..., 1:-1]
             assert np.quantile(errors, 0.95) < 1e-4
             assert errors.max() < 0.03  # beside pixels that leave a view, or round to another phase
+
+
+@pytest.mark.parametrize(("slope", "joined"), [(0.0, True), (2.0, False)])
+def test_stray_disparities_are_joined_only_where_the_pilot_is_plain(slope, joined):
+    geometry, shape = make_rig("grid", (48, 16)), (4, 1, 16, 48)
+    ramp = np.broadcast_to(np.arange(48, dtype=np.float32), shape)
+    cells = np.tile(np.float32([-1, 1]), (4, 8, 12))
+    stray, level = (
+        run_merge(ramp, slope * ramp, np.ones((4, 16, 48), np.float32), one, geometry)[0][1]
+        for one in (cells, 0 * cells)
+    )
+    assert np.allclose(stray, level, rtol=1e-3) == joined

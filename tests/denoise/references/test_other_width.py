@@ -10,10 +10,7 @@ from stenope.jit.simd import LANES_VARIABLE, REGISTER_LANES
 
 ROOT = Path(__file__).parents[3]
 TESTS_BY_SOURCE = {
-    "stenope/denoise/fusion/patches.py": "tests/denoise/references/test_stack_filter.py",
-    "stenope/denoise/spatial/solver.py": (
-        "tests/denoise/test_kernels.py::test_ridge_regression_follows_its_equation"
-    ),
+    "stenope/denoise/spatial/solver.py": "tests/denoise/references/test_solver.py",
 }
 """Other kernels have vectors of a fixed length, so they are not compiled a second time."""
 

@@ -12,9 +12,9 @@ OFFSETS = np.stack(np.meshgrid(*[np.arange(8) - 3.5] * 2))
 """(x or y, row, column) of a patch's pixels from its centre."""
 
 
-def counterparts(geometry, size_px, view, x, y, disparity, slope_x, slope_y):
+def counterparts(geometry, size_px, view, x, y, disparity):
     """Yield each view that sees a patch, with the patch's centre and 2×2 axes there."""
-    probes = np.array([[x, y, disparity]] * 3) + np.c_[np.eye(3)[:, 1:], [0, slope_x, slope_y]]
+    probes = np.array([[x, y, disparity]] * 3) + np.eye(3, k=-1)
     for other in range(len(geometry.lenses)):
         landed = np.array(projected(geometry, other, view, *probes.T))
         centre, axes = landed[:, 0], landed[:, 1:] - landed[:, :1]
@@ -26,6 +26,10 @@ def counterparts(geometry, size_px, view, x, y, disparity, slope_x, slope_y):
 
 def coefficients_of(picture, centre, axes):
     at = centre[:, None, None] + np.tensordot(axes, OFFSETS, 1)
+    if (axes == np.eye(2)).all():  # Only 10×10 pixels are read, and the outermost repeated.
+        picture, at = np.pad(picture, [(0, 0), (16, 16), (16, 16)], "symmetric"), at + 16
+        for axis, first in zip((2, 1), np.floor(centre + 13).astype(int), strict=True):
+            picture = picture.take(np.arange(picture.shape[axis]).clip(first - 1, first + 8), axis)
     return dctn(lanczos(picture, *rounded(at, 16)), axes=(1, 2), norm="ortho").reshape(-1, 64)
 
 
@@ -67,8 +71,8 @@ def shrunk(noisy, guide, precision, basis, power, rule):
         if variance < 1e-4:
             continue
         noise = power * rule.difference_energy * variance
-        gains = gain(np.tensordot(function * roots, guide - mean_guide, 1), noise)
-        gains[np.sum(gains**2, axis=1) * variance < 0.02] = 0
+        signal = np.tensordot(function * roots, guide - mean_guide, 1)
+        gains = gain(signal, noise) * (signal**2 > rule.least_power * noise).any(axis=1)[:, None]
         shares = function / np.maximum(roots, 0.3)
         result += shares[:, None, None] * gains * np.tensordot(function * roots, noisy - mean, 1)
         kept += shares**2 * np.sum(gains**2) * variance
@@ -86,7 +90,7 @@ def plain_filter(job, pilots):
             np.array([coefficients_of(pictures[other], *where) for other, *where in places])
             for pictures in (noisy, guides)
         )
-        basis = job.bases[int(view)][:, views]
+        basis = job.bases[int(view)][views].T
         filtered = shrunk(own, guide, job.precisions[views], basis, job.power, rule)
         for (other, *where), coefficients, kept in zip(places, *filtered, strict=True):
             values, window = painted(coefficients, *where, shape)
@@ -121,9 +125,8 @@ def test_grey_patches_at_whole_pixels_agree_to_rounding(rule):
     assert errors_of("grid", 1, rule, (1, 1)).max() < 1e-3
 
 
-# In a grid patches are shifted, and between turned cameras they are warped. The kernel drops
-# Lanczos's outermost tap at a patch's edge and only approximates the colour axes, either of which
-# tips a few coefficients over the threshold.
+# In a grid patches are shifted, and between turned cameras they are warped. The kernel only
+# approximates the colour axes, which tips a few coefficients over the threshold.
 @pytest.mark.parametrize("rig", ["grid", "turned"])
 @pytest.mark.parametrize("channels", [1, 3])
 @pytest.mark.parametrize(("rule", "mean_error"), [("threshold", 0.03), ("wiener", 0.006)])
