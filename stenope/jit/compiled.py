@@ -64,7 +64,7 @@ def _checksum(path: Path) -> int:
 def _compile(function: Callable[..., Any], *, cached: bool = False, **options: Any) -> Any:
     import numba
 
-    from stenope.jit.cache import KernelCache
+    from stenope.jit.cache import keep_on_disk
     from stenope.jit.linking import SelfContained
     from stenope.jit.simd import REGISTER_LANES
 
@@ -77,7 +77,7 @@ def _compile(function: Callable[..., Any], *, cached: bool = False, **options: A
     options |= {"fastmath": _FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
     compiled = numba.njit(pipeline_class=SelfContained, **options)(function)
     if cached:
-        compiled._cache = KernelCache(function)
+        keep_on_disk(compiled)
     return compiled
 
 

@@ -1,0 +1,33 @@
+"""The default method on tiny pictures, to have its kernels compiled before a job needs them."""
+
+import numpy as np
+
+from stenope.denoise.effort import choose_effort
+from stenope.denoise.fusion.merge import merge_views
+from stenope.denoise.fusion.samples import Samples, gather_samples
+from stenope.denoise.fusion.stack_filter import make_pilot
+from stenope.denoise.matching.matches import Matches, match_by_depth
+from stenope.denoise.spatial.ridge import regress
+from stenope.denoise.stabilised import StabilisedView
+from stenope.model.geometry import Geometry
+from stenope.model.progress import silent
+
+
+def _lone_view() -> tuple[Samples, Matches]:
+    samples = gather_samples([StabilisedView(np.zeros((16, 16, 1), np.float32))], 1.0)
+    return samples, match_by_depth(samples.planes, samples.spectrum, Geometry.single(), 1.0)
+
+
+def rehearse_pilot() -> None:
+    make_pilot(*_lone_view(), (1,), silent)
+
+
+def rehearse_finish() -> None:
+    samples, matches = _lone_view()
+    planes = samples.planes
+    merge_views(samples, planes, matches, [0], 1)
+    regress(planes, planes, samples.precision, choose_effort(1, fast=True).passes[0], 0)
+
+
+REHEARSALS = (rehearse_pilot, rehearse_finish)
+"""Each takes about as long as the survey's and the matching's kernels, which a job meets first."""
