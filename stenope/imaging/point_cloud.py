@@ -1,7 +1,7 @@
 """Fuse calibrated views' depth maps into one cloud of the points that they agree on."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -100,7 +100,6 @@ def _check(
 
 
 def _in_world(geometry: Geometry, view: int, points: np.ndarray) -> np.ndarray:
-    pair = geometry.select([view, view])
-    ideal = transfer(replace(pair, lenses=pair.lenses * [[0], [1]]), 0, 1, points)
+    ideal = transfer(geometry, view, view, points, to_ideal=True)
     world = np.insert(ideal, 2, 1.0, axis=1) @ np.linalg.inv(geometry.pixel_from_world[view]).T
     return world[:, :3] / world[:, 3:]
