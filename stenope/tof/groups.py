@@ -20,7 +20,7 @@ _STEP_PX = 3
 _BAND_ROWS = 16
 # A group that keeps none of its patches' noise weighs GROUP², and one that holds an edge about 1.
 # A patch to which other groups have given this much lies on a plain surface, and needs no group.
-_AMPLE_WEIGHT = 100.0
+_AMPLE_WEIGHT = GROUP**2 / 8
 # On a plain surface the pilot's plane is wider than a group, so its level is the better one.
 _PILOT_SHARE_OF_MEAN = 0.6
 # A step can be 1,000 times the noise. This share of the covariance's trace on its diagonal keeps

@@ -22,7 +22,7 @@ def plain_groups(raw, pilot, variance):
     residuals, variances = patches(raw - pilot), patches(variance)
     sums, by_top = np.zeros((2, SIDE, SIDE)), np.zeros((SIDE, 4, SIDE))
     for own in np.flatnonzero((y % 3 == 0) & (x % 3 == 0)):
-        if by_top[y[own], :, x[own] : x[own] + 4].min() > 100:
+        if by_top[y[own], :, x[own] : x[own] + 4].min() > 32**2 / 8:
             continue
         dy, dx = y - y[own], x - x[own]
         cost = ((shapes - shapes[own]) ** 2).sum(axis=1) / variances[own].mean()
