@@ -12,12 +12,12 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from llvmlite.binding import Linkage, parse_assembly
+from llvmlite.binding import Linkage, Target, get_process_triple, parse_assembly
 from numba import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
-_WRAPPER, _ENVIRONMENT = "_ZN7cpython", "_ZN08NumbaEnv"
+_WRAPPER, _ENVIRONMENT, _OURS = "_ZN7cpython", "_ZN08NumbaEnv", "_ZN7stenope"
 
 
 class _Library(JITCodeLibrary):
@@ -33,10 +33,20 @@ class _Library(JITCodeLibrary):
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
-        if self._is_kernel():
-            for function in self._final_module.functions:
-                if function.linkage == Linkage.linkonce_odr:
-                    function.linkage = Linkage.internal
+        if not self._is_kernel():
+            return
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr:
+                function.linkage = Linkage.internal
+                if function.name.startswith(_OURS) and b"alwaysinline" not in b" ".join(
+                    function.attributes
+                ):
+                    function.add_function_attribute("noinline")
+        # Tuned for a recent processor, LLVM unrolls far more, which takes long and gains nothing.
+        untuned = Target.from_triple(get_process_triple()).create_target_machine(
+            features=self._codegen._tm_features
+        )
+        with _replaced(self._codegen, "_tm", untuned):
             super()._optimize_final_module()
 
     def _finalize_final_module(self) -> None:
