@@ -1,5 +1,6 @@
 """The default method on tiny pictures, to have its kernels compiled before a job needs them."""
 
+import cv2
 import numpy as np
 
 from stenope.denoise.effort import choose_effort
@@ -11,6 +12,7 @@ from stenope.denoise.spatial.ridge import regress
 from stenope.denoise.stabilised import StabilisedView
 from stenope.model.geometry import Geometry
 from stenope.model.progress import silent
+from stenope.model.views import View
 
 
 def _lone_view() -> tuple[Samples, Matches]:
@@ -31,3 +33,13 @@ def rehearse_finish() -> None:
 
 REHEARSALS = (rehearse_pilot, rehearse_finish)
 """Each takes about as long as the survey's and the matching's kernels, which a job meets first."""
+
+
+def rehearse_all() -> None:
+    """A whole job: three views of a wall, with their noise and places to be found."""
+    from stenope.denoise.pipeline import denoise_views
+
+    rng = np.random.default_rng(0)
+    wall = cv2.GaussianBlur(rng.normal(100, 200, (96, 104, 3)), (0, 0), 1.5)
+    pictures = (rng.normal(wall[:, shift:][:, :96], 5).astype(np.float32) for shift in (0, 3, 6))
+    denoise_views([View(str(index), picture) for index, picture in enumerate(pictures)])

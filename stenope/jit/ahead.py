@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
+from stenope.jit.cache import listeners
 from stenope.jit.compiled import thread_count
 from stenope.model.errors import CancelledError
 from stenope.model.progress import Progress
@@ -19,8 +20,6 @@ Rehearsal = Callable[[], object]
 COMPILING = "Compiling for this processor (first run only)"
 
 _PROGRAM = "import sys; sys.path[:] = sys.argv[1:]; from {0} import {1}; {1}()"
-
-_listeners: list[Callable[[bool], None]] = []
 
 
 @contextmanager
@@ -61,18 +60,6 @@ def compiling_ahead(progress: Progress, rehearsals: Sequence[Rehearsal] = ()) ->
                 progress(COMPILING, done)
 
     with ExitStack() as running:
-        _listeners.append(listen)
-        running.callback(_listeners.remove, listen)
+        listeners.append(listen)
+        running.callback(listeners.remove, listen)
         yield report
-
-
-@contextmanager
-def announced() -> Iterator[None]:
-    """Tell the jobs of this process that a kernel is compiled within the block."""
-    for listen in _listeners[:]:
-        listen(True)
-    try:
-        yield
-    finally:
-        for listen in _listeners[:]:
-            listen(False)

@@ -9,7 +9,8 @@ from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
-from stenope.jit.ahead import announced
+listeners: list[Callable[[bool], None]] = []
+"""Called with True before any kernel of this process is compiled, and with False after."""
 
 _PATIENCE_S = 120  # for another process that is compiling the same kernel
 
@@ -41,7 +42,10 @@ def keep_on_disk(kernel: Any) -> None:
         from filelock import FileLock
 
         path = Path(cache.cache_path, f"{kernel.__module__}.{kernel.__name__}.lock")
-        with announced(), ExitStack() as held:
+        with ExitStack() as held:
+            for listen in listeners[:]:
+                listen(True)
+                held.callback(listen, False)
             with suppress(OSError, NotImplementedError):  # Without a lock, work is only repeated.
                 held.enter_context(FileLock(path, timeout=_PATIENCE_S))
             return load_or_compile(sig)

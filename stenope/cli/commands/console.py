@@ -38,6 +38,8 @@ def console(
     import webbrowser
 
     from stenope.console.server import ConsoleServer
+    from stenope.denoise.rehearsals import rehearse_all
+    from stenope.jit.ahead import rehearsing
 
     logging.basicConfig(format="%(message)s")
     # Named for the rig, so that one rig's takes and calibrations never pass for another's.
@@ -49,5 +51,6 @@ def console(
         threading.Thread(
             target=webbrowser.open, args=[server.guard.launch_url], daemon=True
         ).start()
-    with suppress(KeyboardInterrupt):
+    # Kernels compile while the operator aims, so that the first test shot need not wait for them.
+    with rehearsing(rehearse_all), suppress(KeyboardInterrupt):
         server.serve_until_stopped()
