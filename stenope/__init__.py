@@ -10,6 +10,7 @@ from typing import Any
 from stenope._version import __version__ as __version__
 
 _EXPORTS = {
+    "denoise.instants": ("denoise_instants",),
     "denoise.options": ("DenoiseOptions",),
     "denoise.pipeline": ("denoise_views",),
     "denoise.survey": ("Survey", "survey_views"),

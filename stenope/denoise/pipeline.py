@@ -1,6 +1,6 @@
 """Denoise surveyed views: bring them to one scale, run a method, and give each its counts back."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,8 +11,9 @@ from stenope.denoise.radiometry.highlights import highlight_donors, restored_cou
 from stenope.denoise.radiometry.scale import SharedScale
 from stenope.denoise.radiometry.sensor import SensorModel
 from stenope.denoise.refined import refine_views
-from stenope.denoise.stabilised import Estimate
+from stenope.denoise.stabilised import Estimate, StabilisedView
 from stenope.denoise.survey import Survey, survey_views
+from stenope.denoise.temporal.frames import MergedFrame, noise_left
 from stenope.denoise.thesis.options import SubspaceOptions
 from stenope.imaging.bayer import colour_planes
 from stenope.jit.compiled import thread_map
@@ -53,15 +54,41 @@ def denoise_views(
             f"There are {len(views)} views, but the survey is of {len(survey.sensors)}. "
             "Survey these views, or select them from the survey."
         )
+    return denoise_instant(views, survey, targets, options, progress, {})
+
+
+@library_limits()
+def denoise_instant(
+    views: ViewSet,
+    survey: Survey,
+    targets: Sequence[int],
+    options: DenoiseOptions,
+    progress: Progress,
+    merged: Mapping[str, MergedFrame],
+) -> list[DenoisedView]:
+    """Denoise checked views. Those that ``merged`` names have had the help of other instants."""
     results: dict[int, DenoisedView] = {}
-    with library_limits():
-        for group in survey.groups():
-            if wanted := [place for place, view in enumerate(group) if view in targets]:
-                done = len(results) + np.array([0, len(wanted)])
-                part, chosen = span(progress, *done / len(targets)), [views[v] for v in group]
-                denoised = _denoise_group(chosen, survey.select(group), wanted, options, part)
-                results.update(zip((group[place] for place in wanted), denoised, strict=True))
+    for group in survey.groups():
+        if wanted := [place for place, view in enumerate(group) if view in targets]:
+            done = len(results) + np.array([0, len(wanted)])
+            part, chosen = span(progress, *done / len(targets)), [views[v] for v in group]
+            denoised = _denoise_group(chosen, survey.select(group), wanted, options, part, merged)
+            results.update(zip((group[place] for place in wanted), denoised, strict=True))
     return [results[view] for view in targets]
+
+
+def stabilised(view: View, survey: Survey, place: int) -> StabilisedView:
+    """Return a checked view on the scale that the default method takes it on."""
+    sensor = survey.sensors[place]
+    return _scale(survey, sensor).stabilise(sensor.light(view), sensor)
+
+
+def _scale(survey: Survey, sensor: SensorModel) -> SharedScale:
+    """The rig's scale. A bad view has its own."""
+    scale = survey.scale
+    if not sensor.fault:
+        return scale
+    return SharedScale(sensor.shared_noise(), scale.typical_light or 1.0, scale.spectrum)
 
 
 def _denoise_group(
@@ -70,12 +97,13 @@ def _denoise_group(
     targets: Sequence[int],
     options: DenoiseOptions,
     progress: Progress,
+    merged: Mapping[str, MergedFrame],
 ) -> list[DenoisedView]:
     """Denoise checked views, none of them bad unless it is the only one."""
     sensors, geometry = survey.sensors, survey.geometry
     if options.method == "refined":
         needed = sorted({*targets}.union(*(highlight_donors(view, sensors) for view in targets)))
-        estimates = _by_default_method(views, survey, needed, options.fast, progress)
+        estimates = _by_default_method(views, survey, needed, options.fast, progress, merged)
     else:
         subspace = replace(options.subspace or SubspaceOptions(), method=options.method)
         estimates = dict(enumerate(_by_subspace(views, survey, subspace, progress)))
@@ -86,24 +114,32 @@ def _denoise_group(
         counts = restored_counts(index, lights, estimate.disparity, sensors, geometry)
         image = _as_given(sensor.stored(counts), view, sensor)
         depth = geometry.depth(estimate.disparity)
-        return DenoisedView(view.name, image, depth, estimate.helping_views, estimate.confidence)
+        instants = merged[view.name].helping_instants if view.name in merged else None
+        helping = estimate.helping_views
+        if helping is not None and instants is not None:
+            # The views were counted against the frame's mean precision, which time made uneven.
+            helping = helping * (instants.mean() / np.maximum(instants, 1))
+        return DenoisedView(view.name, image, depth, helping, estimate.confidence, instants)
 
     return thread_map(restore, targets)
 
 
 def _by_default_method(
-    views: ViewSet, survey: Survey, targets: Sequence[int], fast: bool, progress: Progress
+    views: ViewSet,
+    survey: Survey,
+    targets: Sequence[int],
+    fast: bool,
+    progress: Progress,
+    merged: Mapping[str, MergedFrame],
 ) -> dict[int, Estimate]:
     """Each target's light, by its index."""
-    scale, first = survey.scale, survey.sensors[0]
-    if first.fault:
-        scale = SharedScale(first.shared_noise(), scale.typical_light or 1.0, scale.spectrum)
-    stabilised = thread_map(
-        lambda pair: scale.stabilise(pair[1].light(pair[0]), pair[1]),
-        zip(views, survey.sensors, strict=True),
+    frames = thread_map(
+        lambda i: merged.get(views[i].name) or MergedFrame(stabilised(views[i], survey, i)),
+        range(len(views)),
     )
+    deviation = noise_left(frames)
     refined = refine_views(
-        stabilised,
+        [frame.in_units_of(deviation) for frame in frames],
         survey.geometry,
         targets=targets,
         disagreement=survey.disagreement,
@@ -111,13 +147,14 @@ def _by_default_method(
         progress=progress,
     )
     estimates = dict(zip(targets, refined, strict=True))
-    del stabilised, refined
+    del frames, refined
 
-    def in_light(view: int) -> Estimate:
-        estimate = estimates.pop(view)  # So that only one copy of all the views is held.
-        return replace(
-            estimate, image=scale.light(estimate.image, views[view], survey.sensors[view])
-        )
+    def in_light(index: int) -> Estimate:
+        estimate = estimates.pop(index)  # So that only one copy of all the views is held.
+        view, sensor, image = views[index], survey.sensors[index], estimate.image
+        if view.name in merged:
+            image = merged[view.name].finished(image * deviation)
+        return replace(estimate, image=_scale(survey, sensor).light(image, view, sensor))
 
     return dict(zip(targets, thread_map(in_light, targets), strict=True))
 

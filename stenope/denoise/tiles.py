@@ -17,6 +17,7 @@ from stenope.model.geometry import Geometry
 
 _CONTEXT_PX = 24
 _PATCH_PX = 8
+_MOTION_PX = 16
 # Windows lie on this lattice, so that patches, pyramids and mosaics fall as in the whole view.
 _LATTICE_PX = 16
 _LEAST_CORE_PX = 64
@@ -71,11 +72,13 @@ class Tiler:
     Attributes:
         sizes_px: each view's.
         alone: the views that neither give nor get help.
+        moving: whether other instants help, in which a core's scene may have moved away.
     """
 
     geometry: Geometry
     sizes_px: Sequence[Size]
     alone: Collection[int] = ()
+    moving: bool = False
 
     def cut_until(self, fits: Callable[[Tile], bool]) -> list[Tile]:
         """Return few tiles that are each small enough.
@@ -171,8 +174,9 @@ class Tiler:
                 self._widen(source, low[source], high[source], owned[source], least, most)
         sizes = np.array(self.sizes_px)[:, None]
         needed = np.minimum(most, sizes - least).min(axis=-1) > 0
-        least = np.floor((least - _PATCH_PX) / _LATTICE_PX) * _LATTICE_PX
-        most = np.ceil((most + _PATCH_PX) / _LATTICE_PX) * _LATTICE_PX
+        margin_px = _PATCH_PX + _MOTION_PX * self.moving
+        least = np.floor((least - margin_px) / _LATTICE_PX) * _LATTICE_PX
+        most = np.ceil((most + margin_px) / _LATTICE_PX) * _LATTICE_PX
         windows = np.concatenate([least.clip(0, sizes), most.clip(0, sizes)], axis=-1).astype(int)
         return [
             Tile(_boxes(cores[:, tile], owned[:, tile]), _boxes(windows[:, tile], needed[:, tile]))

@@ -73,6 +73,8 @@ class DenoisedView:
             its own included. None for methods that do not weigh views.
         confidence: (row, column) float32 trust in the depth, from 0 to 1. None where the depth
             was not refined.
+        helping_instants: (row, column) float32, how many instants' worth of samples each pixel
+            got, which multiplies ``helping_views``. None where no other instant was used.
     """
 
     name: str
@@ -80,3 +82,4 @@ class DenoisedView:
     depth: np.ndarray
     helping_views: np.ndarray | None = None
     confidence: np.ndarray | None = None
+    helping_instants: np.ndarray | None = None

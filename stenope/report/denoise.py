@@ -31,10 +31,18 @@ _COLUMNS = {
     "correction_px": "Moved by, px",
     "rotation_deg": "Turned by, °",
     "helping_views": "Helping views",
+    "helping_instants": "Helping instants",
     "residual_ratio": "Removed ÷ expected",
     "fault": "Fault",
 }
-_HUNDREDTHS = ("vignetting", "correction_px", "rotation_deg", "helping_views", "residual_ratio")
+_HUNDREDTHS = (
+    "vignetting",
+    "correction_px",
+    "rotation_deg",
+    "helping_views",
+    "helping_instants",
+    "residual_ratio",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +108,10 @@ def _outcome(views: Sequence[Mapping[str, Any]]) -> str:
         how = f"{len(views)} views were denoised, {alone} of them without the others' help."
     else:
         how = f"All {len(views)} views were denoised together."
+    if instants := _median_of(views, "helping_instants"):
+        cameras = _median_of(views, "helping_views") or 1
+        how += f" A typical pixel drew on {instants:.1f} instants"
+        how += f" of each of {cameras:.1f} cameras." if len(views) > 1 else "."
     ratio = _median_of(views, "residual_ratio")
     return how if ratio is None else f"{how} {_on_removed(ratio)}"
 

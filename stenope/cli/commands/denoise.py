@@ -49,6 +49,10 @@ def denoise(
     output: OutputFolder,
     method: Annotated[str, option("NAME", "refined, or the thesis's pca or tensor.")] = "refined",
     fast: Annotated[bool, typer.Option("--fast", help="Less effort, for a test shot.")] = False,
+    neighbours: Annotated[
+        int | None,
+        option("N", "Also use N instants either side, following motion; 3, and 0 for none."),
+    ] = None,
     take: Take = None,
     pages: Pages = None,
     raw: Raw = None,
@@ -103,7 +107,7 @@ def denoise(
         "depth_samples": _depth_samples(depth, depth_samples),
     }
     settings = DenoiseSettings(
-        options=_options(method.lower(), fast, subspace, seed),
+        options=_options(method.lower(), fast, neighbours, subspace, seed),
         noise=noise,
         tau2=tau2,
         kappa=kappa,
@@ -150,14 +154,14 @@ def _depth_samples(depth: str | None, samples: int | None) -> int | None:
 
 
 def _options(
-    method: Any, fast: bool, subspace: dict[str, Any], seed: int | None
+    method: Any, fast: bool, neighbours: int | None, subspace: dict[str, Any], seed: int | None
 ) -> "DenoiseOptions":
     from stenope.denoise.options import DenoiseOptions
     from stenope.denoise.thesis.options import SubspaceOptions
 
     given = {name: value for name, value in subspace.items() if value is not None}
     # Made first, so that a choice which does not fit the method is refused before its values.
-    options = DenoiseOptions(method, fast, SubspaceOptions() if given else None)
+    options = DenoiseOptions(method, fast, SubspaceOptions() if given else None, neighbours)
     if method == "refined":
         return options
     given.setdefault("stride_px", min(SubspaceOptions.stride_px, given.get("patch_px", 8)))

@@ -67,7 +67,7 @@ def denoise_files(
         surveyed = _SURVEY_SHARE / len(material.instants)
         survey = _survey(views, material, span(progress, 0, surveyed))
         channels = 3 if survey.sensors[0].bayer else material.sources[0].header.shape[2]
-        rates = Rates.of(settings.options, channels)
+        rates = Rates.of(settings.options, channels, len(material.footage.instants))
         plan = _plan(material, survey, settings, rates)
         tasks = _tasks(plan, material, views if resources.is_local else ())
         del views
@@ -136,10 +136,11 @@ def _plan(
     material: DenoiseInputs, survey: Survey, settings: DenoiseSettings, rates: Rates
 ) -> JobPlan:
     tiles: Sequence[Tile]
+    maker = tiler(survey, moving=rates.read_instants > 1)
     if settings.tile_px is None:
-        tiles = tiler(survey).cut_until(rates.fits)
+        tiles = maker.cut_until(rates.fits)
     else:
-        tiles = tiler(survey).of_side(settings.tile_px)
+        tiles = maker.of_side(settings.tile_px)
     instant, frames = next(iter(material.instants.items()))
     sound = [index for index in frames if not survey.sensors[index].fault] or list(frames)
     shown = (instant, sound[len(sound) // 2])
@@ -148,10 +149,10 @@ def _plan(
 
 def _tasks(plan: JobPlan, material: DenoiseInputs, views: Sequence[View]) -> list[BaseTask]:
     """Return the job's tasks. The only one of a small job is handed the surveyed views."""
-    (instant, frames), *others = material.instants.items()
-    if len(plan.tiles) == 1 and not others and instant == material.surveyed:
-        return [TileTask(plan, instant, frames, 0, views)]
-    return [task for item in material.instants.items() for task in plan.tasks(*item)]
+    read = [name for run in material.runs for name, _ in run.instants]
+    if len(plan.tiles) == 1 and read == [material.surveyed]:
+        return [TileTask(plan, material.runs[0], 0, views)]
+    return [task for run in material.runs for task in plan.tasks(run)]
 
 
 def _choices(material: DenoiseInputs, settings: DenoiseSettings) -> dict[str, Any]:
@@ -160,6 +161,7 @@ def _choices(material: DenoiseInputs, settings: DenoiseSettings) -> dict[str, An
         "inputs": material.description(),
         "settings": settings,
         "method": settings.options.method,
+        "neighbours": settings.options.reach if len(material.footage.instants) > 1 else 0,
         "calibrations": material.calibrations.note,
     }
 

@@ -39,6 +39,7 @@ def describe_views(
             "grid_position": source.grid_position,
             "residual_ratio": _ratio(sums[source.name], "removed", "expected"),
             "helping_views": _ratio(sums[source.name], "helping_views", "pixels"),
+            "helping_instants": _ratio(sums[source.name], "helping_instants", "pixels"),
         }
         for found, source in zip(surveyed, sources, strict=True)
     ]

@@ -66,6 +66,7 @@ def residual_sums(
         "removed": share * float(squares[usable].sum(dtype=np.float64)),
         "expected": share * float(residual.variance[usable].sum(dtype=np.float64)),
     }
-    if result.helping_views is not None:
-        sums["helping_views"] = share * float(result.helping_views[sample].sum(dtype=np.float64))
+    for key in ("helping_views", "helping_instants"):
+        if (counts := getattr(result, key)) is not None:
+            sums[key] = share * float(counts[sample].sum(dtype=np.float64))
     return sums

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from stenope.denoise.temporal.runs import cut_runs
 from stenope.denoise.tiles import Box
 from stenope.formats.footage import Footage, Hints, StoredFrame, open_footage
 from stenope.formats.images import JPEG_SUFFIXES, ImageHeader
@@ -59,11 +60,32 @@ class Source:
 
 
 @dataclass(frozen=True, eq=False)
+class Run:
+    """Consecutive instants that are read together, as ``cut_runs`` gives them.
+
+    Attributes:
+        instants: each one's name, and its frames by the index of their source.
+        owned: the places of those that this run can give results for.
+        wanted: those of them that were chosen.
+    """
+
+    instants: Sequence[tuple[str, Mapping[int, StoredFrame]]]
+    owned: range
+    wanted: Sequence[int]
+
+    @property
+    def chosen(self) -> dict[str, Mapping[int, StoredFrame]]:
+        """The instants that get results."""
+        return dict(self.instants[at] for at in self.wanted)
+
+
+@dataclass(frozen=True, eq=False)
 class DenoiseInputs:
     """The chosen views and instants of a job, checked.
 
     Attributes:
         instants: each chosen one's frames, by the index of their source.
+        runs: those that hold a chosen instant. They are cut from the whole take.
         typical: a frame for each source, from the take's first instant with the most views. It does
             not depend on the choice of instants, and so no instant's result does.
         surveyed: that instant's name, if it has every view.
@@ -73,6 +95,7 @@ class DenoiseInputs:
     footage: Footage
     sources: Sequence[Source]
     instants: Mapping[str, Mapping[int, StoredFrame]]
+    runs: Sequence[Run]
     typical: Sequence[StoredFrame]
     surveyed: str | None
     calibrations: Calibrations
@@ -116,8 +139,8 @@ class DenoiseInputs:
             (one.name, one.header, one.noise, one.camera, one.grid_position) for one in self.sources
         ]
         # A table of times decides which of a video's frames belongs to which instant.
-        frames = (frame for frames in self.instants.values() for frame in frames.values())
-        return [*sources, [frame.number for frame in frames if isinstance(frame, VideoFrame)]]
+        numbers = [frame.number for frame in _frames(self.runs) if isinstance(frame, VideoFrame)]
+        return [*sources, numbers]
 
     def read_typical(self) -> list[View]:
         """Return the views that the take is surveyed on."""
@@ -126,8 +149,7 @@ class DenoiseInputs:
 
     def files(self) -> list[Path]:
         """Return every file that the result depends on."""
-        chosen = (frame for frames in self.instants.values() for frame in frames.values())
-        paths = (frame.path for frame in (*self.typical, *chosen))
+        paths = (frame.path for frame in (*self.typical, *_frames(self.runs)))
         return list(dict.fromkeys([*paths, *(path.absolute() for path in self.calibrations.files)]))
 
 
@@ -161,7 +183,8 @@ def gather(path: Path, settings: DenoiseSettings) -> DenoiseInputs:
             f"{footage.folder} holds {len(names)} views, past the limit of {MAX_VIEWS}. "
             "Choose some with `views`. One camera's frames over time belong in a folder of its own."
         )
-    instants = _chosen_instants(footage, names, settings.instants)
+    runs = _chosen_runs(footage, names, settings.instants, settings.options.reach)
+    instants = {name: frames for run in runs for name, frames in run.chosen.items()}
     fullest = max(footage.instants, key=lambda name: len(footage.instants[name].keys() & names))
     typical = [footage.instants[fullest].get(name) or footage.frames_of(name)[0] for name in names]
     headers = [_header(footage, *pair, settings) for pair in zip(names, typical, strict=True)]
@@ -190,12 +213,12 @@ def gather(path: Path, settings: DenoiseSettings) -> DenoiseInputs:
         )
         for name, header in zip(names, headers, strict=True)
     ]
-    _check_frames(sources, typical, instants)
+    _check_frames(sources, typical, dict(instant for run in runs for instant in run.instants))
     black_level = _shared([header.black_level for header in headers])
     white_level = _shared([header.white_level for header in headers])
     surveyed = fullest if footage.instants[fullest].keys() >= set(names) else None
     return DenoiseInputs(
-        footage, sources, instants, typical, surveyed, calibrations, black_level, white_level
+        footage, sources, instants, runs, typical, surveyed, calibrations, black_level, white_level
     )
 
 
@@ -206,19 +229,29 @@ def _stored(footage: Footage, kind: str, settings: DenoiseSettings) -> Path | No
     return footage.session.calibration(kind) if footage.session and wanted else None
 
 
-def _chosen_instants(
-    footage: Footage, names: Sequence[str], choice: str | None
-) -> dict[str, dict[int, StoredFrame]]:
-    instants = {}
-    for instant in select(list(footage.instants), choice, what="instant"):
-        frames = footage.instants[instant]
-        if chosen := {index: frames[name] for index, name in enumerate(names) if name in frames}:
-            instants[instant] = chosen
-    if not instants:
+def _chosen_runs(
+    footage: Footage, names: Sequence[str], choice: str | None, reach: int
+) -> list[Run]:
+    chosen = set(select(list(footage.instants), choice, what="instant"))
+    take = (
+        (instant, present)
+        for instant, frames in footage.instants.items()
+        if (present := {index: frames[name] for index, name in enumerate(names) if name in frames})
+    )
+    runs = [
+        Run(instants, owned, wanted)
+        for instants, owned in cut_runs(take, reach)
+        if (wanted := [at for at in owned if instants[at][0] in chosen])
+    ]
+    if not runs:
         raise InputError(
             f"{footage.folder} has no frame of those views at those instants. Choose others."
         )
-    return instants
+    return runs
+
+
+def _frames(runs: Sequence[Run]) -> Iterator[StoredFrame]:
+    return (frame for run in runs for _, frames in run.instants for frame in frames.values())
 
 
 def _header(

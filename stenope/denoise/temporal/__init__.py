@@ -1,0 +1,1 @@
+"""Merge one camera's neighbouring instants into each of its pictures, along their motion."""

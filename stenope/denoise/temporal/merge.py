@@ -1,0 +1,123 @@
+"""Average one camera's neighbouring frames into a frame, wherever their pilots agree."""
+
+from collections.abc import Iterable
+
+import cv2
+import numpy as np
+
+from stenope.denoise.fusion.band_warp import interpolated, locate_taps
+from stenope.denoise.fusion.samples import Samples
+from stenope.denoise.matching.motion import CELL_PX, in_pixels
+from stenope.denoise.planes import MARGIN, Planes, enlarged, reduced
+from stenope.jit.compiled import lean_kernel
+from stenope.jit.simd import pointer
+
+# These three are the pilots' squared difference, summed over the channels.
+_TOLERANCE = 0.6  # halves a helper's weight
+_CHANCE_DIFFERENCE = 0.05  # is what the pilots' own noise gives
+_RESTLESS = 0.1  # is where a frame's pilot begins to know more than the merge does
+_OFFSET_SHARE = 0.8  # of the pilots' difference is taken off a sample
+_BLUR_PX, _RESTLESS_BLUR_PX = 1.2, 3.0
+_LEAST_WEIGHT = np.float32(1e-4)
+_HALFWAY_LOSS = 0.215  # of white noise's variance, by interpolating halfway between two pixels
+_SHARED_CELLS = (15, 15)
+_CHANCE_SHARE = 0.06
+
+
+def merge_frames(
+    samples: Samples, pilot: Planes, frame: int, flows: Iterable[tuple[int, np.ndarray]]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return a frame's weighted mean over the helpers that ``flows`` lead into.
+
+    Returns:
+        The (channel, row, column) mean, its (row, column) precision, and how much the frames
+        differ even when aligned, from 0 to 1.
+    """
+    own, precision = samples.planes.inner(frame), samples.precision.inner(frame)[0]
+    channels, shape = len(own), precision.shape
+    widening = samples.disagreement * (channels / 3) ** 0.5
+    images = (samples.planes.data, pilot.data, samples.precision.data)
+    warped = np.empty((2 * channels + 2, *shape), np.float32)
+    changes, offsets, (error, its_precision) = warped[:channels], warped[channels:-2], warped[-2:]
+    total, errors = np.zeros_like(own), np.zeros_like(precision)
+    own_weight = precision + _LEAST_WEIGHT
+    weights, spread, likeness = own_weight.copy(), own_weight.copy(), _Likeness(precision)
+    for helper, flow in flows:
+        _warp(images, frame, helper, in_pixels(flow, shape), warped)
+        apart = cv2.GaussianBlur(error, (0, 0), _BLUR_PX) * np.float32(1 / widening)
+        trust = _TOLERANCE / (apart + _TOLERANCE)
+        weight = trust * its_precision
+        likeness.add(changes[0], its_precision, flow)
+        offsets *= _OFFSET_SHARE * apart / (apart + _CHANCE_DIFFERENCE)
+        changes -= offsets
+        changes *= weight
+        total += changes
+        weights += weight
+        spread += weight * trust
+        errors += weight * apart
+    errors = cv2.GaussianBlur(errors / (weights - precision), (0, 0), _RESTLESS_BLUR_PX)
+    shared = likeness.shared_noise(float(samples.spectrum.fine[0].mean()))
+    variance = (1 - shared) * spread / (weights * weights) + shared / own_weight
+    return own + total / weights, 1 / variance, errors / (errors + _RESTLESS)
+
+
+class _Likeness:
+    """Aligned frames that differ by less than their noise have some of that noise in common.
+
+    A fixed pattern, a repeated frame and a codec that copies blocks all do this. Averaging leaves
+    that share in place, so it must stay on the books for the spatial filter to remove.
+    """
+
+    def __init__(self, precision: np.ndarray) -> None:
+        self._precision = precision
+        self._observed = self._expected = np.zeros((1, 1), np.float32)
+
+    def add(self, difference: np.ndarray, its_precision: np.ndarray, flow: np.ndarray) -> None:
+        both = self._precision * its_precision
+        parts = np.array([difference * difference * both, self._precision, its_precision])
+        observed, of_own, of_its = reduced(parts * (both > 0), CELL_PX)
+        kept = (1 - _HALFWAY_LOSS * np.square(np.sin(np.float32(np.pi) * flow))).prod(axis=2)
+        self._observed = self._observed + observed
+        self._expected = self._expected + of_its + of_own * kept
+
+    def shared_noise(self, power: float) -> np.ndarray:
+        """The (row, column) share of the variance that the frames have in common."""
+        observed, expected = (
+            cv2.blur(sums + _LEAST_WEIGHT, _SHARED_CELLS)
+            for sums in (self._observed, self._expected * power)
+        )
+        share = np.maximum(1 - observed / expected / (1 - _CHANCE_SHARE), 0)
+        return enlarged(share, CELL_PX, self._precision.shape, cv2.INTER_LINEAR)
+
+
+@lean_kernel
+def _warp(
+    images: tuple[np.ndarray, ...], frame: int, helper: int, flow: np.ndarray, out: np.ndarray
+) -> None:
+    """Write how a helper's samples and pilot differ, the latter squared, and its precision."""
+    noisy, pilot, precision = images
+    _, channels, rows, stride = noisy.shape
+    height, width, _ = flow.shape
+    origin, size = MARGIN * stride + MARGIN, height * width
+    own_noisy, own_pilot = pointer(noisy[frame], origin), pointer(pilot[frame], origin)
+    its_noisy, its_pilot = pointer(noisy[helper], origin), pointer(pilot[helper], origin)
+    its_precision, shifts = pointer(precision[helper], origin), pointer(flow, 0)
+    for row in range(height):
+        for column in range(width):
+            pixel = row * width + column
+            # What leaves the frame stops in the margin, where the precision is zero.
+            x = min(max(column + shifts[2 * pixel], -1.0), width)
+            y = min(max(row + shifts[2 * pixel + 1], -1.0), height)
+            corner, nearest, taps_x, taps_y = locate_taps(x, y, stride)
+            error, here = np.float32(0), pointer(out, pixel)
+            for channel in range(channels):
+                plane = channel * rows * stride
+                at = plane + row * stride + column
+                sample = interpolated(its_noisy, plane + corner, stride, taps_x, taps_y)
+                offset = interpolated(its_pilot, plane + corner, stride, taps_x, taps_y)
+                offset -= own_pilot[at]
+                here[channel * size] = sample - own_noisy[at]
+                here[(channels + channel) * size] = offset
+                error += offset * offset
+            here[2 * channels * size] = error
+            here[(2 * channels + 1) * size] = its_precision[nearest]

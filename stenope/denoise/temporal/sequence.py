@@ -1,0 +1,88 @@
+"""One camera's frames through time: motion, pilot and merge, in that order."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from stenope.denoise.fusion.fallback import with_own_shades
+from stenope.denoise.fusion.samples import gather_samples
+from stenope.denoise.matching.motion import LEAST_SIDE_PX, measure_motion, without_shading
+from stenope.denoise.stabilised import StabilisedView
+from stenope.denoise.temporal.frames import MergedFrame
+from stenope.denoise.temporal.groups import filter_groups
+from stenope.denoise.temporal.merge import merge_frames
+from stenope.imaging.bayer import PLANES
+from stenope.jit.compiled import thread_map
+from stenope.model.noise import NoiseSpectrum
+
+_PILOT_SHARE = 0.6
+_PHASE_AXES = np.kron([[1, 1], [1, -1]], [[1, 1], [1, -1]]) / 2
+"""Orthonormal rows that take a mosaic's four planes to their brightness and three differences."""
+
+
+def merge_through_time(
+    frames: Sequence[StabilisedView],
+    owned: range,
+    targets: Sequence[int],
+    *,
+    reach: int,
+    disagreement: float = 1.0,
+    with_pilot: bool = False,
+) -> list[MergedFrame]:
+    """Merge up to ``reach`` frames on either side into each target.
+
+    Args:
+        frames: of one camera, in order and of one size.
+        owned: the frames that could be targets. The result does not depend on which are.
+        disagreement: as in ``Samples``.
+    """
+    views = [_split(frame) for frame in frames] if frames[0].bayer else frames
+    if len(views) == 1 or min(views[0].image.shape[:2]) < LEAST_SIDE_PX:
+        return [MergedFrame(frames[target]) for target in targets]
+    samples, count = gather_samples(views, disagreement), len(views)
+    motion = measure_motion([samples.planes.inner(frame)[0] for frame in range(count)])
+    starts = range(max(owned.start - 1, 0), min(owned.stop + 1, count))
+    pilot = filter_groups(samples, motion, starts, reach)
+    details = thread_map(lambda frame: without_shading(pilot.inner(frame)[0]), range(count))
+
+    def merged(target: int) -> MergedFrame:
+        given, flows = frames[target], motion.flows(target, reach, details)
+        mean, precision, restless = merge_frames(samples, pilot, target, flows)
+        mean = with_own_shades(mean, views[target], samples.spectrum.scaled(disagreement))
+        view = replace(given, image=samples.to_rgb(mean), precision=precision)
+        view = _joined(view, given) if given.bayer else view
+        typical = np.mean(given.precision) or 1.0
+        own = np.where(np.greater(given.precision, 0), given.precision, typical)
+        helping = np.divide(view.precision, own, dtype=np.float32)
+        if given.bayer or not with_pilot:
+            return MergedFrame(view, helping)
+        share = _PILOT_SHARE * restless * (1 - 1 / np.maximum(helping, 1))
+        return MergedFrame(view, helping, samples.to_rgb(pilot.inner(target)), share[..., None])
+
+    return thread_map(merged, targets, 8 * samples.planes.data[0].nbytes)
+
+
+def _split(mosaic: StabilisedView) -> StabilisedView:
+    """A mosaic as four channels of half its size, so that no colour is mixed into another."""
+
+    def channels(plane: np.ndarray) -> np.ndarray:
+        even = np.pad(plane, [(0, length % 2) for length in plane.shape], "reflect")
+        return cv2.merge([even[phase] for phase in PLANES])
+
+    precision = mosaic.precision
+    if isinstance(precision, np.ndarray):
+        precision = channels(precision).min(axis=2)
+    spectrum = replace(NoiseSpectrum.white(4), colour_axes=_PHASE_AXES)
+    return StabilisedView(channels(mosaic.image[..., 0]), precision, None, spectrum)
+
+
+def _joined(split: StabilisedView, given: StabilisedView) -> StabilisedView:
+    """Undo ``_split``. The three samples beside a missing one are no worse than they were."""
+    image, precision = np.empty((2, *given.image.shape[:2]), np.float32)
+    for channel, phase in enumerate(PLANES):
+        part = np.s_[: len(image[phase]), : image[phase].shape[1]]
+        image[phase] = split.image[part][..., channel]
+        precision[phase] = np.asarray(split.precision)[part]
+    return replace(given, image=image[..., None], precision=np.maximum(precision, given.precision))
