@@ -9,7 +9,7 @@ from stenope.denoise.options import DenoiseOptions
 from stenope.denoise.pipeline import denoise_instant, stabilised
 from stenope.denoise.stabilised import StabilisedView
 from stenope.denoise.survey import Survey, survey_views
-from stenope.denoise.temporal.frames import MergedFrame
+from stenope.denoise.temporal.frames import PILOT_CAMERAS, MergedFrame
 from stenope.denoise.temporal.runs import cut_runs
 from stenope.denoise.temporal.sequence import merge_through_time
 from stenope.jit.compiled import thread_map
@@ -100,7 +100,7 @@ def _merged(
         [having.index(at) for at in chosen],
         reach=reach,
         disagreement=survey.disagreement,
-        with_pilot=len(survey.sensors) == 1 or bool(sensor.fault),
+        with_pilot=len(survey.sensors) <= PILOT_CAMERAS or bool(sensor.fault),
     )
     return zip(chosen, frames, strict=True)
 

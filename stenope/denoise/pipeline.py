@@ -153,7 +153,7 @@ def _by_default_method(
         estimate = estimates.pop(index)  # So that only one copy of all the views is held.
         view, sensor, image = views[index], survey.sensors[index], estimate.image
         if view.name in merged:
-            image = merged[view.name].finished(image * deviation)
+            image = merged[view.name].finished(image * deviation, len(views))
         return replace(estimate, image=_scale(survey, sensor).light(image, view, sensor))
 
     return dict(zip(targets, thread_map(in_light, targets), strict=True))

@@ -12,6 +12,7 @@ TERMS = {
         "went. Well below 1, some stayed. Well above 1, detail went with it."
     ),
     "Helping views": "How many views went into a pixel's result, its own included.",
+    "Helping instants": "How many instants of each of those views went in, its own included.",
     "Disparity": "How many pixels a point moves from one view to the next. Near points move most.",
     "Tie points": "Points that were recognised in several views, and that place the views.",
     "Gain": "How bright a view is against the others.",

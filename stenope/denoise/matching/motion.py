@@ -84,6 +84,7 @@ def measure_motion(greys: Sequence[np.ndarray]) -> Motion:
     def step(pair: tuple[int, int]) -> np.ndarray:
         search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
         search.setFinestScale(1)
+        search.setPatchStride(3)
         search.setVariationalRefinementIterations(3)
         flow = search.calc(levels[pair[0]], levels[pair[1]], None)  # type: ignore[call-overload]
         return cv2.merge(list(reduced(np.array(cv2.split(flow)), CELL_PX)))

@@ -7,6 +7,9 @@ import numpy as np
 
 from stenope.denoise.stabilised import StabilisedView
 
+PILOT_CAMERAS = 2
+"""In a larger rig, a frame's pilot adds too little to its result to be kept."""
+
 
 @dataclass(frozen=True, eq=False)
 class MergedFrame:
@@ -31,11 +34,14 @@ class MergedFrame:
         image, precision = self.view.image / deviation, self.view.precision * deviation**2
         return replace(self.view, image=image, precision=precision)
 
-    def finished(self, estimate: np.ndarray) -> np.ndarray:
-        """Give an estimate of the view back what only groups across frames can keep."""
+    def finished(self, estimate: np.ndarray, cameras: int) -> np.ndarray:
+        """Give an estimate of the view back what only groups across frames can keep.
+
+        The pilot knows one camera, so it counts for less the more ``cameras`` the estimate knows.
+        """
         if self.pilot is None:
             return estimate
-        return estimate + (self.pilot - estimate) * self.pilot_share
+        return estimate + (self.pilot - estimate) * (self.pilot_share / cameras)
 
 
 def noise_left(frames: Sequence[MergedFrame]) -> float:

@@ -43,8 +43,9 @@ _SEARCH = 8  # Rows and columns of candidates in each frame, round where the mot
 _MOST_REACH = (TAG_COUNT // _SEARCH**2 - 1) // 2
 _SHEET = (LANES + 1) * LANES
 _SHEETS = SIDE * SIDE // LANES
-_OVER_NOISE = 1.45  # A component is halved at this multiple of the strongest that noise gives.
-_SHARPENINGS = 4
+# For each colour axis: a component is halved at this multiple of the strongest that noise gives.
+_OVER_NOISE = (1.3, 1.2, 1.2, 1.2)
+_SHARPENINGS = 5
 _AT_ONCE = 2
 _FAR = 1e30
 _NUMBERS = np.arange(_SEARCH, dtype=np.float32)
@@ -62,7 +63,8 @@ def filter_groups(samples: Samples, motion: Motion, starts: range, reach: int) -
     # Correlated noise has fewer independent values in a patch, and so stronger components.
     mean = powers.mean(axis=(1, 2))
     edge = (1 + np.sqrt(LANES / SIDE**2 * harmful_power(powers) / mean)) ** 2
-    limits = (_OVER_NOISE * samples.disagreement * edge * mean * SIDE**2).astype(np.float32)
+    edge *= _OVER_NOISE[: len(edge)]
+    limits = (samples.disagreement * edge * mean * SIDE**2).astype(np.float32)
     sums = Planes.zeros(noisy.sizes, noisy.channels + 1)
 
     def summed_from(frame: int) -> tuple[slice, np.ndarray]:
@@ -180,6 +182,27 @@ def _find_gains(sheets: Floats, limit: float, gains: Floats) -> None:
             store(gains, at, load32(square, at) * 3 - load32(cube, at) * 2)
 
 
+@subroutine
+def _read_centred(
+    image: np.ndarray, channel: int, found: Floats, path: np.ndarray, sheets: Floats, means: Floats
+) -> None:
+    """Copy a group's patches to sheets, and move their mean out of them into ``means``."""
+    stride = image.shape[3]
+    for k in range(LANES):
+        frame, at = _place(found[k], path, stride)
+        patch = pointer(image[frame, channel], at)
+        for i in range(SIDE):
+            store(sheets, i // 2 * _SHEET + k * LANES + i % 2 * SIDE, load16(patch, i * stride))
+    for sheet in range(_SHEETS):
+        patches, mean = pointer(sheets, sheet * _SHEET), splat32(0)
+        for k in range(LANES):
+            mean += load32(patches, k * LANES)
+        mean *= 1 / LANES
+        for k in range(LANES):
+            store(patches, k * LANES, load32(patches, k * LANES) - mean)
+        store(means, sheet * LANES, mean)
+
+
 @lean_kernel
 def _filter(
     noisy: np.ndarray,
@@ -196,23 +219,7 @@ def _filter(
     for index, path in enumerate(paths):
         _find_group(noisy, own, path, found)
         for channel in range(channels):
-            for k in range(LANES):
-                frame, at = _place(found[k], path, stride)
-                patch = pointer(noisy[frame], channel * size + at)
-                for i in range(SIDE):
-                    store(
-                        sheets,
-                        i // 2 * _SHEET + k * LANES + i % 2 * SIDE,
-                        load16(patch, i * stride),
-                    )
-            for sheet in range(_SHEETS):
-                patches, mean = pointer(sheets, sheet * _SHEET), splat32(0)
-                for k in range(LANES):
-                    mean += load32(patches, k * LANES)
-                mean *= 1 / LANES
-                for k in range(LANES):
-                    store(patches, k * LANES, load32(patches, k * LANES) - mean)
-                store(means, sheet * LANES, mean)
+            _read_centred(noisy, channel, found, path, sheets, means)
             _find_gains(sheets, limits[channel] * variances[index], gains)
             for sheet in range(_SHEETS):
                 _product(gains, pointer(sheets, sheet * _SHEET), done)

@@ -13,9 +13,9 @@ from stenope.jit.compiled import lean_kernel
 from stenope.jit.simd import pointer
 
 # These three are the pilots' squared difference, summed over the channels.
-_TOLERANCE = 0.6  # halves a helper's weight
+_TOLERANCE = 1.3  # quarters a helper's weight
 _CHANCE_DIFFERENCE = 0.05  # is what the pilots' own noise gives
-_RESTLESS = 0.1  # is where a frame's pilot begins to know more than the merge does
+_RESTLESS = 0.06  # is where a frame's pilot begins to know more than the merge does
 _OFFSET_SHARE = 0.8  # of the pilots' difference is taken off a sample
 _BLUR_PX, _RESTLESS_BLUR_PX = 1.2, 3.0
 _LEAST_WEIGHT = np.float32(1e-4)
@@ -45,7 +45,7 @@ def merge_frames(
     for helper, flow in flows:
         _warp(images, frame, helper, in_pixels(flow, shape), warped)
         apart = cv2.GaussianBlur(error, (0, 0), _BLUR_PX) * np.float32(1 / widening)
-        trust = _TOLERANCE / (apart + _TOLERANCE)
+        trust = np.square(_TOLERANCE / (apart + _TOLERANCE))
         weight = trust * its_precision
         likeness.add(changes[0], its_precision, flow)
         offsets *= _OFFSET_SHARE * apart / (apart + _CHANCE_DIFFERENCE)

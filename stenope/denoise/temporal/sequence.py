@@ -17,7 +17,7 @@ from stenope.imaging.bayer import PLANES
 from stenope.jit.compiled import thread_map
 from stenope.model.noise import NoiseSpectrum
 
-_PILOT_SHARE = 0.6
+_PILOT_SHARE = 0.9
 _PHASE_AXES = np.kron([[1, 1], [1, -1]], [[1, 1], [1, -1]]) / 2
 """Orthonormal rows that take a mosaic's four planes to their brightness and three differences."""
 
