@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial
 
 from stenope.denoise.checks import checked_views
 from stenope.denoise.options import DenoiseOptions
@@ -10,7 +11,7 @@ from stenope.denoise.pipeline import denoise_instant, stabilised
 from stenope.denoise.stabilised import StabilisedView
 from stenope.denoise.survey import Survey, survey_views
 from stenope.denoise.temporal.frames import PILOT_CAMERAS, MergedFrame
-from stenope.denoise.temporal.runs import cut_runs
+from stenope.denoise.temporal.runs import LATER_FRAMES, cut_runs
 from stenope.denoise.temporal.sequence import merge_through_time
 from stenope.jit.compiled import thread_map
 from stenope.jit.threads import library_limits
@@ -39,14 +40,19 @@ def denoise_instants(
         InputError: for a view that the survey does not know, or knows at another size.
     """
     options = options or DenoiseOptions()
+    for run, owned in cut_runs(instants, options.reach):
+        survey = survey or survey_views(run[0], later=partial(_later, run))
+        surveyed = [
+            (views, survey.select(_places(checked_views(views), survey)).at_instant(views))
+            for views in run
+        ]
+        yield from denoise_run(surveyed, owned, owned, options)
 
-    def surveyed(views: ViewSet) -> Instant:
-        nonlocal survey
-        survey = survey or survey_views(views)
-        return views, survey.select(_places(checked_views(views), survey)).at_instant(views)
 
-    for run, owned in cut_runs(map(surveyed, instants), options.reach):
-        yield from denoise_run(run, owned, owned, options)
+def _later(run: Sequence[ViewSet], index: int) -> list[View]:
+    first = run[0][index]
+    frames = (view for views in run[1:] for view in views if view.name == first.name)
+    return [view for view in frames if view.image.shape == first.image.shape][:LATER_FRAMES]
 
 
 def denoise_run(
@@ -100,6 +106,7 @@ def _merged(
         [having.index(at) for at in chosen],
         reach=reach,
         disagreement=survey.disagreement,
+        found_variance=survey.found_variance,
         with_pilot=len(survey.sensors) <= PILOT_CAMERAS or bool(sensor.fault),
     )
     return zip(chosen, frames, strict=True)

@@ -23,6 +23,7 @@ from stenope.model.progress import Progress
 
 # A task spreads over several threads by itself; past this many, a second task uses them better.
 _THREADS_PER_TASK = 8
+_REUSED_BYTES = 100e6  # Smaller tasks do better to reuse the memory that the last one freed.
 
 
 class ThreadRunner:
@@ -38,7 +39,7 @@ class ThreadRunner:
         self.memory_bytes = (
             PROCESS_BYTES + computing * needs.task_bytes + overlapping * needs.waiting_bytes
         )
-        self._has_several_tasks = task_count > 1
+        self._trims = task_count > 1 and needs.task_bytes > _REUSED_BYTES
         self._lanes = computing + overlapping
         self._turn = threading.Semaphore(computing)
         self._stopping = threading.Event()
@@ -53,7 +54,7 @@ class ThreadRunner:
                 raise CancelledError("The job was stopped.")
             progress(step, share)
 
-        if self._has_several_tasks:
+        if self._trims:
             release_freed_memory()
         return self._pool.submit(task.run_checked, store, self._turn, report)
 

@@ -17,6 +17,8 @@ LEAST_SIDE_PX = 32
 
 _LEAST_SPAN = 17.0  # Noise deviations in the 8 bits that OpenCV takes; more would magnify noise.
 _SHADING_PX = (13, 13)
+_DETAIL_CELLS = (7, 7)
+_LEAST_LIKENESS = 0.55  # Flow brings unrelated frames to about 0.3, and related ones to 0.9.
 _PATCH_CELLS, _SURROUND_CELLS = 0.8, 6.0
 # These are squared slopes, in noise deviations a pixel.
 _DAMPING, _SURROUND_PULL, _SURE_SLOPE = 0.005, 0.1, 0.1
@@ -30,13 +32,16 @@ class Motion:
     Attributes:
         steps: by (frame, the next or the one before), the (cell row, cell column, 2) shift in
             pixels along x and y.
+        shots: for each frame, how many cuts lie before it.
     """
 
     steps: dict[tuple[int, int], np.ndarray]
+    shots: np.ndarray
 
     def window(self, frame: int, reach: int) -> range:
-        """The frames up to ``reach`` away, as far as there are any."""
-        return range(max(frame - reach, 0), min(frame + reach, len(self.steps) // 2) + 1)
+        """The frames up to ``reach`` away, with no cut between."""
+        shot = np.flatnonzero(self.shots == self.shots[frame])
+        return range(max(frame - reach, shot[0]), min(frame + reach, shot[-1]) + 1)
 
     def paths(self, frame: int, frames: range, points: np.ndarray) -> np.ndarray:
         """Follow (row, column, 2) pixels of a frame through ``frames``: (point, frame, 2)."""
@@ -70,8 +75,11 @@ class Motion:
         return read_at(self.steps[frame, other], (places - (CELL_PX - 1) / 2) / CELL_PX)
 
 
-def measure_motion(greys: Sequence[np.ndarray]) -> Motion:
-    """Return the motion in (row, column) frames whose noise has a variance of about 1."""
+def measure_motion(greys: Sequence[np.ndarray], cell_variance: float = CELL_PX**-2) -> Motion:
+    """Return the motion in (row, column) frames whose noise has a variance of about 1.
+
+    ``cell_variance`` is that of the noise's mean over a cell.
+    """
     low, high = np.percentile([grey[::8, ::8] for grey in greys], (0.1, 99.9))
     scale = 255 / max(high - low, _LEAST_SPAN)
     levels = thread_map(
@@ -90,7 +98,21 @@ def measure_motion(greys: Sequence[np.ndarray]) -> Motion:
         return cv2.merge(list(reduced(np.array(cv2.split(flow)), CELL_PX)))
 
     pairs = [pair for i in range(1, len(greys)) for pair in ((i - 1, i), (i, i - 1))]
-    return Motion(dict(zip(pairs, thread_map(step, pairs), strict=True)))
+    steps = dict(zip(pairs, thread_map(step, pairs), strict=True))
+    cells = [reduced(grey[None], CELL_PX)[0] for grey in greys]
+    cuts = [_is_cut(cells[a], cells[b], steps[a, b], cell_variance) for a, b in pairs[::2]]
+    return Motion(steps, np.cumsum([0, *cuts]))
+
+
+def _is_cut(cells: np.ndarray, after: np.ndarray, flow: np.ndarray, variance: float) -> bool:
+    """Whether two frames show different scenes.
+
+    In strong noise, unrelated patches are too alike for their weights to keep them apart.
+    """
+    after = read_at(after, _places(cells.shape) + flow / CELL_PX)
+    first, second = (each - cv2.blur(each, _DETAIL_CELLS) for each in (cells, after))
+    detail = float(np.mean(first * first + second * second)) / 2 - 0.75 * variance
+    return detail > variance / 2 and float(np.mean(first * second)) < _LEAST_LIKENESS * detail
 
 
 def without_shading(grey: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ from stenope.denoise.survey.findings import (
     write_warnings,
 )
 from stenope.denoise.survey.geometry import GeometrySurvey
-from stenope.denoise.survey.noise.sensors import NoiseEvidence
+from stenope.denoise.survey.noise.sensors import LaterFrames, NoiseEvidence
 from stenope.denoise.survey.row_offsets import Rows, measure_row_offsets
 from stenope.denoise.survey.view_summary import summarise_views, thumbnail_factor
 from stenope.jit.threads import library_limits
@@ -40,6 +40,7 @@ class Survey:
         distances: (view, view), between their places in the rig.
         scale: the brightness scale and noise that the views are brought to.
         disagreement: the variance by which matched views may differ, over the modelled one.
+        found_variance: the noise's variance as the pictures show it, over the modelled one.
         geometry_survey: the evidence for the geometry of all the whole views.
         noise_measured: whether any view's noise came from the pictures.
         warnings: sentences on what a user may want to act on.
@@ -52,6 +53,7 @@ class Survey:
     distances: np.ndarray
     scale: SharedScale
     disagreement: float
+    found_variance: float
     geometry_survey: GeometrySurvey
     noise_measured: bool
     warnings: tuple[str, ...]
@@ -142,10 +144,12 @@ def survey_views(
     *,
     black_level: float | None = None,
     white_level: float | None = None,
+    later: LaterFrames | None = None,
 ) -> Survey:
     """Survey the whole views of one instant.
 
     Views with no noise model have theirs measured, given the two levels if they are known.
+    Where no view has another to be compared with, its ``later`` frames serve.
 
     Raises:
         InputError: for views that cannot be denoised together.
@@ -158,7 +162,7 @@ def survey_views(
     found, evidence = align_views(evidence)
 
     progress("Comparing the cameras", 0.7)
-    noise = evidence.measured(found)
+    noise = evidence.measured(found, later)
     summaries = summarise_views(views, noise)
     compared = compare_views(views, noise, summaries, found)
     names, sensors = tuple(view.name for view in views), tuple(compared.sensors)
@@ -173,6 +177,7 @@ def survey_views(
             noise.spectrum and noise.spectrum.scaled(noise.strength),
         ),
         noise.disagreement,
+        noise.found_over_told / noise.strength,
         found,
         any(noise.measured),
         tuple(write_warnings(names, sensors, noise, found, compared.moved)),

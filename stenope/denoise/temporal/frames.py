@@ -39,7 +39,7 @@ class MergedFrame:
 
         The pilot knows one camera, so it counts for less the more ``cameras`` the estimate knows.
         """
-        if self.pilot is None:
+        if self.pilot is None or self.pilot_share is None:
             return estimate
         return estimate + (self.pilot - estimate) * (self.pilot_share / cameras)
 

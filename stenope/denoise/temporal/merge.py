@@ -7,8 +7,9 @@ import numpy as np
 
 from stenope.denoise.fusion.band_warp import interpolated, locate_taps
 from stenope.denoise.fusion.samples import Samples
-from stenope.denoise.matching.motion import CELL_PX, in_pixels
-from stenope.denoise.planes import MARGIN, Planes, enlarged, reduced
+from stenope.denoise.matching.motion import in_pixels
+from stenope.denoise.planes import MARGIN, Planes
+from stenope.denoise.temporal.shared_noise import Likeness
 from stenope.jit.compiled import lean_kernel
 from stenope.jit.simd import pointer
 
@@ -19,15 +20,18 @@ _RESTLESS = 0.06  # is where a frame's pilot begins to know more than the merge 
 _OFFSET_SHARE = 0.8  # of the pilots' difference is taken off a sample
 _BLUR_PX, _RESTLESS_BLUR_PX = 1.2, 3.0
 _LEAST_WEIGHT = np.float32(1e-4)
-_HALFWAY_LOSS = 0.215  # of white noise's variance, by interpolating halfway between two pixels
-_SHARED_CELLS = (15, 15)
-_CHANCE_SHARE = 0.06
 
 
 def merge_frames(
-    samples: Samples, pilot: Planes, frame: int, flows: Iterable[tuple[int, np.ndarray]]
+    samples: Samples,
+    pilot: Planes,
+    frame: int,
+    flows: Iterable[tuple[int, np.ndarray]],
+    power: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return a frame's weighted mean over the helpers that ``flows`` lead into.
+
+    ``power`` is the variance of the first channel's noise at a precision of 1.
 
     Returns:
         The (channel, row, column) mean, its (row, column) precision, and how much the frames
@@ -41,7 +45,7 @@ def merge_frames(
     changes, offsets, (error, its_precision) = warped[:channels], warped[channels:-2], warped[-2:]
     total, errors = np.zeros_like(own), np.zeros_like(precision)
     own_weight = precision + _LEAST_WEIGHT
-    weights, spread, likeness = own_weight.copy(), own_weight.copy(), _Likeness(precision)
+    weights, spread, likeness = own_weight.copy(), own_weight.copy(), Likeness(precision)
     for helper, flow in flows:
         _warp(images, frame, helper, in_pixels(flow, shape), warped)
         apart = cv2.GaussianBlur(error, (0, 0), _BLUR_PX) * np.float32(1 / widening)
@@ -56,38 +60,9 @@ def merge_frames(
         spread += weight * trust
         errors += weight * apart
     errors = cv2.GaussianBlur(errors / (weights - precision), (0, 0), _RESTLESS_BLUR_PX)
-    shared = likeness.shared_noise(float(samples.spectrum.fine[0].mean()))
+    shared = likeness.shared_noise(power)
     variance = (1 - shared) * spread / (weights * weights) + shared / own_weight
     return own + total / weights, 1 / variance, errors / (errors + _RESTLESS)
-
-
-class _Likeness:
-    """Aligned frames that differ by less than their noise have some of that noise in common.
-
-    A fixed pattern, a repeated frame and a codec that copies blocks all do this. Averaging leaves
-    that share in place, so it must stay on the books for the spatial filter to remove.
-    """
-
-    def __init__(self, precision: np.ndarray) -> None:
-        self._precision = precision
-        self._observed = self._expected = np.zeros((1, 1), np.float32)
-
-    def add(self, difference: np.ndarray, its_precision: np.ndarray, flow: np.ndarray) -> None:
-        both = self._precision * its_precision
-        parts = np.array([difference * difference * both, self._precision, its_precision])
-        observed, of_own, of_its = reduced(parts * (both > 0), CELL_PX)
-        kept = (1 - _HALFWAY_LOSS * np.square(np.sin(np.float32(np.pi) * flow))).prod(axis=2)
-        self._observed = self._observed + observed
-        self._expected = self._expected + of_its + of_own * kept
-
-    def shared_noise(self, power: float) -> np.ndarray:
-        """The (row, column) share of the variance that the frames have in common."""
-        observed, expected = (
-            cv2.blur(sums + _LEAST_WEIGHT, _SHARED_CELLS)
-            for sums in (self._observed, self._expected * power)
-        )
-        share = np.maximum(1 - observed / expected / (1 - _CHANCE_SHARE), 0)
-        return enlarged(share, CELL_PX, self._precision.shape, cv2.INTER_LINEAR)
 
 
 @lean_kernel

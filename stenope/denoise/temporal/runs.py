@@ -4,6 +4,9 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import TypeVar
 
+LATER_FRAMES = 3
+"""How many of a camera's next frames a survey may compare its first with."""
+
 Instant = TypeVar("Instant")
 
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from stenope.denoise.fusion.fallback import with_own_shades
 from stenope.denoise.fusion.samples import gather_samples
-from stenope.denoise.matching.motion import LEAST_SIDE_PX, measure_motion, without_shading
+from stenope.denoise.matching.motion import CELL_PX, LEAST_SIDE_PX, measure_motion, without_shading
 from stenope.denoise.stabilised import StabilisedView
 from stenope.denoise.temporal.frames import MergedFrame
 from stenope.denoise.temporal.groups import filter_groups
 from stenope.denoise.temporal.merge import merge_frames
+from stenope.denoise.temporal.shared_noise import without_fixed_pattern
 from stenope.imaging.bayer import PLANES
 from stenope.jit.compiled import thread_map
 from stenope.model.noise import NoiseSpectrum
@@ -29,6 +30,7 @@ def merge_through_time(
     *,
     reach: int,
     disagreement: float = 1.0,
+    found_variance: float = 1.0,
     with_pilot: bool = False,
 ) -> list[MergedFrame]:
     """Merge up to ``reach`` frames on either side into each target.
@@ -37,19 +39,28 @@ def merge_through_time(
         frames: of one camera, in order and of one size.
         owned: the frames that could be targets. The result does not depend on which are.
         disagreement: as in ``Samples``.
+        found_variance: as in ``Survey``.
+        with_pilot: whether each result keeps its pilot.
     """
     views = [_split(frame) for frame in frames] if frames[0].bayer else frames
     if len(views) == 1 or min(views[0].image.shape[:2]) < LEAST_SIDE_PX:
         return [MergedFrame(frames[target]) for target in targets]
     samples, count = gather_samples(views, disagreement), len(views)
-    motion = measure_motion([samples.planes.inner(frame)[0] for frame in range(count)])
+    power = found_variance * float(samples.spectrum.fine[0].mean())
+    coarse = disagreement * float(samples.spectrum.reduced(CELL_PX).fine[0].mean())
+    # A fixed pattern would hold the flow still, and the groups would confirm it as detail.
+    plain = without_fixed_pattern(samples, found_variance)
+    motion = measure_motion([plain.planes.inner(frame)[0] for frame in range(count)], coarse)
     starts = range(max(owned.start - 1, 0), min(owned.stop + 1, count))
-    pilot = filter_groups(samples, motion, starts, reach)
+    pilot = filter_groups(plain, motion, starts, reach)
+    del plain
     details = thread_map(lambda frame: without_shading(pilot.inner(frame)[0]), range(count))
 
     def merged(target: int) -> MergedFrame:
         given, flows = frames[target], motion.flows(target, reach, details)
-        mean, precision, restless = merge_frames(samples, pilot, target, flows)
+        if len(motion.window(target, reach)) == 1:
+            return MergedFrame(given, np.ones(given.image.shape[:2], np.float32))
+        mean, precision, restless = merge_frames(samples, pilot, target, flows, power)
         mean = with_own_shades(mean, views[target], samples.spectrum.scaled(disagreement))
         view = replace(given, image=samples.to_rgb(mean), precision=precision)
         view = _joined(view, given) if given.bayer else view

@@ -125,7 +125,11 @@ def _check_survey_fits(material: DenoiseInputs, resources: Resources) -> None:
 
 def _survey(views: Sequence[View], material: DenoiseInputs, progress: Progress) -> Survey:
     survey = survey_views(
-        views, black_level=material.black_level, white_level=material.white_level, progress=progress
+        views,
+        progress,
+        black_level=material.black_level,
+        white_level=material.white_level,
+        later=material.read_later if any(material.later) else None,
     )
     for warning in (*material.warnings(), *survey.warnings):
         logger.warning("%s", warning)

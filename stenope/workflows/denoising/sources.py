@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from stenope.denoise.temporal.runs import cut_runs
+from stenope.denoise.temporal.runs import LATER_FRAMES, cut_runs
 from stenope.denoise.tiles import Box
 from stenope.formats.footage import Footage, Hints, StoredFrame, open_footage
 from stenope.formats.images import JPEG_SUFFIXES, ImageHeader
@@ -88,6 +89,7 @@ class DenoiseInputs:
         runs: those that hold a chosen instant. They are cut from the whole take.
         typical: a frame for each source, from the take's first instant with the most views. It does
             not depend on the choice of instants, and so no instant's result does.
+        later: for each source, a few frames after that one, if other instants help.
         surveyed: that instant's name, if it has every view.
         black_level, white_level: what the options or all of the files say, if anything.
     """
@@ -97,6 +99,7 @@ class DenoiseInputs:
     instants: Mapping[str, Mapping[int, StoredFrame]]
     runs: Sequence[Run]
     typical: Sequence[StoredFrame]
+    later: Sequence[Sequence[StoredFrame]]
     surveyed: str | None
     calibrations: Calibrations
     black_level: float | None
@@ -147,9 +150,13 @@ class DenoiseInputs:
         pairs = zip(self.sources, self.typical, strict=True)
         return thread_map(lambda pair: pair[0].read(pair[1]), pairs)
 
+    def read_later(self, index: int) -> list[View]:
+        """Return the frames that a source's camera took after its typical one."""
+        return [self.sources[index].read(frame) for frame in self.later[index]]
+
     def files(self) -> list[Path]:
         """Return every file that the result depends on."""
-        paths = (frame.path for frame in (*self.typical, *_frames(self.runs)))
+        paths = (frame.path for frame in (*self.typical, *chain(*self.later), *_frames(self.runs)))
         return list(dict.fromkeys([*paths, *(path.absolute() for path in self.calibrations.files)]))
 
 
@@ -187,6 +194,10 @@ def gather(path: Path, settings: DenoiseSettings) -> DenoiseInputs:
     instants = {name: frames for run in runs for name, frames in run.chosen.items()}
     fullest = max(footage.instants, key=lambda name: len(footage.instants[name].keys() & names))
     typical = [footage.instants[fullest].get(name) or footage.frames_of(name)[0] for name in names]
+    later = [
+        frames[frames.index(frame) + 1 :][: LATER_FRAMES * bool(settings.options.reach)]
+        for frames, frame in zip(map(footage.frames_of, names), typical, strict=True)
+    ]
     headers = [_header(footage, *pair, settings) for pair in zip(names, typical, strict=True)]
     _check_channels(typical, headers)
     calibrations = choose_calibrations(
@@ -218,7 +229,16 @@ def gather(path: Path, settings: DenoiseSettings) -> DenoiseInputs:
     white_level = _shared([header.white_level for header in headers])
     surveyed = fullest if footage.instants[fullest].keys() >= set(names) else None
     return DenoiseInputs(
-        footage, sources, instants, runs, typical, surveyed, calibrations, black_level, white_level
+        footage,
+        sources,
+        instants,
+        runs,
+        typical,
+        later,
+        surveyed,
+        calibrations,
+        black_level,
+        white_level,
     )
 
 

@@ -1,10 +1,12 @@
 """Choose the blocks in which noise is measured: of single views, or of views that were aligned."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from stenope.denoise.matching.motion import LEAST_SIDE_PX, measure_motion
 from stenope.denoise.radiometry.sensor import without_pattern
 from stenope.denoise.survey.distances import nearest_views, view_distances
 from stenope.denoise.survey.geometry import GeometrySurvey
@@ -12,6 +14,7 @@ from stenope.denoise.survey.limits import Limits
 from stenope.imaging.bayer import colour_image
 from stenope.imaging.blocks import Blocks, cut_blocks, joined, spread_corners
 from stenope.imaging.noise_spectrum import BLOCK_COUNTS
+from stenope.imaging.resampling import block_means
 from stenope.imaging.transfer import transfer
 from stenope.jit.compiled import thread_map
 from stenope.model.noise import BLOCK_SIDE
@@ -21,6 +24,10 @@ _SAMPLED_VIEWS, _PARTNERS = 4, 6
 _RANK_COST_PX2 = 0.01  # Of two partners that fall about as near to whole pixels, the nearer wins.
 _MOST_TIES, _GLIMPSE_BLOCKS = 256, 100
 _MOST_MISSING = 0.04
+_CONTRAST = 20.0  # Where the noise is not known yet, the flow takes it to be this much weaker.
+
+Moves = Callable[[int, Sequence[int], np.ndarray], np.ndarray]
+"""Given a view, its partners and (point, 2) pixels, how far they move: (partner, point, 2)."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,10 +72,30 @@ class BlockSampler:
             near = [other for other in nearest_views(distances, view) if other in sound][:_PARTNERS]
             if near := [other for other in near if _pairable(self.views[view], self.views[other])]:
                 partners[view] = near
+        return self._paired_scales(partners, partial(_moves_px, found))
+
+    def followed_scales(self) -> list[Blocks] | None:
+        """The same for the first view and the others, which are its camera's next frames."""
+        first, *others = self.views
+        partners = [index for index, other in enumerate(others, 1) if _pairable(first, other)]
+        # Halving hides the finest noise, which the flow would otherwise match.
+        cells = [block_means(view.image.mean(axis=2, dtype=np.float32), 2) for view in self.views]
+        if not partners or min(cells[0].shape) < LEAST_SIDE_PX:
+            return None
+        spread = float(cells[0].std()) / _CONTRAST or 1.0
+        motion, frames = measure_motion([grey / spread for grey in cells]), range(len(cells))
+
+        def moves_px(_: int, partners: Sequence[int], pixels: np.ndarray) -> np.ndarray:
+            paths = motion.paths(0, frames, pixels[None] / 2) if len(pixels) else pixels[:, None]
+            return 2 * (paths - paths[:, :1]).take(partners, axis=1, mode="clip").swapaxes(0, 1)
+
+        return self._paired_scales({0: partners}, moves_px)
+
+    def _paired_scales(self, partners: dict[int, list[int]], moves: Moves) -> list[Blocks] | None:
         if not partners:
             return None
         counts = [count // len(partners) for count in BLOCK_COUNTS]
-        pairs = thread_map(lambda item: self._paired(found, *item, counts), partners.items())
+        pairs = thread_map(lambda item: self._paired(moves, *item, counts), partners.items())
         scales = _by_scale([each for of_view in pairs for each in of_view])
         return scales if len(scales[0]) >= BLOCK_SIDE else None
 
@@ -88,14 +115,14 @@ class BlockSampler:
         ]
 
     def _paired(
-        self, found: GeometrySurvey, index: int, partners: Sequence[int], counts: Sequence[int]
+        self, moves: Moves, index: int, partners: Sequence[int], counts: Sequence[int]
     ) -> list[list[Blocks]]:
         """One view's pairs with each of its partners, at each scale."""
         view, image = self.views[index], self._image(index)
         pairs: list[list[Blocks]] = [[] for _ in partners]
         corners = _whole_corners(view, image.shape, counts)
         counterparts = [
-            _counterparts(self.views, found, index, partners, own, halvings)
+            _counterparts(self.views, moves, index, partners, own, halvings)
             for halvings, own in enumerate(corners)
         ]
         for slot, partner in enumerate(partners):
@@ -133,7 +160,7 @@ def _pairable(view: View, other: View) -> bool:
 
 def _counterparts(
     views: ViewSet,
-    found: GeometrySurvey,
+    moves: Moves,
     view: int,
     partners: Sequence[int],
     corners: np.ndarray,
@@ -142,7 +169,7 @@ def _counterparts(
     """Each block's best partner, -1 if none shows it, and its (partner, block, 2) corners."""
     side, sample_px = BLOCK_SIDE << halvings, 2 if views[view].bayer else 1
     centres_px = (corners + (side - 1) / 2) * sample_px
-    places = corners + _moves_px(found, view, partners, centres_px) / sample_px
+    places = corners + moves(view, partners, centres_px) / sample_px
     nearest = np.rint(places).astype(int)
     sizes = np.array([views[other].image.shape[1::-1] for other in partners]) // sample_px
     inside = ((nearest >= 0) & (nearest + side <= sizes[:, None])).all(axis=2)

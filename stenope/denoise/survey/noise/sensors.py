@@ -1,10 +1,11 @@
 """Give every view a sensor with its noise, its limits and its mosaic: as told, or as measured."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from stenope.denoise.checks import checked_views
 from stenope.denoise.radiometry.sensor import SensorModel
 from stenope.denoise.radiometry.tone import ToneCurve
 from stenope.denoise.survey.geometry import GeometrySurvey
@@ -14,6 +15,7 @@ from stenope.denoise.survey.noise.blind import SampleNoise, measure_noise, measu
 from stenope.denoise.survey.noise.curve import NoiseCurve
 from stenope.denoise.survey.noise.fit import fit_noise, stored_variance
 from stenope.denoise.survey.noise.sampling import BlockSampler
+from stenope.imaging.blocks import Blocks
 from stenope.imaging.noise_spectrum import is_white
 from stenope.jit.compiled import thread_map
 from stenope.model.errors import InputError
@@ -22,7 +24,11 @@ from stenope.model.views import View, ViewSet
 
 _NEGLIGIBLE_SHARE = 1e-7  # Noise under this share of a view's span is float32's rounding.
 _CHANCE_EXCESS = 1.25  # What texture may add to a measured variance.
+_CREDIBLE_RATIOS = (0.8, 2.5)  # Of the variance between frames, over that in one picture.
 _TOKEN_SHARE = 2e-3  # What a noiseless view is said to have, so that depth can still be found.
+
+LaterFrames = Callable[[int], Sequence[View]]
+"""Given a view's index, a few of the frames that its camera took next, in order."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,12 +110,12 @@ class NoiseEvidence:
         ]
         return self._survey(sensors, sample)
 
-    def measured(self, found: GeometrySurvey) -> NoiseSurvey:
-        """Return the noise that the views' disagreement shows, or else each picture alone."""
+    def measured(self, found: GeometrySurvey, later: LaterFrames | None = None) -> NoiseSurvey:
+        """Return the noise that the views' disagreement shows, or else what one camera does."""
         views, sampler = self.views, self._sampler
         blind = [index for index, view in enumerate(views) if view.noise is None]
         sampled = [index for index in blind if index in self.live] or blind or self.live
-        scales = sampler.paired_scales(sampled, found) or sampler.lone_scales(sampled)
+        scales = sampler.paired_scales(sampled, found) or self._alone(sampled, later)
         sensors = [_sensor(v, v.noise, None, x) for v, x in zip(views, self.limits, strict=True)]
         sample = measure_sample(scales)
         if not blind:
@@ -122,6 +128,25 @@ class NoiseEvidence:
         for index, model in zip(blind, noise.models, strict=True):
             sensors[index] = _sensor(views[index], model, noise.tone, self.limits[index])
         return self._survey(sensors, sample)
+
+    def _alone(self, sampled: Sequence[int], later: LaterFrames | None) -> list[Blocks]:
+        """Blocks of single pictures or, if their noise was processed, pairs of a camera's frames.
+
+        One picture measures white noise well, but cannot tell coarse noise from detail. Pairs can,
+        unless the frames share their noise, or change by much more than it.
+        """
+        lone, index = self._sampler.lone_scales(sampled), sampled[len(sampled) // 2]
+        seen = later and measure_sample(lone)
+        if not (later and seen and seen.spectrum and (others := later(index))):
+            return lone
+        view = self.views[index]
+        frames = [view, *(replace(one, bayer=view.bayer) for one in checked_views(others))]
+        limits = [self.limits[index]] * len(frames)
+        if not (paired := BlockSampler(frames, limits, self.pattern).followed_scales()):
+            return lone
+        curve = measure_sample(paired).curve
+        ratio = np.median(curve.variance / seen.curve.at(curve)) if curve else 0
+        return paired if _CREDIBLE_RATIOS[0] < ratio < _CREDIBLE_RATIOS[1] else lone
 
     def _survey(
         self, sensors: Sequence[SensorModel], sample: SampleNoise, over_told: float = 1.0
