@@ -6,14 +6,15 @@ from tests.workflows.scenes import TOLD, write_take
 
 @pytest.fixture(scope="session")
 def take(tmp_path_factory):
-    """Four instants of four cameras."""
-    return write_take(tmp_path_factory.mktemp("take"), 4)
+    """Ten instants of four cameras."""
+    return write_take(tmp_path_factory.mktemp("take"), 10)
 
 
 @pytest.fixture(scope="session")
 def settings():
-    """Two tiles an instant."""
-    return api.DenoiseSettings(api.DenoiseOptions(fast=True), tau2=TOLD[1], tile_px=72)
+    """Runs that start at instants 0, 4 and 8, in two tiles each."""
+    options = api.DenoiseOptions(fast=True, neighbours=1)
+    return api.DenoiseSettings(options, tau2=TOLD[1], tile_px=72)
 
 
 @pytest.fixture(scope="session")

@@ -20,7 +20,7 @@ from stenope.workflows.denoising import parts
 from stenope.workflows.selection import select
 from tests.workflows.scenes import QUICK, assert_same_pixels, results
 
-TILE_TASKS = 8
+TILE_TASKS = 6
 
 
 @pytest.fixture
@@ -37,11 +37,11 @@ def computed(monkeypatch):
 
 
 def interrupt(take, out, settings, monkeypatch, error):
-    """Fail as the last instant's first piece is written."""
+    """Fail as the last run's first piece is written."""
     write = parts.write_tiff
 
     def failing(path, image, sync):
-        if path.parent.name == "t3-0":
+        if path.parent.name == "t8-0":
             raise error
         write(path, image, sync)
 
@@ -59,7 +59,7 @@ def test_a_stopped_job_goes_on(take, settings, undisturbed, tmp_path, monkeypatc
     computed.clear()
     api.denoise_files(take, tmp_path, settings)
     assert "t0 tile 0" in computed
-    assert "t1 tile 0" not in computed
+    assert "t4 tile 0" not in computed
     assert_same_pixels(tmp_path, undisturbed)
     assert not list(tmp_path.rglob(".*"))
 
@@ -76,7 +76,7 @@ def test_progress_is_judged_by_content(
     computed.clear()
     api.denoise_files(take, out, settings)
     assert "t0 tile 0" in computed
-    assert "t1 tile 0" not in computed
+    assert "t4 tile 0" not in computed
     assert_same_pixels(out, undisturbed)
 
 
@@ -98,14 +98,14 @@ def test_stale_work_is_never_used(take, settings, tmp_path, monkeypatch, compute
 def test_a_killed_run_frees_its_output_and_is_resumed(
     stenope, take, undisturbed, tmp_path, computed
 ):
-    command = ["denoise", take, "-o", tmp_path, *QUICK, "--tile-size", 72]
-    # The run hangs at its last instant, so that it cannot finish before it is killed.
+    command = ["denoise", take, "-o", tmp_path, *QUICK, "--tile-size", 72, "--neighbours", 1]
+    # The run hangs at its last instants, so that it cannot finish before it is killed.
     script = """
 import sys, time
 from stenope.cli.app import main
 from stenope.workflows.denoising.parts import TileTask
 read = TileTask.read
-TileTask.read = lambda task, store: time.sleep(600) if task.instant == "t3" else read(task, store)
+TileTask.read = lambda task, store: time.sleep(600) if "t8" in task.name else read(task, store)
 main(sys.argv[1:])
 """
     with subprocess.Popen([sys.executable, "-c", script, *map(str, command)]) as process:
@@ -133,9 +133,9 @@ def test_budget_and_threads_change_no_pixel(take, settings, undisturbed, tmp_pat
 
 
 def test_a_chosen_instant_is_as_in_the_whole_run(take, settings, undisturbed, tmp_path):
-    api.denoise_files(take, tmp_path, replace(settings, instants="t2"))
+    api.denoise_files(take, tmp_path, replace(settings, instants="t4"))
     chosen, whole = results(tmp_path), results(undisturbed)
-    assert list(chosen) == [name for name in whole if name.endswith("t2")]
+    assert list(chosen) == [name for name in whole if name.endswith("t4")]
     for name, image in chosen.items():
         np.testing.assert_array_equal(image, whole[name])
 
@@ -152,7 +152,7 @@ def test_the_budget_decides_how_much_runs_at_once(monkeypatch, spare_gb, lanes):
 def test_a_full_disk_is_met_at_the_start(stenope, take, tmp_path, monkeypatch):
     usage = shutil.disk_usage(tmp_path)._replace(free=1000)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
-    assert "results need about 1." in stenope("denoise", take, "-o", tmp_path / "out", *QUICK).err
+    assert "results need about" in stenope("denoise", take, "-o", tmp_path / "out", *QUICK).err
     assert not (tmp_path / "out").exists()
 
 

@@ -71,7 +71,7 @@ def test_the_report_stands_alone_and_names_stay_text(stenope, tmp_path, out):
     assert "R&amp;D &#39;x&#39; view_00_00" in page
     assert "R&D" not in page
     assert set(re.findall(r'(?:src|href)="(\w+)', page)) == {"data"}
-    assert "How many views helped" in page
+    assert "helped each pixel" in page
 
 
 @pytest.mark.parametrize(

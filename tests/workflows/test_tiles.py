@@ -120,7 +120,7 @@ def test_row_noise_comes_out_of_a_later_instant_as_it_does_of_the_first(stenope,
         striped = image + rng.normal(0, 12, (120, 1, 1)).astype(np.float32)
         for instant in (0, 1):
             write_tiff(tmp_path / f"in/{name}/{instant}.tiff", striped)
-    options = (*TOLD, "--fast", "--tile-size", 80, "--json")
+    options = (*TOLD, "--fast", "--tile-size", 80, "--neighbours", 0, "--json")
     record = stenope("denoise", tmp_path / "in", "-o", tmp_path / "out", *options).json
     assert "Row noise was taken out of all views." in record["findings"]
     found = results(tmp_path / "out")

@@ -19,7 +19,8 @@ _LEAST_SPAN = 17.0  # Noise deviations in the 8 bits that OpenCV takes; more wou
 _SHADING_PX = (13, 13)
 _DETAIL_CELLS = (7, 7)
 _LEAST_LIKENESS = 0.55  # Flow brings unrelated frames to about 0.3, and related ones to 0.9.
-_PATCH_CELLS, _SURROUND_CELLS = 0.8, 6.0
+_PATCH_CELLS, _STILL_CELLS, _SURROUND_CELLS = 0.8, 2.0, 6.0
+_STILL_BIAS = 1.2  # The multiple of the error with a flow, up to which none is preferred.
 # These are squared slopes, in noise deviations a pixel.
 _DAMPING, _SURROUND_PULL, _SURE_SLOPE = 0.005, 0.1, 0.1
 _OTHER_MOTION_PX2 = 0.3  # The squared difference from its surround that frees a patch from it.
@@ -68,8 +69,11 @@ class Motion:
             seen = cv2.remap(
                 details[other], places, np.empty(0), cv2.INTER_CUBIC, None, cv2.BORDER_REPLICATE
             )
-            flows[other] = patches.refined(flow, own - seen)
-            yield other, flows[other]
+            flows[other], misfit = patches.refined(flow, own - seen)
+            # Where a still camera sees a still scene, any flow is only noise.
+            unmoved = reduced(np.square(own - details[other])[None], CELL_PX)[0]
+            moved = _blurred(unmoved - _STILL_BIAS * misfit, _STILL_CELLS) > 0
+            yield other, flows[other] * moved[..., None]
 
     def _step_at(self, frame: int, other: int, places: np.ndarray) -> np.ndarray:
         return read_at(self.steps[frame, other], (places - (CELL_PX - 1) / 2) / CELL_PX)
@@ -135,8 +139,8 @@ class _Patches:
         self.sureness = np.minimum(self.xx + self.yy, _SURE_SLOPE) + np.float32(1e-4)
         self.sureness_around = _blurred(self.sureness, _SURROUND_CELLS)
 
-    def refined(self, flow: np.ndarray, error: np.ndarray) -> np.ndarray:
-        """Move a flow towards where a (row, column) error vanishes.
+    def refined(self, flow: np.ndarray, error: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return a flow that lessens a (row, column) error, and each cell's squared error then.
 
         A patch with little detail would follow the noise, so it follows its surround.
         """
@@ -146,8 +150,10 @@ class _Patches:
         around /= self.sureness_around
         apart = np.square(around - own).sum(axis=0)
         hold = _DAMPING + _SURROUND_PULL / (1 + apart / _OTHER_MOTION_PX2)
-        change = self._solved(pull + hold * (around - shifts), hold)
-        return cv2.merge(list(shifts + change.clip(-1, 1)))
+        x, y = change = self._solved(pull + hold * (around - shifts), hold).clip(-1, 1)
+        misfit = reduced(np.square(error)[None], CELL_PX)[0] - 2 * (change * pull).sum(axis=0)
+        misfit += self.xx * x * x + 2 * self.xy * x * y + self.yy * y * y
+        return cv2.merge(list(shifts + change)), misfit
 
     def _solved(self, pull: np.ndarray, damping: float | np.ndarray) -> np.ndarray:
         (x, y), xx, yy = pull, self.xx + damping, self.yy + damping

@@ -40,7 +40,7 @@ class Survey:
         distances: (view, view), between their places in the rig.
         scale: the brightness scale and noise that the views are brought to.
         disagreement: the variance by which matched views may differ, over the modelled one.
-        found_variance: the noise's variance as the pictures show it, over the modelled one.
+        found_variance: the noise's variance as the pictures show it, over the stated one.
         geometry_survey: the evidence for the geometry of all the whole views.
         noise_measured: whether any view's noise came from the pictures.
         warnings: sentences on what a user may want to act on.
@@ -177,7 +177,7 @@ def survey_views(
             noise.spectrum and noise.spectrum.scaled(noise.strength),
         ),
         noise.disagreement,
-        noise.found_over_told / noise.strength,
+        noise.found_over_told,
         found,
         any(noise.measured),
         tuple(write_warnings(names, sensors, noise, found, compared.moved)),

@@ -15,9 +15,9 @@ from stenope.jit.simd import pointer
 
 # These three are the pilots' squared difference, summed over the channels.
 _TOLERANCE = 1.3  # quarters a helper's weight
-_CHANCE_DIFFERENCE = 0.05  # is what the pilots' own noise gives
-_RESTLESS = 0.06  # is where a frame's pilot begins to know more than the merge does
-_OFFSET_SHARE = 0.8  # of the pilots' difference is taken off a sample
+_CHANCE_DIFFERENCE = 0.5  # is as likely to be the pilots' own noise as to be real
+_RESTLESS = 0.12  # is where a frame's pilot begins to know more than the merge does
+_OFFSET_SHARE = 0.9  # of the pilots' difference is taken off a sample
 _BLUR_PX, _RESTLESS_BLUR_PX = 1.2, 3.0
 _LEAST_WEIGHT = np.float32(1e-4)
 
@@ -39,7 +39,7 @@ def merge_frames(
     """
     own, precision = samples.planes.inner(frame), samples.precision.inner(frame)[0]
     channels, shape = len(own), precision.shape
-    widening = samples.disagreement * (channels / 3) ** 0.5
+    widening = samples.disagreement * min(samples.disagreement, 5) * (channels / 3) ** 0.5
     images = (samples.planes.data, pilot.data, samples.precision.data)
     warped = np.empty((2 * channels + 2, *shape), np.float32)
     changes, offsets, (error, its_precision) = warped[:channels], warped[channels:-2], warped[-2:]
@@ -62,7 +62,7 @@ def merge_frames(
     errors = cv2.GaussianBlur(errors / (weights - precision), (0, 0), _RESTLESS_BLUR_PX)
     shared = likeness.shared_noise(power)
     variance = (1 - shared) * spread / (weights * weights) + shared / own_weight
-    return own + total / weights, 1 / variance, errors / (errors + _RESTLESS)
+    return own + total / weights, 1 / variance, 1 - 1 / (1 + np.square(errors / _RESTLESS))
 
 
 @lean_kernel
@@ -76,7 +76,8 @@ def _warp(
     origin, size = MARGIN * stride + MARGIN, height * width
     own_noisy, own_pilot = pointer(noisy[frame], origin), pointer(pilot[frame], origin)
     its_noisy, its_pilot = pointer(noisy[helper], origin), pointer(pilot[helper], origin)
-    its_precision, shifts = pointer(precision[helper], origin), pointer(flow, 0)
+    own_precision, shifts = pointer(precision[frame], origin), pointer(flow, 0)
+    its_precision = pointer(precision[helper], origin)
     for row in range(height):
         for column in range(width):
             pixel = row * width + column
@@ -90,7 +91,8 @@ def _warp(
                 at = plane + row * stride + column
                 sample = interpolated(its_noisy, plane + corner, stride, taps_x, taps_y)
                 offset = interpolated(its_pilot, plane + corner, stride, taps_x, taps_y)
-                offset -= own_pilot[at]
+                # Where the frame has no sample, its pilot is a guess that must not veto the helper.
+                offset = (offset - own_pilot[at]) * (own_precision[row * stride + column] > 0)
                 here[channel * size] = sample - own_noisy[at]
                 here[(channels + channel) * size] = offset
                 error += offset * offset

@@ -18,7 +18,7 @@ from stenope.imaging.bayer import PLANES
 from stenope.jit.compiled import thread_map
 from stenope.model.noise import NoiseSpectrum
 
-_PILOT_SHARE = 0.9
+_PILOT_SHARE = 0.85
 _PHASE_AXES = np.kron([[1, 1], [1, -1]], [[1, 1], [1, -1]]) / 2
 """Orthonormal rows that take a mosaic's four planes to their brightness and three differences."""
 
@@ -45,6 +45,8 @@ def merge_through_time(
     views = [_split(frame) for frame in frames] if frames[0].bayer else frames
     if len(views) == 1 or min(views[0].image.shape[:2]) < LEAST_SIDE_PX:
         return [MergedFrame(frames[target]) for target in targets]
+    # Fine texture can pass for more noise than was stated. Allowing for that would average it away.
+    disagreement = max(disagreement / max(found_variance, 1), 1)
     samples, count = gather_samples(views, disagreement), len(views)
     power = found_variance * float(samples.spectrum.fine[0].mean())
     coarse = disagreement * float(samples.spectrum.reduced(CELL_PX).fine[0].mean())
@@ -64,12 +66,12 @@ def merge_through_time(
         mean = with_own_shades(mean, views[target], samples.spectrum.scaled(disagreement))
         view = replace(given, image=samples.to_rgb(mean), precision=precision)
         view = _joined(view, given) if given.bayer else view
-        typical = np.mean(given.precision) or 1.0
-        own = np.where(np.greater(given.precision, 0), given.precision, typical)
+        present = np.greater(given.precision, 0)
+        own = np.where(present, given.precision, np.mean(given.precision) or 1.0)
         helping = np.divide(view.precision, own, dtype=np.float32)
         if given.bayer or not with_pilot:
             return MergedFrame(view, helping)
-        share = _PILOT_SHARE * restless * (1 - 1 / np.maximum(helping, 1))
+        share = _PILOT_SHARE * restless * (1 - 1 / np.maximum(helping, 1)) * present
         return MergedFrame(view, helping, samples.to_rgb(pilot.inner(target)), share[..., None])
 
     return thread_map(merged, targets, 8 * samples.planes.data[0].nbytes)
