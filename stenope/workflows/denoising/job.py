@@ -7,11 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from stenope.denoise.rehearsals import REHEARSALS
 from stenope.denoise.survey import Survey, survey_views
 from stenope.denoise.tiles import Tile
 from stenope.formats.cameras import write_cameras
 from stenope.formats.outputs import OutputFolder, fingerprint, output_folder
 from stenope.formats.plans import write_plan
+from stenope.jit.ahead import compiling_ahead
 from stenope.jit.compiled import thread_count
 from stenope.jit.threads import library_limits
 from stenope.jobs.resources import PROCESS_BYTES, Resources
@@ -54,13 +56,17 @@ def denoise_files(
     files = material.files()
     instants = material.footage.instants.values()
     recorded = {frame.path: frame.checksum for frames in instants for frame in frames.values()}
-    with output_folder(
-        Path(output),
-        command="denoise",
-        inputs=material.footage.inputs() + material.calibrations.files,
-        overwrite=overwrite,
-        fingerprint=fingerprint(files, [_deciding(settings), material.placing()], recorded),
-    ) as out:
+    here = settings.options.method == "refined" and not resources.scheduler
+    with (
+        compiling_ahead(progress, REHEARSALS if here else ()) as progress,
+        output_folder(
+            Path(output),
+            command="denoise",
+            inputs=material.footage.inputs() + material.calibrations.files,
+            overwrite=overwrite,
+            fingerprint=fingerprint(files, [_deciding(settings), material.placing()], recorded),
+        ) as out,
+    ):
         progress("Reading", 0.0)
         views = material.read_typical()
         watch.lap("reading")
