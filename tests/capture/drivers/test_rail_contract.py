@@ -28,7 +28,8 @@ def rail_section(name, bench, stack):
         pytest.importorskip("serial")
         bench.monkeypatch.setattr("stenope.capture.drivers.grbl.BOOT_TIMEOUT_S", 0.1)
         return grbl(stack.enter_context(GrblBoard(serial)))
-    return {"driver": name, "stops_mm": [10, 20], "limits_mm": [0, 100], "settle_s": 0}
+    quick = {"settle_s": 0, "speed_mm_s": 500}
+    return {"driver": name, "stops_mm": [10, 20], "limits_mm": [0, 100], **quick}
 
 
 class TestBuiltInRails(RailContract):
