@@ -34,12 +34,12 @@ _LEAST_SPAN_PX, _BEST_SPAN_PX = 1e-3, 20
 _LEAST_COVERAGE = 0.98
 _NEAR_LABELS = 2
 _NEARNESS = 1 / (1 + np.arange(-MOST_LABELS, MOST_LABELS + 1.0) ** 2) ** 2
-_SMOOTHING_BEFORE, _SMOOTHING_AFTER = 0.86, 0.9
+_SMOOTHING_BEFORE, _SMOOTHING_AFTER = 0.92, 0.95
 _MOST_PAIRS = 2
 _CONTRAST_CELLS = 49
 _LEAST_CONTRAST = 0.15  # in noise deviations: about what denoising leaves on a plain surface
-_TOLERANCE = 2.2  # times the texture: the difference at which two colours do not match at all
-_EDGE = 1.0  # times the contrast: the difference at which a link is halved
+_TOLERANCE = 1.9  # times the texture: the difference at which two colours do not match at all
+_EDGE = 0.8  # times the contrast: the difference at which a link is halved
 _COPIES_HELD = 8
 
 Box = tuple[slice, slice]

@@ -31,8 +31,8 @@ _FAR = 1e30
 
 @inlined
 def _first_column(x: int, row: int) -> int:
-    """Rows of candidates are staggered, so that an edge's matches spread over all lanes."""
-    return x - 12 - (3 * row & 7)
+    """Rows of candidates are staggered unevenly, to spread an edge or a lattice over all lots."""
+    return x - 12 - ((25 * row >> 4) & 7)
 
 
 @inlined
