@@ -13,24 +13,20 @@ from stenope.denoise.fusion.samples import Samples
 from stenope.denoise.fusion.stack_plan import BLOCK_PX
 from stenope.denoise.matching.motion import Motion
 from stenope.denoise.planes import MARGIN, Planes
-from stenope.denoise.spatial.solver import LANES, add_gram, factorise, subtract_noise
+from stenope.denoise.temporal.components import LANES, SHEET, add_product, find_gains
 from stenope.jit.compiled import aligned_zeros, inlined, lean_kernel, subroutine, thread_map
 from stenope.jit.simd import (
-    REGISTER_LANES,
     TAG_COUNT,
     Floats,
-    halves,
     least,
     load8,
     load16,
     load32,
-    load_register,
     minimum,
     pointer,
     scratch,
     splat8,
     splat32,
-    splat_register,
     store,
     tag_of,
     tagged,
@@ -41,11 +37,9 @@ SIDE = 16
 _STEP = 13
 _SEARCH = 8  # Rows and columns of candidates in each frame, round where the motion leads.
 _MOST_REACH = (TAG_COUNT // _SEARCH**2 - 1) // 2
-_SHEET = (LANES + 1) * LANES
 _SHEETS = SIDE * SIDE // LANES
 # For each colour axis: a component is halved at this multiple of the strongest that noise gives.
-_OVER_NOISE = (1.3, 1.2, 1.2, 1.2)
-_SHARPENINGS = 5
+_OVER_NOISE = (1.35, 1.15, 1.15, 1.15)
 _AT_ONCE = 2
 _FAR = 1e30
 _NUMBERS = np.arange(_SEARCH, dtype=np.float32)
@@ -142,47 +136,6 @@ def _plus_square(summed: Floats, data: Floats, at: int, value: float) -> Floats:
 
 
 @subroutine
-def _product(first: Floats, second: Floats, out: Floats) -> None:
-    """Multiply two 32×32 matrices."""
-    for row in range(0, LANES, 8):
-        for lane in range(0, LANES, REGISTER_LANES):
-            a = b = c = d = e = f = g = h = splat_register(0)
-            for k in range(LANES):
-                line, x = load_register(second, k * LANES + lane), pointer(first, row * LANES + k)
-                a, b = a + line * x[0], b + line * x[LANES]
-                c, d = c + line * x[2 * LANES], d + line * x[3 * LANES]
-                e, f = e + line * x[4 * LANES], f + line * x[5 * LANES]
-                g, h = g + line * x[6 * LANES], h + line * x[7 * LANES]
-            for index, summed in enumerate((a, b, c, d, e, f, g, h)):
-                store(out, (row + index) * LANES + lane, summed)
-
-
-@subroutine
-def _find_gains(sheets: Floats, limit: float, gains: Floats) -> None:
-    """Write the 32×32 matrix that keeps the components whose energy is over ``limit``.
-
-    Ridge regression scales a component by ``e / (e + limit)``. Each round of ``3x² - 2x³`` then
-    pushes that towards 0 or 1, which costs a tenth of what finding the components would.
-    """
-    gram, upper, square, cube = scratch(1024), scratch(1024), scratch(1024), scratch(1024)
-    damping, inverse = scratch(32), scratch(32)
-    for at in range(0, LANES * LANES, LANES):
-        store(gram, at, splat32(0))
-        store(gains, at, splat32(0))
-        gains[at + at // LANES] = 1
-    for sheet in range(_SHEETS):
-        add_gram(pointer(sheets, sheet * _SHEET), np.int64(LANES), np.int64(LANES), gram)
-    store(damping, 0, splat32(limit))
-    factorise(gram, damping, np.int64(LANES), upper, inverse)
-    subtract_noise(upper, inverse, damping, np.int64(LANES), gains)
-    for _ in range(_SHARPENINGS):
-        _product(gains, gains, square)
-        _product(square, gains, cube)
-        for at in range(0, LANES * LANES, LANES):
-            store(gains, at, load32(square, at) * 3 - load32(cube, at) * 2)
-
-
-@subroutine
 def _read_centred(
     image: np.ndarray, channel: int, found: Floats, path: np.ndarray, sheets: Floats, means: Floats
 ) -> None:
@@ -192,9 +145,9 @@ def _read_centred(
         frame, at = _place(found[k], path, stride)
         patch = pointer(image[frame, channel], at)
         for i in range(SIDE):
-            store(sheets, i // 2 * _SHEET + k * LANES + i % 2 * SIDE, load16(patch, i * stride))
+            store(sheets, i // 2 * SHEET + k * LANES + i % 2 * SIDE, load16(patch, i * stride))
     for sheet in range(_SHEETS):
-        patches, mean = pointer(sheets, sheet * _SHEET), splat32(0)
+        patches, mean = pointer(sheets, sheet * SHEET), splat32(0)
         for k in range(LANES):
             mean += load32(patches, k * LANES)
         mean *= 1 / LANES
@@ -214,23 +167,27 @@ def _filter(
 ) -> None:
     _, channels, rows, stride = noisy.shape
     size = rows * stride
-    sheets, means, gains, done = scratch(8448), scratch(256), scratch(1056), scratch(1024)
+    sheets, means, gains, done = scratch(8192), scratch(256), scratch(1024), scratch(1024)
     found, window = scratch(32), load16(_WINDOW, 0)
     for index, path in enumerate(paths):
         _find_group(noisy, own, path, found)
         for channel in range(channels):
             _read_centred(noisy, channel, found, path, sheets, means)
-            _find_gains(sheets, limits[channel] * variances[index], gains)
+            varies = find_gains(
+                sheets, np.int64(_SHEETS), limits[channel] * variances[index], gains
+            )
             for sheet in range(_SHEETS):
-                _product(gains, pointer(sheets, sheet * _SHEET), done)
+                for at in range(0, SHEET, LANES):
+                    store(done, at, load32(means, sheet * LANES))
+                if varies:
+                    add_product(gains, pointer(sheets, sheet * SHEET), done)
                 weights = window * _WINDOW[2 * sheet], window * _WINDOW[2 * sheet + 1]
                 for k in range(LANES):
                     frame, at = _place(found[k], path, stride)
-                    lines = halves(load32(done, k * LANES) + load32(means, sheet * LANES))
                     for i in range(2):
                         out = pointer(sums[frame], at + (2 * sheet + i) * stride)
-                        plane = channel * size
-                        store(out, plane, load16(out, plane) + lines[i] * weights[i])
+                        line, plane = load16(done, k * LANES + i * SIDE), channel * size
+                        store(out, plane, load16(out, plane) + line * weights[i])
                         if channel == 0:
                             plane = channels * size
                             store(out, plane, load16(out, plane) + weights[i])

@@ -14,7 +14,7 @@ from stenope.jit.compiled import lean_kernel
 from stenope.jit.simd import pointer
 
 # These three are the pilots' squared difference, summed over the channels.
-_TOLERANCE = 1.3  # quarters a helper's weight
+_TOLERANCE = 1.8  # quarters a helper's weight
 _CHANCE_DIFFERENCE = 0.5  # is as likely to be the pilots' own noise as to be real
 _RESTLESS = 0.12  # is where a frame's pilot begins to know more than the merge does
 _OFFSET_SHARE = 0.9  # of the pilots' difference is taken off a sample

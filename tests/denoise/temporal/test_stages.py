@@ -57,7 +57,7 @@ def test_a_group_keeps_the_components_above_the_noise_as_numpy_finds_them():
     patches = np.array([padded[box].ravel() for box in boxes])
     centred = patches - patches.mean(axis=0)
     energies, components = np.linalg.eigh(centred @ centred.T)
-    gains = energies / (energies + 1.3 * (side + 32**0.5) ** 2)
+    gains = energies / (energies + 1.35 * (side + 32**0.5) ** 2)
     for _ in range(5):
         gains = 3 * gains**2 - 2 * gains**3
     assert 1 <= gains.sum() < 8
