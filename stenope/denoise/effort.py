@@ -31,7 +31,7 @@ _MANY = Effort(
     most_warps=24,
     passes=(
         RidgePass(4, 5, 7, 1.15, 0.6, 0.45, 0.004, 0.15),
-        RidgePass(4, 4, 7, 0.85, 0.8, 0.55, 0.004, 0.4),
+        RidgePass(4, 4, 11, 0.85, 0.8, 0.55, 0.004, 0.4),
     ),
     coarse=(RidgePass(4, 5, 7, 1.05, 1.4, 0.9, 0.001, 0.5),),
 )
@@ -40,9 +40,9 @@ _FEW = Effort(
     most_warps=8,
     passes=(
         RidgePass(8, 7, 15, 0.73, 0.5, 0.6, 0.002),
-        RidgePass(4, 4, 11, 1.2, 0.3, 0.8, 0.08),
+        RidgePass(4, 3, 11, 1.2, 0.3, 0.8, 0.08, 4.0),
     ),
-    coarse=(RidgePass(8, 6, 7, 0.68, 0.35, 0.5, 0.001),) * 2,
+    coarse=(RidgePass(8, 6, 15, 0.68, 0.35, 0.5, 0.001),) * 2,
 )
 _MANY_FAST = Effort((2, 3), 5, (RidgePass(4, 8, 5, 0.9, 1.0, 0.5, 0.01, 0.05),), ())
 _FEW_FAST = Effort(

@@ -53,7 +53,8 @@ def compiling_ahead(progress: Progress, rehearsals: Sequence[Rehearsal] = ()) ->
         nonlocal compiling
         compiling = begins
         while waiting:
-            running.enter_context(rehearsing(waiting.pop()))
+            with suppress(OSError):  # With no room for a process, the job compiles it all.
+                running.enter_context(rehearsing(waiting.pop()))
         # A job that was cancelled stops at its own next step, not in another job's thread.
         with suppress(CancelledError):
             if begins:

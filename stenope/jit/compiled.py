@@ -40,14 +40,17 @@ def _source(path: Path) -> tuple[int, frozenset[Path]]:
     for module, members, whole in _IMPORT.findall(text):
         names += [module or whole, *(f"{module}.{name}" for name in re.findall(r"\w+", members))]
     package = Path(__file__).parents[1]
+    ours, beside = package.parent, path.parent
     files = (
-        (package.parent if name.startswith(package.name) else path.parent).joinpath(
-            name.replace(".", "/") + ending
-        )
-        for name in names
-        for ending in (".py", "/__init__.py")
+        _module_file(ours if name.startswith(package.name) else beside, name) for name in names
     )
-    return zlib.crc32(text.encode()), frozenset(filter(Path.is_file, files))
+    return zlib.crc32(text.encode()), frozenset(filter(None, files))
+
+
+@cache
+def _module_file(folder: Path, name: str) -> Path | None:
+    stem = f"{folder}/{name.replace('.', '/')}"
+    return next(map(Path, filter(os.path.isfile, (f"{stem}.py", f"{stem}/__init__.py"))), None)
 
 
 @cache

@@ -37,10 +37,10 @@ class _Library(JITCodeLibrary):
             return
         for function in self._final_module.functions:
             if function.linkage == Linkage.linkonce_odr:
-                function.linkage = Linkage.internal
-                if function.name.startswith(_OURS) and b"alwaysinline" not in b" ".join(
-                    function.attributes
-                ):
+                # The loader would let even a private copy stand in for a weak one of its name.
+                function.linkage, function.name = Linkage.internal, f"{function.name}.own"
+                attributes = b" ".join(function.attributes)
+                if function.name.startswith(_OURS) and b"alwaysinline" not in attributes:
                     function.add_function_attribute("noinline")
         # Tuned for a recent processor, LLVM unrolls far more, which takes long and gains nothing.
         untuned = Target.from_triple(get_process_triple()).create_target_machine(

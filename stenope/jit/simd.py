@@ -6,15 +6,31 @@ add, subtract, multiply and divide with each other and with scalars, and ``a * b
 checked**: callers pad their arrays. All of this exists only inside kernels.
 """
 
-import operator
 import os
 from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import extending, types
+from numba import types
 from numba.core import cgutils
-from numba.extending import models, register_model
+
+from stenope.jit.vectors import (
+    FLOAT,
+    INT,
+    POINTER,
+    Vector,
+    address_of,
+    as_vectors,
+    binary,
+    integers,
+    intrinsic,
+    is_data,
+    lanewise,
+    shuffled,
+    split,
+    spread,
+    unary,
+)
 
 Floats = Any
 """In annotations: a pointer to float32 values."""
@@ -40,81 +56,13 @@ REGISTER_LANES = _register_lanes()
 TAG_COUNT = 1024
 """How many different tags ``tagged`` can hide in a value."""
 
-# An intrinsic is called without its first parameter, which type checkers cannot know.
-intrinsic: Callable[..., Any] = extending.intrinsic
-
-_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
-_QUAD = ir.VectorType(_FLOAT, 4)
-_FLAGS = ("contract", "nsz", "arcp")
-_POINTER = types.CPointer(types.float32)
-
-
-class Vector(types.Type):
-    """Numba's type for ``lanes`` floats held in registers."""
-
-    def __init__(self, lanes: int) -> None:
-        self.lanes = lanes
-        super().__init__(name=f"Vector{lanes}")
-
-
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.VectorType(_FLOAT, vector.lanes))
-
-
-def _integers(values: list[int]) -> ir.Constant:
-    return ir.Constant(ir.VectorType(_INT, len(values)), values)
-
-
-def _shuffled(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, _integers(order))
-
-
-def _spread(builder: Any, scalar: Any, lanes: int) -> Any:
-    empty = ir.Constant(ir.VectorType(scalar.type, lanes), ir.Undefined)
-    return _shuffled(builder, builder.insert_element(empty, scalar, _INT(0)), empty, [0] * lanes)
-
-
-def _as_vectors(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
-    """The arguments, with each scalar in all lanes of a vector like the result."""
-    lanes = signature.return_type.lanes
-    return [
-        value
-        if isinstance(kind, Vector)
-        else _spread(builder, context.cast(builder, value, kind, types.float32), lanes)
-        for value, kind in zip(arguments, signature.args, strict=True)
-    ]
-
-
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """The address that the first two arguments, data and index, name."""
-    kind, data = signature.args[0], arguments[0]
-    if isinstance(kind, types.Array):
-        data = context.make_array(kind)(context, builder, data).data
-    index = context.cast(builder, arguments[1], signature.args[1], types.intp)
-    return builder.gep(data, [index], inbounds=True)
-
-
-def _is_data(kind: Any) -> bool:
-    flat = isinstance(kind, types.Array) and kind.layout == "C" and kind.dtype == types.float32
-    return flat or kind == _POINTER
-
-
-def _call(builder: Any, name: str, *arguments: Any) -> Any:
-    """Call one of LLVM's lane-wise intrinsics."""
-    kind = arguments[0].type
-    shape = ir.FunctionType(kind, [argument.type for argument in arguments])
-    function = cgutils.get_or_insert_function(
-        builder.module, shape, f"llvm.{name}.v{kind.count}f32"
-    )
-    return builder.call(function, arguments)
+_QUAD = ir.VectorType(FLOAT, 4)
 
 
 @intrinsic
 def pointer(typing: Any, data: Any, index: Any) -> Any:
     """A pointer to ``data[index]``. Indexing it costs no check for negative indices."""
-    return (_POINTER(data, index), _address) if _is_data(data) else None
+    return (POINTER(data, index), address_of) if is_data(data) else None
 
 
 @intrinsic(prefer_literal=True)
@@ -125,21 +73,21 @@ def scratch(typing: Any, count: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         with builder.goto_entry_block():
-            room = builder.alloca(ir.ArrayType(_FLOAT, count.literal_value))
+            room = builder.alloca(ir.ArrayType(FLOAT, count.literal_value))
         room.align = 64
-        return builder.bitcast(room, _FLOAT.as_pointer())
+        return builder.bitcast(room, FLOAT.as_pointer())
 
-    return _POINTER(count), emit
+    return POINTER(count), emit
 
 
 def _loader(lanes: int) -> Any:
     def load(typing: Any, data: Any, index: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            address = _address(context, builder, signature, arguments)
-            kind = ir.VectorType(_FLOAT, lanes)
+            address = address_of(context, builder, signature, arguments)
+            kind = ir.VectorType(FLOAT, lanes)
             return builder.load(builder.bitcast(address, kind.as_pointer()), align=4, typ=kind)
 
-        return (Vector(lanes)(data, index), emit) if _is_data(data) else None
+        return (Vector(lanes)(data, index), emit) if is_data(data) else None
 
     return intrinsic(load)
 
@@ -147,7 +95,7 @@ def _loader(lanes: int) -> Any:
 def _splatter(lanes: int) -> Any:
     def splat(typing: Any, value: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return _as_vectors(context, builder, signature, arguments)[0]
+            return as_vectors(context, builder, signature, arguments)[0]
 
         return Vector(lanes)(value), emit
 
@@ -166,16 +114,16 @@ def store(typing: Any, data: Any, index: Any, vector: Any) -> Any:
     """Write a vector from ``data[index]`` on."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments)
+        address = address_of(context, builder, signature, arguments)
         target = builder.bitcast(address, arguments[2].type.as_pointer())
         builder.store(arguments[2], target, align=4)
 
-    return (types.void(data, index, vector), emit) if _is_data(data) else None
+    return (types.void(data, index, vector), emit) if is_data(data) else None
 
 
 def _tile_rows(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
     """The addresses of a tile's rows, from data, index and stride."""
-    first = _address(context, builder, signature, arguments)
+    first = address_of(context, builder, signature, arguments)
     step = context.cast(builder, arguments[2], signature.args[2], types.intp)
     rows = (builder.gep(first, [builder.mul(step, step.type(row))]) for row in range(4))
     return [builder.bitcast(row, _QUAD.as_pointer()) for row in rows]
@@ -188,10 +136,10 @@ def load_tile(typing: Any, data: Any, index: Any, stride: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         rows = _tile_rows(context, builder, signature, arguments)
         a, b, c, d = (builder.load(row, align=4, typ=_QUAD) for row in rows)
-        upper, lower = (_shuffled(builder, *pair, list(range(8))) for pair in ((a, b), (c, d)))
-        return _shuffled(builder, upper, lower, list(range(16)))
+        upper, lower = (shuffled(builder, *pair, list(range(8))) for pair in ((a, b), (c, d)))
+        return shuffled(builder, upper, lower, list(range(16)))
 
-    return (Vector(16)(data, index, stride), emit) if _is_data(data) else None
+    return (Vector(16)(data, index, stride), emit) if is_data(data) else None
 
 
 @intrinsic
@@ -199,66 +147,23 @@ def add_tile(typing: Any, data: Any, index: Any, stride: Any, vector: Any) -> An
     """Add 16 lanes to the floats that ``load_tile`` reads."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        parts = [row for half in _halves(builder, arguments[3]) for row in _halves(builder, half)]
+        parts = [row for half in split(builder, arguments[3]) for row in split(builder, half)]
         for row, part in zip(
             _tile_rows(context, builder, signature, arguments), parts, strict=True
         ):
             builder.store(builder.fadd(builder.load(row, align=4, typ=_QUAD), part), row, align=4)
 
-    return (types.void(data, index, stride, vector), emit) if _is_data(data) else None
-
-
-def _lanewise(compute: Callable[..., Any], *kinds: Any) -> Any:
-    """Type and emit an operation on vectors of one length, among which scalars may stand."""
-    vectors = {kind for kind in kinds if isinstance(kind, Vector)}
-    if len(vectors) != 1:
-        return None
-    (vector,) = vectors
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return compute(builder, *_as_vectors(context, builder, signature, arguments))
-
-    return vector(*kinds), emit
-
-
-def _binary(compute: Callable[..., Any]) -> Any:
-    return intrinsic(lambda typing, first, second: _lanewise(compute, first, second))
-
-
-def _unary(name: str) -> Any:
-    return intrinsic(lambda typing, vector: _lanewise(lambda b, v: _call(b, name, v), vector))
-
-
-def _arithmetic(instruction: str, *operators: Any) -> None:
-    # An ``overload`` would be shorter, but is compiled anew for each pair of types.
-    def typer(first: Any, second: Any) -> Any:
-        vectors = {kind for kind in (first, second) if isinstance(kind, Vector)}
-        return vectors.pop() if len(vectors) == 1 else None
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vectors = _as_vectors(context, builder, signature, arguments)
-        return getattr(builder, instruction)(*vectors, flags=_FLAGS)
-
-    for each in operators:
-        extending.type_callable(each)(lambda context: typer)
-        for kinds in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
-            extending.lower_builtin(each, *kinds)(emit)
-
-
-_arithmetic("fadd", operator.add, operator.iadd)
-_arithmetic("fsub", operator.sub, operator.isub)
-_arithmetic("fmul", operator.mul, operator.imul)
-_arithmetic("fdiv", operator.truediv, operator.itruediv)
+    return (types.void(data, index, stride, vector), emit) if is_data(data) else None
 
 
 def _lesser(builder: Any, first: Any, second: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", first, second), first, second)
 
 
-minimum = _binary(_lesser)
+minimum = binary(_lesser)
 """Lane-wise; a NaN in the first argument gives the second."""
-maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
-absolute, floor, square_root = map(_unary, ("fabs", "floor", "sqrt"))
+maximum = binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+absolute, floor, square_root = map(unary, ("fabs", "floor", "sqrt"))
 
 
 @intrinsic
@@ -268,7 +173,7 @@ def where_less(typing: Any, first: Any, second: Any, chosen: Any, otherwise: Any
     def compute(builder: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", a, b), yes, no)
 
-    return _lanewise(compute, first, second, chosen, otherwise)
+    return lanewise(compute, first, second, chosen, otherwise)
 
 
 @intrinsic
@@ -276,25 +181,19 @@ def rough_log2(typing: Any, vector: Any) -> Any:
     """Of positive values, read off their bits: exact at powers of two, straight in between."""
 
     def compute(builder: Any, value: Any) -> Any:
-        one = _integers([127 << 23] * value.type.count)
+        one = integers([127 << 23] * value.type.count)
         steps = builder.sitofp(builder.sub(builder.bitcast(value, one.type), one), value.type)
         return builder.fmul(steps, ir.Constant(value.type, [2.0**-23] * value.type.count))
 
-    return _lanewise(compute, vector)
-
-
-def _halves(builder: Any, vector: Any) -> tuple[Any, Any]:
-    lanes = list(range(vector.type.count))
-    low, high = lanes[: len(lanes) // 2], lanes[len(lanes) // 2 :]
-    return _shuffled(builder, vector, vector, low), _shuffled(builder, vector, vector, high)
+    return lanewise(compute, vector)
 
 
 def _reduction(combine: Callable[..., Any]) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = arguments[0]
         while vector.type.count > 1:
-            vector = combine(builder, *_halves(builder, vector))
-        return builder.extract_element(vector, _INT(0))
+            vector = combine(builder, *split(builder, vector))
+        return builder.extract_element(vector, INT(0))
 
     return intrinsic(lambda typing, vector: (types.float32(vector), emit))
 
@@ -310,7 +209,7 @@ def halves(typing: Any, vector: Any) -> Any:
     """The first and the second half of the lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return context.make_tuple(builder, signature.return_type, _halves(builder, arguments[0]))
+        return context.make_tuple(builder, signature.return_type, split(builder, arguments[0]))
 
     return types.UniTuple(Vector(vector.lanes // 2), 2)(vector), emit
 
@@ -323,7 +222,7 @@ def slide(typing: Any, vector: Any, first: Any) -> Any:
     order = [first.literal_value + lane for lane in range(vector.lanes // 2)]
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _shuffled(builder, arguments[0], arguments[0], order)
+        return shuffled(builder, arguments[0], arguments[0], order)
 
     return Vector(len(order))(vector, first), emit
 
@@ -334,7 +233,7 @@ def unzipped(typing: Any, first: Any, second: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         orders = (list(range(start, 2 * first.lanes, 2)) for start in (0, 1))
-        pair = [_shuffled(builder, arguments[0], arguments[1], order) for order in orders]
+        pair = [shuffled(builder, arguments[0], arguments[1], order) for order in orders]
         return context.make_tuple(builder, signature.return_type, pair)
 
     return types.UniTuple(first, 2)(first, second), emit
@@ -345,7 +244,7 @@ def transpose8(typing: Any, source: Any, target: Any, stride: Any) -> Any:
     """Transpose 8×8 values between two pointers whose rows are both ``stride`` apart."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        kind = ir.VectorType(_FLOAT, 8)
+        kind = ir.VectorType(FLOAT, 8)
         step = context.cast(builder, arguments[2], stride, types.intp)
 
         def row(data: Any, index: int) -> Any:
@@ -361,12 +260,12 @@ def transpose8(typing: Any, source: Any, target: Any, stride: Any) -> Any:
         ):
             for upper in (index for index in range(8) if not index & gap):
                 pair = rows[upper], rows[upper + gap]
-                rows[upper] = _shuffled(builder, *pair, order)
-                rows[upper + gap] = _shuffled(builder, *pair, [lane + shift for lane in order])
+                rows[upper] = shuffled(builder, *pair, order)
+                rows[upper + gap] = shuffled(builder, *pair, [lane + shift for lane in order])
         for index, values in enumerate(rows):
             builder.store(values, row(arguments[1], index), align=4)
 
-    return (types.void(source, target, stride), emit) if source == target == _POINTER else None
+    return (types.void(source, target, stride), emit) if source == target == POINTER else None
 
 
 @intrinsic
@@ -375,13 +274,13 @@ def prefetch(typing: Any, data: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = builder.bitcast(
-            _address(context, builder, signature, arguments), cgutils.voidptr_t
+            address_of(context, builder, signature, arguments), cgutils.voidptr_t
         )
-        shape = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+        shape = ir.FunctionType(ir.VoidType(), [address.type, INT, INT, INT])
         function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch")
-        builder.call(function, [address, _INT(0), _INT(3), _INT(1)])  # to read, into L1, as data
+        builder.call(function, [address, INT(0), INT(3), INT(1)])  # to read, into L1, as data
 
-    return (types.void(data, index), emit) if _is_data(data) else None
+    return (types.void(data, index), emit) if is_data(data) else None
 
 
 @intrinsic
@@ -390,16 +289,16 @@ def gather(typing: Any, data: Any, stride: Any, rows: Any, columns: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         lanes = rows.lanes
-        step = _spread(builder, context.cast(builder, arguments[1], stride, types.int32), lanes)
+        step = spread(builder, context.cast(builder, arguments[1], stride, types.int32), lanes)
         row, column = (builder.fptosi(value, step.type) for value in arguments[2:])
         indices = builder.add(builder.mul(row, step), column)
-        result = ir.Constant(ir.VectorType(_FLOAT, lanes), ir.Undefined)
-        for lane in map(_INT, range(lanes)):
+        result = ir.Constant(ir.VectorType(FLOAT, lanes), ir.Undefined)
+        for lane in map(INT, range(lanes)):
             address = builder.gep(arguments[0], [builder.extract_element(indices, lane)])
             result = builder.insert_element(result, builder.load(address), lane)
         return result
 
-    return (rows(data, stride, rows, columns), emit) if data == _POINTER else None
+    return (rows(data, stride, rows, columns), emit) if data == POINTER else None
 
 
 @intrinsic
@@ -407,11 +306,11 @@ def tagged(typing: Any, values: Any, tags: Any) -> Any:
     """Positive values whose last bits hold whole numbers under ``TAG_COUNT``, to sort with them."""
 
     def compute(builder: Any, value: Any, tag: Any) -> Any:
-        mask = _integers([-TAG_COUNT] * value.type.count)
+        mask = integers([-TAG_COUNT] * value.type.count)
         kept = builder.and_(builder.bitcast(value, mask.type), mask)
         return builder.bitcast(builder.or_(kept, builder.fptosi(tag, mask.type)), value.type)
 
-    return _lanewise(compute, values, tags)
+    return lanewise(compute, values, tags)
 
 
 @intrinsic
@@ -419,7 +318,7 @@ def tag_of(typing: Any, value: Any) -> Any:
     """The tag in one lane of ``tagged``'s result."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        tag = builder.and_(builder.bitcast(arguments[0], _INT), _INT(TAG_COUNT - 1))
+        tag = builder.and_(builder.bitcast(arguments[0], INT), INT(TAG_COUNT - 1))
         return builder.zext(tag, ir.IntType(64))
 
     return types.int64(types.float32), emit

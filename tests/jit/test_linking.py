@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numba
+import numpy as np
 from numba.core.codegen import JITCodeLibrary
 
 from stenope.jit import linking
@@ -68,6 +69,16 @@ def test_only_the_kernel_is_optimised_and_numba_is_left_as_it_was(monkeypatch):
     assert len(names) == 1
     assert gc.isenabled()
     assert numba.njit(lambda n: max(halve(n), 12))(20) == 12
+
+
+def test_a_private_copy_never_serves_other_numba_code():
+    @subroutine
+    def collatz(n, limit):
+        return 0 if n in (1, limit) else 1 + collatz(3 * n + 1 if n % 2 else n // 2, limit)
+
+    ours = numba.njit(pipeline_class=linking.SelfContained)(lambda n: collatz(n, np.int64(1)))
+    assert ours(27) == 111
+    assert numba.njit(lambda n, limit: collatz(n, limit))(27, 41) == 2
 
 
 def test_a_cold_and_a_cached_run_agree_to_the_bit(tmp_path):

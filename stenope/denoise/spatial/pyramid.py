@@ -10,7 +10,7 @@ from stenope.denoise.spatial.ridge import RidgePass, regress
 from stenope.model.noise import NoiseSpectrum, harmful_power
 
 # A reduced pilot keeps most of its noise, which passes for signal: more so if the noise is coarse.
-_WHITE_CAUTION, _MOST_CAUTION = 1.35, 3.0
+_WHITE_CAUTION, _MOST_CAUTION = 1.35, 4.0
 _PILOT_GRAFT_PX, _RESULT_GRAFT_PX = 0.7, 1.4
 
 
@@ -30,7 +30,7 @@ def regress_at_scales(
         halvings: a pass for each coarser scale that is filtered too, with its own noise.
     """
     unevenness = float(np.mean(spectrum.fine.max(axis=(1, 2)) / spectrum.fine.mean(axis=(1, 2))))
-    caution = np.float32(min(_WHITE_CAUTION * unevenness**0.5, _MOST_CAUTION))
+    caution = np.float32(min(_WHITE_CAUTION * unevenness**0.37, _MOST_CAUTION))
     return _regress_from_coarse(
         noisy, pilot, variance, variance * caution, spectrum, passes, halvings
     )

@@ -83,11 +83,9 @@ def regress(
     images, offsets = (noisy.data[0], pilot.data[0], luma, patch_noise), np.empty(GROUP, np.int64)
     _regress(images, (last_x, last_y), settings, stagger, offsets, sums.data[0])
     # Each patch has left its weight at its first pixel only.
-    weights, last = sums.data[0, channels], (settings.side - 1,) * 2
-    cv2.boxFilter(weights, -1, window, patch_noise, last, normalize=False)
-    np.add(patch_noise, np.float32(settings.pilot_weight), out=weights)
-    summed = sums.inner(0)
-    return summed[:channels] / summed[channels]
+    summed, weights, last = sums.inner(0), sums.data[0, channels], (settings.side - 1,) * 2
+    cv2.boxFilter(weights, -1, window, weights, last, normalize=False)
+    return summed[:channels] / (summed[channels] + np.float32(settings.pilot_weight))
 
 
 @subroutine

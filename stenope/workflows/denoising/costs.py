@@ -42,7 +42,7 @@ class Rates:
     def of(cls, options: DenoiseOptions, channels: int, instants: int = 1) -> "Rates":
         """Return a method's rates for results with this many channels, in a take this long."""
         if options.method == "refined":
-            cpu_us = (0.4 + 0.13 * channels) * (1 if options.fast else 3.2)
+            cpu_us = (0.2 + 0.1 * channels) * (1 if options.fast else 2.5)
             # Refining holds a second disparity and its confidence.
             held_bytes = 17 + 23 * channels + (0 if options.fast else 2 * _SAMPLE_BYTES)
             working_bytes, cpu_s = 25 + 25 * channels, cpu_us * 1e-6
