@@ -69,14 +69,12 @@ def _compile(function: Callable[..., Any], *, cached: bool = False, **options: A
 
     from stenope.jit.cache import keep_on_disk
     from stenope.jit.linking import SelfContained
-    from stenope.jit.simd import REGISTER_LANES
 
     if cached:
         # Numba renews cached code only when the kernel's own file changes, but files it by name.
-        # Its helpers and constants may come from any file that its own imports, and the width of
-        # a register from the environment.
+        # Its helpers and constants may come from any file that its own imports.
         checksum = _checksum(Path(function.__code__.co_filename))
-        function.__qualname__ += f"_{checksum:08x}_{REGISTER_LANES}"
+        function.__qualname__ += f"_{checksum:08x}"
     options |= {"fastmath": _FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
     compiled = numba.njit(pipeline_class=SelfContained, **options)(function)
     if cached:

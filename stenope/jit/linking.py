@@ -29,6 +29,13 @@ class _Library(JITCodeLibrary):
             for function in self._final_module.functions
         )
 
+    def add_ir_module(self, ir_module: Any) -> None:
+        for function in ir_module.functions:
+            defined_by_us = function.blocks and function.name.startswith(_OURS)
+            if defined_by_us and "alwaysinline" not in function.attributes:
+                function.attributes.add("noinline")  # Huge functions are slow to optimise.
+        super().add_ir_module(ir_module)
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
@@ -39,9 +46,6 @@ class _Library(JITCodeLibrary):
             if function.linkage == Linkage.linkonce_odr:
                 # The loader would let even a private copy stand in for a weak one of its name.
                 function.linkage, function.name = Linkage.internal, f"{function.name}.own"
-                attributes = b" ".join(function.attributes)
-                if function.name.startswith(_OURS) and b"alwaysinline" not in attributes:
-                    function.add_function_attribute("noinline")
         # Tuned for a recent processor, LLVM unrolls far more, which takes long and gains nothing.
         untuned = Target.from_triple(get_process_triple()).create_target_machine(
             features=self._codegen._tm_features

@@ -6,11 +6,10 @@ add, subtract, multiply and divide with each other and with scalars, and ``a * b
 checked**: callers pad their arrays. All of this exists only inside kernels.
 """
 
-import os
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
@@ -36,22 +35,6 @@ Floats = Any
 """In annotations: a pointer to float32 values."""
 Lanes = Any
 """In annotations: a vector."""
-
-LANES_VARIABLE = "STENOPE_REGISTER_LANES"
-"""Overrides ``REGISTER_LANES``, so that one processor can test the code for all of them."""
-
-
-def _register_lanes() -> int:
-    chosen = os.environ.get(LANES_VARIABLE)
-    if not chosen:
-        return 16 if binding.get_host_cpu_features().get("avx512f") else 8
-    if chosen not in ("8", "16"):
-        raise ValueError(f"{LANES_VARIABLE} must be 8 or 16, not {chosen!r}")
-    return int(chosen)
-
-
-REGISTER_LANES = _register_lanes()
-"""How many floats fill a register. Eight running sums of this width never spill to memory."""
 
 TAG_COUNT = 1024
 """How many different tags ``tagged`` can hide in a value."""
@@ -106,7 +89,6 @@ load8, load16, load32 = map(_loader, (8, 16, 32))
 """``load16(data, index)``: the 16 floats from ``data[index]`` on."""
 splat8, splat16, splat32 = map(_splatter, (8, 16, 32))
 """``splat16(scalar)``: the scalar in all 16 lanes."""
-load_register, splat_register = _loader(REGISTER_LANES), _splatter(REGISTER_LANES)
 
 
 @intrinsic

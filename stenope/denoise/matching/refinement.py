@@ -28,7 +28,7 @@ from stenope.jit.simd import pointer
 from stenope.model.geometry import Geometry
 from stenope.model.noise import OPPONENT
 
-_BLOCK_CELLS, _MARGIN_CELLS = 128, 8
+_BLOCK_CELLS, _MARGIN_CELLS = 160, 8
 _CHANNEL_WEIGHTS = np.array([[1], [1.4], [1.4]], np.float32)
 _LEAST_SPAN_PX, _BEST_SPAN_PX = 1e-3, 20
 _LEAST_COVERAGE = 0.98
