@@ -8,9 +8,11 @@ from stenope.denoise.fusion.merge import merge_views
 from stenope.denoise.fusion.samples import Samples, gather_samples
 from stenope.denoise.fusion.stack_filter import make_pilot
 from stenope.denoise.matching.matches import Matches, match_by_depth
+from stenope.denoise.matching.neighbours import find_neighbours
+from stenope.denoise.matching.refinement import refine_disparity
 from stenope.denoise.spatial.ridge import regress
 from stenope.denoise.stabilised import StabilisedView
-from stenope.model.geometry import Geometry
+from stenope.model.geometry import LENS_SIZE, Geometry
 from stenope.model.progress import silent
 from stenope.model.views import View
 
@@ -24,15 +26,23 @@ def rehearse_pilot() -> None:
     make_pilot(*_lone_view(), (1,), silent)
 
 
-def rehearse_finish() -> None:
+def rehearse_merge() -> None:
     samples, matches = _lone_view()
-    planes = samples.planes
-    merge_views(samples, planes, matches, [0], 1)
+    merge_views(samples, samples.planes, matches, [0], 1)
+
+
+def rehearse_finish() -> None:
+    samples, _ = _lone_view()
+    planes, image = samples.planes, samples.to_rgb(samples.planes.inner(0))
     regress(planes, planes, samples.precision, choose_effort(1, fast=True).passes[0], 0)
+    matrices = np.array([np.eye(4), np.eye(4) + np.eye(4, k=3)])
+    pair = Geometry(matrices, np.array([[0.0, 1.0]] * 2), np.zeros((2, LENS_SIZE)), False)
+    neighbours = find_neighbours(pair, planes.sizes[[0, 0]])
+    refine_disparity([image, image], {0: image[..., 0]}, pair, neighbours)
 
 
-REHEARSALS = (rehearse_pilot, rehearse_finish)
-"""Each takes about as long as the survey's and the matching's kernels, which a job meets first."""
+REHEARSALS = (rehearse_pilot, rehearse_finish, rehearse_merge)
+"""In this order, a lone helper compiles the last stages while the job compiles the merge."""
 
 
 def rehearse_all() -> None:

@@ -19,13 +19,13 @@ Rehearsal = Callable[[], object]
 
 COMPILING = "Compiling for this processor (first run only)"
 
-_PROGRAM = "import sys; sys.path[:] = sys.argv[1:]; from {0} import {1}; {1}()"
-
 
 @contextmanager
-def rehearsing(rehearsal: Rehearsal) -> Iterator[None]:
-    """Run a rehearsal in a process of its own, which ends with the block if not before."""
-    program, nothing = _PROGRAM.format(rehearsal.__module__, rehearsal.__name__), subprocess.DEVNULL
+def rehearsing(*rehearsals: Rehearsal) -> Iterator[None]:
+    """Run rehearsals in turn in another process, which ends with the block if not before."""
+    calls = (f"from {one.__module__} import {one.__name__} as run; run()" for one in rehearsals)
+    program = "; ".join(["import os, sys; sys.path[:] = sys.argv[1:]", *calls, "os._exit(0)"])
+    nothing = subprocess.DEVNULL
     command = [sys.executable, "-c", program, *sys.path]
     # If it fails, the job compiles those kernels itself, and reports what is wrong.
     with subprocess.Popen(command, stdin=nothing, stdout=nothing, stderr=nothing) as process:
@@ -39,9 +39,10 @@ def rehearsing(rehearsal: Rehearsal) -> Iterator[None]:
 def compiling_ahead(progress: Progress, rehearsals: Sequence[Rehearsal] = ()) -> Iterator[Progress]:
     """Yield a ``progress`` that also says when kernels are compiled.
 
-    The first kernel that is missing starts the rehearsals, if there is more than one thread.
+    The first kernel that is missing starts the rehearsals, on all threads but the job's own.
     """
-    waiting = list(rehearsals) if thread_count() > 1 else []
+    helpers = min(thread_count() - 1, len(rehearsals))
+    waiting = [rehearsals[first::helpers] for first in range(helpers)]
     done, compiling = 0.0, False
 
     def report(step: str, share: float) -> None:
@@ -54,7 +55,7 @@ def compiling_ahead(progress: Progress, rehearsals: Sequence[Rehearsal] = ()) ->
         compiling = begins
         while waiting:
             with suppress(OSError):  # With no room for a process, the job compiles it all.
-                running.enter_context(rehearsing(waiting.pop()))
+                running.enter_context(rehearsing(*waiting.pop()))
         # A job that was cancelled stops at its own next step, not in another job's thread.
         with suppress(CancelledError):
             if begins:

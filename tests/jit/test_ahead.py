@@ -62,9 +62,10 @@ def test_a_first_run_says_that_it_compiles_and_finds_later_kernels_ready(tmp_pat
 
 def test_rehearsals_compile_the_very_kernels_that_a_job_calls():
     ahead = (stack_plan._lay, stack_filter._filter_batch, merge._merge_band, ridge._regress)
+    ahead += (refinement._enlarge,)
     for rehearse in rehearsals.REHEARSALS:
         rehearse()
-    assert [len(kernel.signatures) for kernel in ahead] == [1] * 4
+    assert [len(kernel.signatures) for kernel in ahead] == [1] * 5
     rehearsals.rehearse_all()
-    kernels = (*ahead, sweep._sweep_band, refinement._enlarge)
+    kernels = (*ahead, sweep._sweep_band)
     assert [len(kernel.signatures) for kernel in kernels] == [1] * 6
