@@ -124,9 +124,9 @@ def without_shading(grey: np.ndarray) -> np.ndarray:
     return grey - cv2.blur(grey, _SHADING_PX)
 
 
-def in_pixels(flow: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    """The (row, column, 2) flow of every pixel, from that of the cells."""
-    return enlarged(flow, CELL_PX, shape, cv2.INTER_LINEAR)
+def in_pixels(cells: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """A flow or other value for every pixel of a (row, column) shape, from those of the cells."""
+    return enlarged(cells, CELL_PX, shape, cv2.INTER_LINEAR)
 
 
 class _Patches:

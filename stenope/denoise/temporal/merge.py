@@ -19,6 +19,7 @@ _CHANCE_DIFFERENCE = 0.5  # is as likely to be the pilots' own noise as to be re
 _RESTLESS = 0.12  # is where a frame's pilot begins to know more than the merge does
 _OFFSET_SHARE = 0.9  # of the pilots' difference is taken off a sample
 _BLUR_PX, _RESTLESS_BLUR_PX = 1.2, 3.0
+_FAR_PX, _MOST_DOUBT = 8.0, 5.0
 _LEAST_WEIGHT = np.float32(1e-4)
 
 
@@ -48,8 +49,10 @@ def merge_frames(
     weights, spread, likeness = own_weight.copy(), own_weight.copy(), Likeness(precision)
     for helper, flow in flows:
         _warp(images, frame, helper, in_pixels(flow, shape), warped)
+        # Far from its place a surface has turned, grown or blurred, more than the pilots can show.
+        doubt = 1 + np.minimum(np.square(flow / _FAR_PX).sum(axis=2), _MOST_DOUBT)
         apart = cv2.GaussianBlur(error, (0, 0), _BLUR_PX) * np.float32(1 / widening)
-        trust = np.square(_TOLERANCE / (apart + _TOLERANCE))
+        trust = np.square(1 / (1 + apart * in_pixels(doubt / _TOLERANCE, shape)))
         weight = trust * its_precision
         likeness.add(changes[0], its_precision, flow)
         offsets *= _OFFSET_SHARE * apart / (apart + _CHANCE_DIFFERENCE)
