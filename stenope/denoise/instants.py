@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import partial
 
 from stenope.denoise.checks import checked_views
 from stenope.denoise.options import DenoiseOptions
@@ -11,7 +10,7 @@ from stenope.denoise.pipeline import denoise_instant, stabilised
 from stenope.denoise.stabilised import StabilisedView
 from stenope.denoise.survey import Survey, survey_views
 from stenope.denoise.temporal.frames import PILOT_CAMERAS, MergedFrame
-from stenope.denoise.temporal.runs import LATER_FRAMES, cut_runs
+from stenope.denoise.temporal.runs import LATER_FRAMES, choose_surveyed, cut_runs
 from stenope.denoise.temporal.sequence import merge_through_time
 from stenope.jit.compiled import thread_map
 from stenope.jit.threads import library_limits
@@ -34,14 +33,14 @@ def denoise_instants(
     name says which camera took it, and an instant may lack some cameras.
 
     Args:
-        survey: of the whole views; with None, those of the first instant are surveyed.
+        survey: of the whole views; with None, an early instant with the most views is surveyed.
 
     Raises:
         InputError: for a view that the survey does not know, or knows at another size.
     """
     options = options or DenoiseOptions()
     for run, owned in cut_runs(instants, options.reach):
-        survey = survey or survey_views(run[0], later=partial(_later, run))
+        survey = survey or _survey_run(run)
         surveyed = [
             (views, survey.select(_places(checked_views(views), survey)).at_instant(views))
             for views in run
@@ -49,10 +48,16 @@ def denoise_instants(
         yield from denoise_run(surveyed, owned, owned, options)
 
 
-def _later(run: Sequence[ViewSet], index: int) -> list[View]:
-    first = run[0][index]
-    frames = (view for views in run[1:] for view in views if view.name == first.name)
-    return [view for view in frames if view.image.shape == first.image.shape][:LATER_FRAMES]
+def _survey_run(run: Sequence[ViewSet]) -> Survey:
+    fullest = [at for at, views in enumerate(run) if len(views) == max(map(len, run))]
+    at = choose_surveyed(fullest, lambda at: (view.image for view in run[at]))
+
+    def later(index: int) -> list[View]:
+        first = run[at][index]
+        frames = (view for views in run[at + 1 :] for view in views if view.name == first.name)
+        return [view for view in frames if view.image.shape == first.image.shape][:LATER_FRAMES]
+
+    return survey_views(run[at], later=later if run[1:] else None)
 
 
 def denoise_run(

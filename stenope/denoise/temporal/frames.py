@@ -27,6 +27,16 @@ class MergedFrame:
     pilot: np.ndarray | None = None
     pilot_share: np.ndarray | None = None
 
+    @classmethod
+    def alone(cls, view: StabilisedView) -> "MergedFrame":
+        """A frame that no other could help."""
+        return cls(view, np.ones(view.image.shape[:2], np.float32))
+
+    def plus(self, change: np.ndarray) -> "MergedFrame":
+        """The same for a frame that differs from this one by a known amount."""
+        view = replace(self.view, image=self.view.image + change)
+        return replace(self, view=view, pilot=None if self.pilot is None else self.pilot + change)
+
     def in_units_of(self, deviation: float) -> StabilisedView:
         """The view on the scale where noise of this deviation has a variance of 1."""
         if deviation == 1:

@@ -10,6 +10,7 @@ from stenope.denoise.fusion.samples import Samples
 from stenope.denoise.matching.motion import in_pixels
 from stenope.denoise.planes import MARGIN, Planes
 from stenope.denoise.temporal.shared_noise import Likeness
+from stenope.imaging.robust import MEDIAN_SIZE
 from stenope.jit.compiled import lean_kernel
 from stenope.jit.simd import pointer
 
@@ -19,7 +20,9 @@ _CHANCE_DIFFERENCE = 0.5  # is as likely to be the pilots' own noise as to be re
 _RESTLESS = 0.12  # is where a frame's pilot begins to know more than the merge does
 _OFFSET_SHARE = 0.9  # of the pilots' difference is taken off a sample
 _BLUR_PX, _RESTLESS_BLUR_PX = 1.2, 3.0
-_FAR_PX, _MOST_DOUBT = 8.0, 5.0
+_FAR_PX, _MOST_DOUBT = 8.0, 10.0
+_CHANCE_SPECK = 10.0  # in variances: noise alone passes it at one pixel in 600
+_WHITE_SPECK = 1 / (4 * np.pi * _BLUR_PX**2)
 _LEAST_WEIGHT = np.float32(1e-4)
 
 
@@ -53,6 +56,7 @@ def merge_frames(
         doubt = 1 + np.minimum(np.square(flow / _FAR_PX).sum(axis=2), _MOST_DOUBT)
         apart = cv2.GaussianBlur(error, (0, 0), _BLUR_PX) * np.float32(1 / widening)
         trust = np.square(1 / (1 + apart * in_pixels(doubt / _TOLERANCE, shape)))
+        trust *= _no_speck(changes[0] * np.sqrt(its_precision))
         weight = trust * its_precision
         likeness.add(changes[0], its_precision, flow)
         offsets *= _OFFSET_SHARE * apart / (apart + _CHANCE_DIFFERENCE)
@@ -66,6 +70,17 @@ def merge_frames(
     shared = likeness.shared_noise(power)
     variance = (1 - shared) * spread / (weights * weights) + shared / own_weight
     return own + total / weights, 1 / variance, 1 - 1 / (1 + np.square(errors / _RESTLESS))
+
+
+def _no_speck(change: np.ndarray) -> np.ndarray:
+    """From 1 down to 0 where samples differ by more than noise explains, over a few pixels.
+
+    A faint particle or flash that is in one frame only is lost from the pilots.
+    """
+    energy = np.square(cv2.GaussianBlur(change, (0, 0), _BLUR_PX))
+    usual = max(float(np.median(energy[::4, ::4])) / MEDIAN_SIZE**2, _WHITE_SPECK)
+    excess = np.maximum(energy * (1 / usual) - _CHANCE_SPECK, 0) * 0.5
+    return 1 / (1 + excess * excess)
 
 
 @lean_kernel

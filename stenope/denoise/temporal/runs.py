@@ -1,13 +1,35 @@
-"""Cut a take into runs of instants that share their work. Loads neither OpenCV nor Numba."""
+"""How a take is surveyed, and cut into runs that share work. Loads neither OpenCV nor Numba."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TypeVar
+
+import numpy as np
 
 LATER_FRAMES = 3
 """How many of a camera's next frames a survey may compare its first with."""
 
+_MOST_TRIED = 10
+
 Instant = TypeVar("Instant")
+
+
+def choose_surveyed(
+    instants: Sequence[Instant], pictures: Callable[[Instant], Iterable[np.ndarray]]
+) -> Instant:
+    """Return the first instant with no blank picture, or of the first few the one with fewest.
+
+    A camera that starts black would otherwise be taken to have no noise for the whole take.
+    """
+    blanks = []
+    for instant in instants[:_MOST_TRIED] if instants[1:] else ():
+        lows_and_highs = (
+            (np.fmin.reduce(one, None), np.fmax.reduce(one, None)) for one in pictures(instant)
+        )
+        blanks.append(sum(not low < high for low, high in lows_and_highs))
+        if blanks[-1] == 0:
+            break
+    return instants[int(np.argmin(blanks or [0]))]
 
 
 def cut_runs(instants: Iterable[Instant], reach: int) -> Iterator[tuple[list[Instant], range]]:

@@ -13,12 +13,14 @@ from stenope.denoise.stabilised import StabilisedView
 from stenope.denoise.temporal.frames import MergedFrame
 from stenope.denoise.temporal.groups import filter_groups
 from stenope.denoise.temporal.merge import merge_frames
-from stenope.denoise.temporal.shared_noise import without_fixed_pattern
+from stenope.denoise.temporal.shared_noise import originals, without_fixed_pattern
 from stenope.imaging.bayer import PLANES
 from stenope.jit.compiled import thread_map
 from stenope.model.noise import NoiseSpectrum
 
 _PILOT_SHARE = 0.85
+# Fine texture passes for a little more noise than was stated, and must not be averaged away.
+_SURELY_NOISE = 1.5
 _PHASE_AXES = np.kron([[1, 1], [1, -1]], [[1, 1], [1, -1]]) / 2
 """Orthonormal rows that take a mosaic's four planes to their brightness and three differences."""
 
@@ -44,12 +46,26 @@ def merge_through_time(
     """
     views = [_split(frame) for frame in frames] if frames[0].bayer else frames
     if len(views) == 1 or min(views[0].image.shape[:2]) < LEAST_SIDE_PX:
-        return [MergedFrame(frames[target]) for target in targets]
-    # Fine texture can pass for more noise than was stated. Allowing for that would average it away.
-    disagreement = max(disagreement / max(found_variance, 1), 1)
-    samples, count = gather_samples(views, disagreement), len(views)
+        return [MergedFrame.alone(frames[target]) for target in targets]
+    doubted = max(found_variance, 1) if found_variance < _SURELY_NOISE else 1
+    samples, count = gather_samples(views, max(disagreement / doubted, 1)), len(views)
+    firsts = originals(samples, found_variance)
+    if len(kept := sorted({*firsts})) < count:
+        # The noise of a repeated frame would be a strong component of its groups.
+        places = np.searchsorted(kept, firsts).tolist()
+        results = merge_through_time(
+            [frames[frame] for frame in kept],
+            range(places[owned[0]], places[owned[-1]] + 1),
+            [places[target] for target in targets],
+            reach=reach,
+            disagreement=disagreement,
+            found_variance=found_variance,
+            with_pilot=with_pilot,
+        )
+        changes = (frames[target].image - frames[firsts[target]].image for target in targets)
+        return [one.plus(change) for one, change in zip(results, changes, strict=True)]
     power = found_variance * float(samples.spectrum.fine[0].mean())
-    coarse = disagreement * float(samples.spectrum.reduced(CELL_PX).fine[0].mean())
+    coarse = samples.disagreement * float(samples.spectrum.reduced(CELL_PX).fine[0].mean())
     # A fixed pattern would hold the flow still, and the groups would confirm it as detail.
     plain = without_fixed_pattern(samples, found_variance)
     motion = measure_motion([plain.planes.inner(frame)[0] for frame in range(count)], coarse)
@@ -61,9 +77,9 @@ def merge_through_time(
     def merged(target: int) -> MergedFrame:
         given, flows = frames[target], motion.flows(target, reach, details)
         if len(motion.window(target, reach)) == 1:
-            return MergedFrame(given, np.ones(given.image.shape[:2], np.float32))
+            return MergedFrame.alone(given)
         mean, precision, restless = merge_frames(samples, pilot, target, flows, power)
-        mean = with_own_shades(mean, views[target], samples.spectrum.scaled(disagreement))
+        mean = with_own_shades(mean, views[target], samples.spectrum.scaled(samples.disagreement))
         view = replace(given, image=samples.to_rgb(mean), precision=precision)
         view = _joined(view, given) if given.bayer else view
         present = np.greater(given.precision, 0)

@@ -18,6 +18,7 @@ _LEAST_WEIGHT = np.float32(1e-4)
 _BLOCKS = 1000
 _FINE = RADIAL_FREQUENCY > 5
 _LEAST_PATTERN = 0.12  # of the noise's variance
+_MOST_CHANGE_IN_COPY = 0.1  # likewise
 _PATTERN_BLUR_PX, _ENERGY_BLUR_PX = 2.0, 3.0
 
 
@@ -28,13 +29,8 @@ def without_fixed_pattern(samples: Samples, found_variance: float) -> Samples:
     Faint detail that stays still goes with it: the result is fit for a pilot, and not for samples.
     """
     planes = samples.planes
-    count, change = len(planes), planes.inner(0)[0] - planes.inner(len(planes) - 1)[0]
-    change *= np.sqrt(samples.precision.inner(0)[0] / 2)
-    blocks = transformed(cut_blocks(change[..., None], spread_corners(change.shape, _BLOCKS)))
+    count, share = len(planes), 1 - _changed_share(samples, 0, len(planes) - 1, found_variance)
     powers = found_variance * samples.spectrum.fine
-    energies = np.square(blocks[:, 0, _FINE]).mean(axis=1) / powers[0, _FINE].mean()
-    # Where both frames are clipped or masked, they do not differ at all.
-    share = 1 - float(np.median(energies[energies > 0])) if energies.any() else 0
     if share < _LEAST_PATTERN:
         return samples
     patterns = []
@@ -47,6 +43,26 @@ def without_fixed_pattern(samples: Samples, found_variance: float) -> Samples:
     for frame in range(count):
         plain.put(frame, planes.inner(frame) - patterns)
     return replace(samples, planes=plain)
+
+
+def originals(samples: Samples, found_variance: float) -> list[int]:
+    """For each frame, the earlier one that it repeats, or else itself."""
+    found = [0]
+    for frame in range(1, len(samples.planes)):
+        repeats = _changed_share(samples, found[-1], frame, found_variance) < _MOST_CHANGE_IN_COPY
+        found.append(found[-1] if repeats else frame)
+    return found
+
+
+def _changed_share(samples: Samples, first: int, second: int, found_variance: float) -> float:
+    """What two frames typically differ by in fine detail, over what independent noise gives."""
+    change = samples.planes.inner(first)[0] - samples.planes.inner(second)[0]
+    change *= np.sqrt(np.maximum(*(samples.precision.inner(one)[0] for one in (first, second))) / 2)
+    blocks = transformed(cut_blocks(change[..., None], spread_corners(change.shape, _BLOCKS)))
+    energies = np.square(blocks[:, 0, _FINE]).mean(axis=1)
+    # Where both frames are clipped or masked, they do not differ at all.
+    typical = float(np.median(energies[energies > 0])) if energies.any() else 0.0
+    return typical / (found_variance * float(samples.spectrum.fine[0, _FINE].mean()))
 
 
 class Likeness:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from stenope.denoise.temporal.runs import LATER_FRAMES, cut_runs
+from stenope.denoise.temporal.runs import LATER_FRAMES, choose_surveyed, cut_runs
 from stenope.denoise.tiles import Box
 from stenope.formats.footage import Footage, Hints, StoredFrame, open_footage
 from stenope.formats.images import JPEG_SUFFIXES, ImageHeader
@@ -87,8 +87,8 @@ class DenoiseInputs:
     Attributes:
         instants: each chosen one's frames, by the index of their source.
         runs: those that hold a chosen instant. They are cut from the whole take.
-        typical: a frame for each source, from the take's first instant with the most views. It does
-            not depend on the choice of instants, and so no instant's result does.
+        typical: a frame for each source, from an early instant with the most views. It does not
+            depend on the choice of instants, and so no instant's result does.
         later: for each source, a few frames after that one, if other instants help.
         surveyed: that instant's name, if it has every view.
         black_level, white_level: what the options or all of the files say, if anything.
@@ -192,7 +192,7 @@ def gather(path: Path, settings: DenoiseSettings) -> DenoiseInputs:
         )
     runs = _chosen_runs(footage, names, settings.instants, settings.options.reach)
     instants = {name: frames for run in runs for name, frames in run.chosen.items()}
-    fullest = max(footage.instants, key=lambda name: len(footage.instants[name].keys() & names))
+    fullest = _surveyed_instant(footage, names)
     typical = [footage.instants[fullest].get(name) or footage.frames_of(name)[0] for name in names]
     later = [
         frames[frames.index(frame) + 1 :][: LATER_FRAMES * bool(settings.options.reach)]
@@ -268,6 +268,17 @@ def _chosen_runs(
             f"{footage.folder} has no frame of those views at those instants. Choose others."
         )
     return runs
+
+
+def _surveyed_instant(footage: Footage, names: Sequence[str]) -> str:
+    present = {instant: frames.keys() & names for instant, frames in footage.instants.items()}
+    most = max(map(len, present.values()))
+
+    def glimpses(instant: str) -> list[np.ndarray]:
+        frames = (footage.instants[instant][name] for name in present[instant])
+        return thread_map(lambda frame: frame.read(np.s_[::3, ::3], verify=False), frames)
+
+    return choose_surveyed([name for name in present if len(present[name]) == most], glimpses)
 
 
 def _frames(runs: Sequence[Run]) -> Iterator[StoredFrame]:

@@ -82,12 +82,42 @@ def test_copies_of_one_frame_are_not_taken_for_more_light():
     assert np.abs(gains_db(clean, with_noise(clean[:1])[[0] * 4])).max() < 0.1
 
 
+@pytest.mark.parametrize("change", [0, 2])
+def test_a_repeated_frame_gains_as_its_original_does(change):
+    order = [0, 1, 2, 3, 3, 4, 5, 6]
+    noisy = with_noise(with_noise(pictures())[order], change, seed=1)
+    assert gains_db(pictures()[order], noisy).min() > 1
+
+
+def test_noise_that_is_stated_too_low_does_not_switch_the_helpers_off():
+    assert gains_db(pictures(), with_noise(pictures(), 1.4 * SIGMA)).min() > 3
+
+
+def test_a_faint_fast_particle_is_kept_as_well_as_it_is_alone():
+    clean = np.full((7, 1, 96, 160, 1), 100, np.float32)
+    for instant, row in np.ndindex(7, 4):
+        cv2.circle(clean[instant, 0], (12 + 12 * instant + 15 * row, 12 + 24 * row), 2, 180, -1)
+    helped, alone = (denoised(with_noise(clean), neighbours=n)[clean > 100] for n in (None, 0))
+    assert helped.mean() - 100 > 0.9 * (alone.mean() - 100) > 20
+
+
+@pytest.mark.parametrize("blank", [0, np.nan])
+def test_a_take_that_starts_blank_is_still_denoised(stenope, tmp_path, blank):
+    noisy = with_noise(pictures()[:4])
+    noisy[0] = blank
+    for instant, (image,) in enumerate(noisy):
+        write_tiff(tmp_path / f"in/cam0/{instant}.tiff", image)
+    stenope("denoise", tmp_path / "in", "-o", tmp_path / "out", *QUICK)
+    for found in (results(tmp_path / "out")["cam0/2"], denoised(noisy)[2, 0]):
+        assert api.psnr(found, pictures()[2, 0], peak=255) > 29
+
+
 def test_missing_samples_and_missing_cameras_are_made_up_for():
     clean = pictures(2)
     noisy = with_noise(clean)
     noisy[3, 0, 40:44, 60:64] = np.nan
     instants = as_instants(noisy)
-    del instants[2][1], instants[4][0]
+    del instants[0][1], instants[4][0]
     found = list(api.denoise_instants(instants, options=api.DenoiseOptions(fast=True)))
     assert [[view.name for view in views] for views in found] == [
         [view.name for view in views] for views in instants
