@@ -31,7 +31,7 @@ def test_the_day_recovers_what_was_planted(stenope, tmp_path, monkeypatch):
     assert figures["κ, counts"]["planted"] == pytest.approx(0.25 * 10**1.5)
     assert figures["PSNR, dB"]["recovered"] > figures["PSNR, dB"]["before"] + 18
     moving = figures["PSNR in motion, dB"]
-    assert moving["recovered"] > moving["before"] + 12
+    assert moving["recovered"] > moving["before"] + 17.5  # Each instant alone gains 15.4.
     assert figures["Median error of the depth, mm"]["recovered"] < 30
     tof = figures["RMS error of a frame, mm"]
     assert tof["recovered"] < tof["before"] / 2
