@@ -99,7 +99,7 @@ def test_a_take_at_another_gain_can_have_its_noise_measured(page, serve, tmp_pat
 def test_a_cancelled_run_goes_on_after_a_restart(page, serve, tmp_path, cancel_when_begun):
     rig = rig_file(tmp_path)
     console = serve(rig)
-    console.record(name="vase", frames=10)
+    console.record(name="vase", frames=30)  # Several tasks, each of a run of instants.
     console.record(name="vase.2")
     page.goto(f"{console.url}#full-run")
     page.locator("#run-take").select_option("vase")
@@ -109,7 +109,7 @@ def test_a_cancelled_run_goes_on_after_a_restart(page, serve, tmp_path, cancel_w
     cancel_when_begun.append(5)
     do(page, "Start the full run", "stopped")
     done = len(list(console.session.glob("results/denoised-vase.2/views/left/*.tiff")))
-    assert 5 <= done < 10
+    assert 5 <= done < 30
 
     console = serve(rig, instead_of=console)
     page.goto(f"{console.url}#full-run")
@@ -118,11 +118,11 @@ def test_a_cancelled_run_goes_on_after_a_restart(page, serve, tmp_path, cancel_w
     # The other take's run would have the unfinished one's name.
     assert console.do("run", take="vase.2")["result"] == "denoised-vase.2.2"
     cells = row(page, "results", "denoised-vase.2").locator("td")
-    expect(cells).to_contain_text(["denoised-vase.2", "vase", "refined", f"{done} of 10 done"])
+    expect(cells).to_contain_text(["denoised-vase.2", "vase", "refined", f"{done} of 30 done"])
     first = console.session / "results/denoised-vase.2/views/left/000000.tiff"
     written_ns = first.stat().st_mtime_ns
     do(page, "Go on")
-    expect(page.locator("#result")).to_contain_text("vase by the refined method: 10 of 10 done.")
+    expect(page.locator("#result")).to_contain_text("vase by the refined method: 30 of 30 done.")
     assert first.stat().st_mtime_ns == written_ns
 
 
