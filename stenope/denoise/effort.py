@@ -1,6 +1,6 @@
 """How much work each step of the method is given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from stenope.denoise.spatial.ridge import RidgePass
 
@@ -23,6 +23,11 @@ class Effort:
     most_warps: int
     passes: tuple[RidgePass, ...]
     coarse: tuple[RidgePass, ...]
+
+    def for_mosaics(self) -> "Effort":
+        """Their pilot holds aliasing, so groups lean on it less, and more of them are formed."""
+        passes = (one._replace(pilot_share=0.35, enough=4 * one.enough) for one in self.passes)
+        return replace(self, passes=tuple(passes))
 
 
 # A pass's columns are side, step, radius, strength, ignored, pilot_share, pilot_weight and enough.

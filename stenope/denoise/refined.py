@@ -49,7 +49,7 @@ def refine_views(
 
     progress("Merging views", 0.45)
     if samples.aliasing is not None:
-        samples, pilot = raw_samples(samples, pilot, views)
+        (samples, pilot), effort = raw_samples(samples, pilot, views), effort.for_mosaics()
         # A raw sample carries the error of the pilot that completes it, so each pass merges anew.
         while len(effort.passes) > 1:
             samples = merge_views(samples, pilot, matches, range(len(views)), effort.most_warps)
