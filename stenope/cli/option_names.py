@@ -6,7 +6,7 @@ _SPELT_ALIKE = (
     *("allow_motion", "amplitude", "bayer", "black_level", "camera", "cameras", "curve", "depth"),
     *("fast", "frame_rate", "frames", "grid", "instants", "intrinsics", "invalid", "kappa"),
     *("method", "neighbours", "noise", "overwrite", "pages", "peak", "port", "raw"),
-    *("reference_scale", "scheduler", "take", "tau2", "truth", "unit_m", "views"),
+    *("reference_scale", "scheduler", "seed", "take", "tau2", "truth", "unit_m", "views"),
     *("white_balance", "white_level", "workers", "wrap_m"),
 )
 OPTIONS = {name: f"--{name.replace('_', '-')}" for name in _SPELT_ALIKE} | {

@@ -1,7 +1,7 @@
 """Live frames for the eye: brightened and measured, never changed."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import cv2
@@ -9,7 +9,6 @@ import numpy as np
 
 from stenope.capture.devices import AMPLITUDE, IMAGE, RANGE, CameraState, Frame
 from stenope.capture.rig_config import RigConfig
-from stenope.formats.depth_values import decode_depth
 from stenope.imaging.bayer import colour_image
 from stenope.report.pictures import Display, colour_map, picture_uri
 
@@ -52,7 +51,7 @@ def sheet(
 def enlarged(frame: Frame, state: CameraState) -> dict[str, Any]:
     """Return one camera's picture and the figures that help to expose and focus it."""
     if state.range_encoding:
-        return _enlarged_depth(frame, state)
+        return _enlarged_depth(state.range_encoding.metres(frame.parts[RANGE]), frame)
     counts = frame.parts[IMAGE]
     size_px = _reduced_px(state, max(counts.shape[:2]) / _ENLARGED_PX)
     white = _white_level(state)
@@ -115,7 +114,7 @@ def _white_level(state: CameraState) -> float:
 def _signal(frame: Frame, state: CameraState, size_px: tuple[int, int]) -> np.ndarray:
     """Return (row, column, channel) metres, or light as a share of the sensor's range."""
     if state.range_encoding:
-        range_m = _range_m(frame.parts, state)
+        range_m = state.range_encoding.metres(frame.parts[RANGE])
         return cv2.resize(range_m, size_px, interpolation=cv2.INTER_NEAREST)[..., None]
     image = developed(frame.parts[IMAGE], state.bayer)
     small = np.atleast_3d(cv2.resize(image, size_px, interpolation=cv2.INTER_AREA))
@@ -142,16 +141,8 @@ def _histogram(counts: np.ndarray, white: float) -> list[list[int]]:
     return [np.bincount(plane.ravel(), minlength=_BINS).tolist() for plane in planes]
 
 
-def _range_m(parts: Mapping[str, np.ndarray], state: CameraState) -> np.ndarray:
-    code, counts = state.range_encoding, parts[RANGE]
-    assert code is not None
-    range_m = decode_depth(counts, code.scale_m, code.offset_m, [code.invalid])
-    return np.where(range_m > 0, range_m, np.nan).astype(np.float32)
-
-
-def _enlarged_depth(frame: Frame, state: CameraState) -> dict[str, Any]:
-    range_m, amplitude = _range_m(frame.parts, state), frame.parts.get(AMPLITUDE)
+def _enlarged_depth(range_m: np.ndarray, frame: Frame) -> dict[str, Any]:
     shown = {"depth": colour_map(range_m), "invalid_share": float(np.isnan(range_m).mean())}
-    if amplitude is None:
+    if (amplitude := frame.parts.get(AMPLITUDE)) is None:
         return shown
     return shown | {"amplitude": colour_map(amplitude, low=0, palette=cv2.COLORMAP_BONE)}

@@ -15,6 +15,7 @@ from stenope.console.live_rig import LiveRig
 from stenope.console.pictures import grid_of
 from stenope.console.processing import Processing
 from stenope.console.wording import for_page
+from stenope.formats.files import nearest_existing
 from stenope.formats.session import Session
 from stenope.formats.session.writer import check_session_target, free_take_name
 from stenope.model.board import Board
@@ -50,7 +51,7 @@ class ConsoleSession:
             "frames": config.frame_count,
             "board": config.board,
             "session": self.folder.absolute(),
-            "free_bytes": _free_bytes(self.folder),
+            "free_bytes": shutil.disk_usage(nearest_existing(self.folder)).free,
             **live,
             "jobs": [job.summary(cameras) for job in self.jobs.all()],
         }
@@ -183,9 +184,3 @@ def _new_name(session: Path, name: str | None, purpose: str) -> str:
         raise InputError(f"{error}.") from error
     except InputError as error:
         raise InputError(f"There is a take called '{name}'. Choose another name.") from error
-
-
-def _free_bytes(session: Path) -> int:
-    """Return the room on the disk that the session is on, or will be."""
-    folders = (session.absolute(), *session.absolute().parents)
-    return shutil.disk_usage(next(folder for folder in folders if folder.exists())).free

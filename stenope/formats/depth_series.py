@@ -17,8 +17,9 @@ from stenope.formats.depth_names import find_depth_files, is_text, stem
 from stenope.formats.depth_rays import camera_rays, check_centre, fitted_rays
 from stenope.formats.depth_stacks import Slice, find_layout, list_slices
 from stenope.formats.depth_values import decode_depth_file, usual_unit_m
+from stenope.formats.files import check_exists
 from stenope.formats.session import FrameRecord, Session, Take, is_session
-from stenope.model.camera import Camera
+from stenope.model.camera import Camera, camera_matrix
 from stenope.model.depth import DepthFrame
 from stenope.model.errors import InputError
 from stenope.model.names import spelt_as_in
@@ -185,9 +186,7 @@ def open_depth(
     path: Path, given: DepthInput, purposes: Sequence[str] = ("scene", "still")
 ) -> DepthSeries:
     """Find the frames at ``path``. Of a session, the latest take of one of the ``purposes``."""
-    for one in (path, given.amplitude):
-        if one and not one.exists():
-            raise InputError(f"{one}: there is no such file or folder. Check the path.")
+    check_exists(path, given.amplitude)
     if is_session(path):
         return _open_take(
             Session(path.absolute()).take(given.take, purposes, kinds=("tof",)), given
@@ -228,8 +227,7 @@ def _open_take(take: Take, given: DepthInput) -> DepthSeries:
     _refuse_overrides(take.folder, kind, stated, given)
     camera = _given_camera(given, kind)
     if camera is None and tof.intrinsics:
-        fx, fy, cx, cy = tof.intrinsics
-        camera = Camera(np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]]))
+        camera = Camera(camera_matrix(*tof.intrinsics))
     frames = [
         _Recorded(f"{name}/{instant}", take.folder, records[name])
         for instant, records in take.instants.items()

@@ -35,6 +35,18 @@ def real_path(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
+def check_exists(*paths: Path | None) -> None:
+    """Refuse an input that is given, and is not there."""
+    for path in paths:
+        if path and not path.exists():
+            raise InputError(f"{path}: there is no such file or folder. Check the path.")
+
+
+def nearest_existing(folder: Path) -> Path:
+    """Return the folder, or the nearest one above it that exists: its disk will be the same."""
+    return next(one for one in (folder.absolute(), *folder.absolute().parents) if one.exists())
+
+
 def file_checksum(path: Path) -> str:
     """Return the XXH3-64 of a file of any size, in hexadecimal."""
     digest = xxhash.xxh3_64()

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from stenope.formats import stacks
+from stenope.formats.files import check_exists
 from stenope.formats.frames import Page, StoredFrame, instant_name
 from stenope.formats.headerless import HEADERLESS_SUFFIXES, headerless_frame
 from stenope.formats.images import (
@@ -110,8 +111,7 @@ def list_contents(path: Path, hints: Hints, exclude: Collection[Path] = ()) -> F
         exclude: folders inside ``path`` that are known to be no cameras.
     """
     settle_results(path)
-    if not path.exists():
-        raise InputError(f"{path}: there is no such file or folder. Check the path.")
+    check_exists(path)
     if path.is_file():
         if not is_footage_file(path):
             raise _no_images(f"{path} is neither a folder nor an image")

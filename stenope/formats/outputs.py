@@ -308,7 +308,7 @@ def _digest(value: Any) -> str:
 
 def settle_results(path: Path) -> None:
     """Before results are read, finish a replacement of them that a crash has interrupted."""
-    for folder in (path.absolute(), *list(path.absolute().parents)[:_DEEPEST_RESULT]):
+    for folder in _folders_around(path):
         if (folder / WORK_NAME / STAGING_NAME / RECORD_NAME).exists():
             busy = f"Another run is replacing the results in {folder}. Wait for it."
             with exclusive(folder / _LOCK_NAME, busy):
@@ -328,8 +328,11 @@ def is_unfinished(folder: Path) -> bool:
 
 def record_above(path: Path) -> dict[str, Any]:
     """Return the ``run.json`` of the output folder that ``path`` is or lies in, if there is one."""
-    folders = (path.absolute(), *list(path.absolute().parents)[:_DEEPEST_RESULT])
-    return next(filter(None, (read_record(folder / RECORD_NAME) for folder in folders)), {})
+    return next(filter(None, (read_record(one / RECORD_NAME) for one in _folders_around(path))), {})
+
+
+def _folders_around(path: Path) -> tuple[Path, ...]:
+    return path.absolute(), *path.absolute().parents[:_DEEPEST_RESULT]
 
 
 def _check_apart(root: Path, sources: Iterable[Path]) -> None:

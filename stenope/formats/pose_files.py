@@ -13,12 +13,12 @@ from stenope.formats.cameras import (
     read_cameras,
     write_cameras,
 )
+from stenope.formats.session.records import MALFORMED
 from stenope.formats.yaml_files import YamlFile
 from stenope.model.camera import Camera
 from stenope.model.poses import Device, RailPoses, RigPoses
 
 _METRES, _ARBITRARY = "m", "arbitrary"
-MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
 
 
 def write_poses(path: Path, poses: RigPoses, solve: dict[str, Any]) -> None:
@@ -46,6 +46,12 @@ def read_poses(path: Path, views: Sequence[str] = (), *, lenses_only: bool = Fal
         return RigPoses(cameras, metric=not has_arbitrary_scale(path))
     metric = document.data.get("length_unit") != _ARBITRARY
     return RigPoses(cameras, metric, _read_rail(document, cameras), _read_devices(document))
+
+
+def read_solve(path: Path) -> dict[str, Any]:
+    """Return the ``solve`` that ``write_poses`` was given; nothing for any other camera file."""
+    solve = document.data.get("solve") if (document := read_camera_extra(path)) else None
+    return solve if isinstance(solve, dict) else {}
 
 
 def describe_corners(ids: np.ndarray, pixels: np.ndarray) -> str:

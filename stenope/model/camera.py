@@ -64,7 +64,10 @@ class Camera:
 
     def scaled(self, scale_x: float, scale_y: float) -> "Camera":
         """Return the camera with its pixel grid scaled about the picture's corner, and no size."""
-        grid = np.array(
-            [[scale_x, 0, (scale_x - 1) / 2], [0, scale_y, (scale_y - 1) / 2], [0, 0, 1]]
-        )
+        grid = camera_matrix(scale_x, scale_y, (scale_x - 1) / 2, (scale_y - 1) / 2)
         return replace(self, intrinsics=grid @ self.intrinsics, size_px=None)
+
+
+def camera_matrix(fx: float, fy: float, cx: float, cy: float) -> np.ndarray:
+    """Return the (3, 3) intrinsics K, from the focal lengths and the principal point in pixels."""
+    return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]], np.float64)

@@ -7,11 +7,11 @@ from typing import Any
 import cv2
 import numpy as np
 
+from stenope.formats.images import Window
 from stenope.imaging.bayer import to_mosaic
 from stenope.model.views import shifted_pattern
 from stenope.report.pictures import Display, coloured, gradient_of, picture_uri
 
-Window = tuple[slice, slice]
 Read = Callable[[Window], np.ndarray]
 """Returns the (row, column, channel) values in a window. Nothing is read until it is shown."""
 

@@ -11,7 +11,7 @@ from stenope.formats.footage import Hints, open_footage, result_name
 from stenope.formats.outputs import output_folder
 from stenope.jobs.resources import check_space
 from stenope.model.errors import InputError
-from stenope.model.progress import Progress, silent
+from stenope.model.progress import Progress, reporting, silent
 
 THESIS_KAPPA = 38.0
 """The thesis's noise on 8-bit pictures."""
@@ -63,7 +63,7 @@ def add_noise_to_files(
     noise = {"tau2": tau2 or 0.0, "kappa": kappa or 0.0, "black_level": black_level}
     for name, value in {**noise, "seed": seed}.items():
         if not 0 <= value < math.inf:
-            raise InputError(f"--{name.replace('_', '-')} is {value}. Give a number of 0 or more.")
+            raise InputError(f"`{name}` is {value}. Give a number of 0 or more.")
     footage = open_footage(Path(source), hints=Hints(pages, raw))
     frames = {
         result_name(view, instant): frame
@@ -75,8 +75,7 @@ def add_noise_to_files(
         Path(output), command="add-noise", inputs=footage.inputs(), overwrite=overwrite
     ) as out:
         check_space(out, samples * np.float32().nbytes)
-        for done, (name, frame) in enumerate(frames.items()):
-            progress("Adding noise", done / len(frames))
+        for name, frame in reporting(frames.items(), progress, "Adding noise"):
             rng = np.random.default_rng([seed, zlib.crc32(name.encode("utf-8", "replace"))])
             out.write_tiff(name, with_noise(frame.read(), rng, **noise))
         inputs = {"folder": footage.folder.absolute(), "views": footage.views}

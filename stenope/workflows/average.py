@@ -17,7 +17,7 @@ from stenope.formats.view_names import spell_a_grid
 from stenope.jit.threads import library_limits
 from stenope.jobs.resources import check_space
 from stenope.model.errors import InputError
-from stenope.model.progress import Progress, silent
+from stenope.model.progress import Progress, reporting, silent
 from stenope.workflows.selection import select
 
 _BLOCK_PX = 8
@@ -60,8 +60,7 @@ def average_files(
     ) as out:
         check_space(out, samples * np.float32().nbytes)
         views = []
-        for done, (name, frames) in enumerate(series.items()):
-            progress("Averaging", done / len(series))
+        for name, frames in reporting(series.items(), progress, "Averaging"):
             mean = _mean(frames)
             out.write_tiff(f"views/{name}.tiff", mean.image)
             views.append(

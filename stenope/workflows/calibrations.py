@@ -76,7 +76,7 @@ def choose_calibrations(
         poses = read_poses(cameras_path, all_views or list(shapes))
         if len(all_views) > len(shapes) and not shapes.keys() <= poses.cameras.keys():
             poses = read_poses(cameras_path, list(shapes))
-        chosen.cameras.update(choose_cameras(poses, cameras_path, shapes, take))
+        chosen.cameras.update(_choose_cameras(poses, cameras_path, shapes, take))
         chosen.files.extend(camera_files(cameras_path))
         chosen.note["cameras"] = {"file": cameras_path, "metric": poses.metric}
         if not poses.metric:
@@ -91,17 +91,14 @@ def _view_readout(name: str, shape: tuple[int, ...], take: Take | None) -> ViewR
     return ViewReadout(name, shape, readout_of(device), device.exposure_us)
 
 
-def choose_cameras(
+def _choose_cameras(
     poses: RigPoses, path: Path, shapes: Mapping[str, tuple[int, ...]], take: Take | None
 ) -> dict[str, Camera]:
     """Return each view's camera, or raise one error with a line for each view that has none."""
     cameras, faults = {}, []
     for name, shape in shapes.items():
         try:
-            camera = _recorded_camera(poses, name, take) if take else _named_camera(poses, name)
-            if take:  # In a recording, another size means another region of the sensor.
-                _check_size(camera, take.views[name].device.name, shape)
-            cameras[name] = _resized(camera, name, shape)
+            cameras[name] = camera_for(poses, name, shape, take)
         except CalibrationMismatchError as error:
             faults.append(str(error))
     if faults:
@@ -112,6 +109,22 @@ def choose_cameras(
         )
         raise CalibrationMismatchError(itemised(heading, faults, remedy))
     return cameras
+
+
+def camera_for(poses: RigPoses, name: str, shape: tuple[int, ...], take: Take | None) -> Camera:
+    """Return one view's camera at the view's size, or raise ``CalibrationMismatchError``."""
+    camera = _recorded_camera(poses, name, take) if take else _named_camera(poses, name)
+    height, width = shape[:2]
+    # In a recording, another size means another region of the sensor.
+    if take and camera.size_px and tuple(camera.size_px) != (width, height):
+        raise CalibrationMismatchError(
+            f"{take.views[name].device.name} is {width}×{height} pixels, "
+            f"but was calibrated at {camera.size_px[0]}×{camera.size_px[1]}."
+        )
+    try:
+        return camera.resized((width, height))
+    except ValueError as error:
+        raise CalibrationMismatchError(f"{name} is {error}.") from None
 
 
 def _named_camera(poses: RigPoses, name: str) -> Camera:
@@ -140,18 +153,3 @@ def _recorded_camera(poses: RigPoses, name: str, take: Take) -> Camera:
     if poses.rail and view.rail_position_m is not None and known in poses.rail.cameras_at_zero:
         return poses.rail.camera_at(known, view.rail_position_m)
     return _named_camera(poses, known + name.removeprefix(device.name))
-
-
-def _resized(camera: Camera, name: str, shape: tuple[int, ...]) -> Camera:
-    try:
-        return camera.resized((shape[1], shape[0]))
-    except ValueError as error:
-        raise CalibrationMismatchError(f"{name} is {error}.") from None
-
-
-def _check_size(camera: Camera, name: str, shape: tuple[int, ...]) -> None:
-    if camera.size_px and tuple(camera.size_px) != (shape[1], shape[0]):
-        width, height = camera.size_px
-        raise CalibrationMismatchError(
-            f"{name} is {shape[1]}×{shape[0]} pixels, but was calibrated at {width}×{height}."
-        )

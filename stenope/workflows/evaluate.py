@@ -14,7 +14,7 @@ from stenope.formats.outputs import is_output, record_above, settle_results
 from stenope.imaging.metrics import psnr, rmse, ssim
 from stenope.model.errors import InputError
 from stenope.model.names import spelt_as_in
-from stenope.model.progress import Progress, silent
+from stenope.model.progress import Progress, reporting, silent
 
 _FULL_SCALES = (255, 1023, 4095, 16383, 65535)
 # A float reference, such as a mean or a filter's result, may overshoot its scale a little.
@@ -73,8 +73,7 @@ def evaluate_files(
         peak *= reference_scale or 1
     wrap_m = record_above(Path(reference)).get("wrap_m") or record_above(Path(result)).get("wrap_m")
     views: list[dict[str, Any]] = []
-    for done, pair in enumerate(pairs):
-        progress("Scoring", done / len(pairs))
+    for pair in reporting(pairs, progress, "Scoring"):
         if depth:
             scores = _depth_scores(pair, peak, reference_scale, wrap_m)
         else:

@@ -11,9 +11,8 @@ from stenope.formats.session.damage import repair_advice
 from stenope.formats.session.layout import LOG_FILE, TAKES_FOLDER
 from stenope.formats.session.records import Verification
 from stenope.formats.session.writer import now
-from stenope.model.progress import Progress, silent, span
+from stenope.model.progress import Progress, reporting, silent, with_spans
 from stenope.workflows.status import SessionStatus, session_status
-from stenope.workflows.status.takes import CUT_SHORT
 
 # A kill can fall between a frame's file and its line, in each thread that writes them.
 _MOST_UNLOGGED = 2
@@ -46,15 +45,6 @@ class TakeFindings:
     tally: Tally
     damage: list[Damage]
     damaged_frames: int
-
-    @property
-    def ending(self) -> str:
-        return self.take.record.ending or CUT_SHORT
-
-    @property
-    def views(self) -> int:
-        """How many the log has a frame of."""
-        return len({self.take.view_name(one) for one in self.take.log.frames if one.checksums})
 
 
 @dataclass(frozen=True)
@@ -118,10 +108,7 @@ def inspect_session(
     listed = session.listed_takes() if take is None else [session.find(take)]
     checked = [one for one in listed if take is not None or not one.entry.set_aside]
     takes = [one.take for one in checked if one.take]
-    findings = [
-        _inspect_take(one, span(progress, index / len(takes), (index + 1) / len(takes)))
-        for index, one in enumerate(takes)
-    ]
+    findings = [_inspect_take(one, share) for one, share in with_spans(takes, progress)]
     errors = [one.damage for one in checked if one.damage]
     contents = session.contents()
     if contents.takes is None and not listed:
@@ -156,8 +143,8 @@ def verify_session(
     have no such record.
     """
     takes = [take for take in session.takes() if take.name != recording]
-    for index, take in enumerate(takes):
-        stamp, share = take.stamp(), span(progress, index / len(takes), (index + 1) / len(takes))
+    for take, share in with_spans(takes, progress):
+        stamp = take.stamp()
         damaged_frames = _inspect_take(Take(take.folder), share).damaged_frames
         session.note(take.name, verification=Verification(now(), stamp, damaged_frames))
     errors = (error for found in session.calibration_damage().values() for error in found)
@@ -180,8 +167,7 @@ def _inspect_take(take: Take, progress: Progress) -> TakeFindings:
     faults = log.faults or [f"has no line for {unlogged} frames"] * (unlogged > _MOST_UNLOGGED)
     damage = [Damage(f"{inside}/{LOG_FILE}", fault, remedy) for fault in faults]
     damaged_frames = len(damage)
-    for index, frame in enumerate(log.frames):
-        progress(f"Checking {take.name}", index / len(log.frames))
+    for frame in reporting(log.frames, progress, f"Checking {take.name}"):
         causes = {frame.file_name(part): take.damage(frame, part) for part in frame.checksums}
         found = [Damage(f"{inside}/{name}", why, remedy) for name, why in causes.items() if why]
         damage += found

@@ -12,7 +12,7 @@ from stenope.formats.session.rebuilding import keep_copy, rebuild_log
 from stenope.formats.session.writer import begin_session, recording_lock
 from stenope.model.errors import InputError
 from stenope.model.names import natural_key
-from stenope.model.progress import Progress, silent, span
+from stenope.model.progress import Progress, silent, with_spans
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,8 @@ def repair_session(folder: Path | str, progress: Progress = silent) -> Repair:
     with recording_lock(folder):
         changes = [] if has_record else list(_rebuild_record(folder))
         session = Session(folder)
-        takes = session.takes()
-        for index, take in enumerate(takes):
-            changes += _rebuild(take, span(progress, index / len(takes), (index + 1) / len(takes)))
+        for take, share in with_spans(session.takes(), progress):
+            changes += _rebuild(take, share)
         damaged = session.calibration_damage()
         if damaged or session.contents().takes is None:
             with session.editing() as contents:

@@ -13,7 +13,7 @@ from stenope.formats.session.layout import TAKES_FOLDER
 from stenope.formats.session.writer import check_session_target, session_for_recording
 from stenope.model.errors import InputError
 from stenope.model.names import composed
-from stenope.model.progress import span
+from stenope.model.progress import span, with_spans
 from stenope.workflows.inspection import Inspection, inspect_session
 
 logger = logging.getLogger(__name__)
@@ -58,11 +58,8 @@ def replay(
         for kind, path in inspection.calibrations.items():
             if session.intact_calibration(kind) is None:
                 session.add_calibration(kind, path)
-        replaying = span(watch.progress, _CHECKING_SHARE, 1)
-        for index, (one, earlier) in enumerate(due):
-            part = replace(
-                watch, progress=span(replaying, index / len(due), (index + 1) / len(due))
-            )
+        for (one, earlier), share in with_spans(due, span(watch.progress, _CHECKING_SHARE, 1)):
+            part = replace(watch, progress=share)
             recordings.append(replay_take(one, session, recorded_speed, part, earlier))
             if recordings[-1].stopped:
                 break

@@ -9,7 +9,7 @@ from stenope.capture.rig_check import Examination, Finding, examine_rig
 from stenope.capture.rig_file import read_rig_file
 from stenope.capture.rig_template import Discovery, discover_cameras, starting_rig_text
 from stenope.capture.settings import CameraSettings
-from stenope.formats.files import write_json, write_text
+from stenope.formats.files import nearest_existing, write_json, write_text
 from stenope.formats.outputs import check_output_file
 from stenope.model.progress import Progress, silent
 from stenope.workflows.rig_report import rig_report
@@ -73,6 +73,6 @@ def check_rig(
     result = RigCheck(examine_rig(rig, folder, move_rail, progress, found), rig.asked, rig.states)
     if report is not None and found is not None:
         # The disk's findings name the nearest folder that exists.
-        disk = next(one for one in (folder.absolute(), *folder.absolute().parents) if one.exists())
+        disk = nearest_existing(folder)
         write_json(report, rig_report(config, result.summary(), found, [path.parent, disk, Path()]))
     return result

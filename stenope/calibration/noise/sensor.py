@@ -24,7 +24,7 @@ from stenope.calibration.noise.spectrum import spectrum_of
 from stenope.model.errors import InputError
 from stenope.model.noise import NoiseSpectrum
 from stenope.model.profile import COLOUR_CHANNELS, MONO_CHANNEL, FixedPattern, NoiseProfile, Readout
-from stenope.model.progress import Progress, silent
+from stenope.model.progress import Progress, reporting, silent
 
 _LEAST_SIDE_PX = 16
 _MOST_MOVING_SHARE = 0.7
@@ -149,8 +149,8 @@ def _gather_all(
     lit_exposures = {one.exposure_us for one in all_series if one.subject != "dark"}
     gathered, hot = _Gathered(), None
     # Darks go first: they show the hot pixels that a scene's detail hides.
-    for index, series in enumerate(sorted(all_series, key=lambda one: one not in mapped)):
-        progress("Measuring noise", index / len(all_series))
+    ordered = sorted(all_series, key=lambda one: one not in mapped)
+    for series in reporting(ordered, progress, "Measuring noise"):
         brief = (series.exposure_us or 0.0) <= brief_us
         if not (brief or series in mapped or series.exposure_us in lit_exposures):
             continue

@@ -22,6 +22,8 @@ _LEAST_PILE, _PILE_RATIO = 4, 2.0
 _SAMPLE_FRAMES = 12
 _SAMPLE_PIXELS = 100_000
 
+Subject = Literal["still", "dark", "flat"]
+
 
 @dataclass(frozen=True, eq=False)
 class Series:
@@ -32,7 +34,7 @@ class Series:
         read: returns a (row, column, channel) frame in the sensor's own counts.
     """
 
-    subject: Literal["still", "dark", "flat"]
+    subject: Subject
     frames: Sequence[str]
     read: Callable[[str], np.ndarray]
     exposure_us: float | None = None

@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 from scipy.spatial.transform import Rotation
 
-from stenope.model.camera import Camera
+from stenope.model.camera import Camera, camera_matrix
 
 LENS_TERMS = ("f", "aspect", "cx", "cy", "k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
 """A lens's numbers, with fy = f × aspect. A fisheye's k1 to k4 stand where k1, k2, p1, p2 do."""
@@ -48,7 +48,7 @@ class Bundle:
         """One of the cameras."""
         lens, fisheye = (one[self.lens_of_camera[index]] for one in (self.lenses, self.fisheye))
         focal, aspect, cx, cy = lens[:4]
-        intrinsics = np.array([[focal, 0, cx], [0, focal * aspect, cy], [0, 0, 1]])
+        intrinsics = camera_matrix(focal, focal * aspect, cx, cy)
         distortion = lens[4 : 8 if fisheye else 12 if lens[9:].any() else 9]
         return Camera(intrinsics, self.cam_from_world[index], distortion, bool(fisheye), size_px)
 
@@ -89,8 +89,7 @@ class Free:
 def lens_of(camera: Camera) -> np.ndarray:
     """Return a camera's LENS_TERMS."""
     (fx, _, cx), (_, fy, cy) = camera.intrinsics[:2]
-    distortion = np.ravel(camera.distortion)[:8]
-    return np.concatenate([[fx, fy / fx, cx, cy], distortion, np.zeros(8 - len(distortion))])
+    return np.concatenate([[fx, fy / fx, cx, cy], np.pad(camera.distortion, (0, 8))[:8]])
 
 
 def lens_terms(*names: str) -> np.ndarray:

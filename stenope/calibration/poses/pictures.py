@@ -102,3 +102,9 @@ def for_features(grey: np.ndarray) -> np.ndarray:
     offset = np.float32(0.05 + 3 * noise)
     lifted = np.sqrt(np.maximum(smooth - np.float32(low), 0) / np.float32(high - low or 1) + offset)
     return (lifted - np.sqrt(offset)) / (np.sqrt(1 + offset) - np.sqrt(offset))
+
+
+def with_slopes(grey: np.ndarray) -> np.ndarray:
+    """Return (row, column, 3) values, and their slopes along x and along y."""
+    slopes = (cv2.Sobel(grey, -1, *order, ksize=1, scale=0.5) for order in ((1, 0), (0, 1)))
+    return np.dstack([grey, *slopes])

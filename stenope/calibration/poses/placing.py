@@ -8,7 +8,7 @@ import numpy as np
 
 from stenope.calibration.poses.detection import Corners
 from stenope.model.board import Board
-from stenope.model.camera import Camera
+from stenope.model.camera import Camera, camera_matrix
 from stenope.model.errors import InputError
 from stenope.model.wording import listed
 
@@ -67,15 +67,13 @@ def first_lens(
 def centred_camera(size_px: tuple[int, int], focal_share: float) -> Camera:
     """Return a centred camera whose focal length is a share of the picture's longer side."""
     focal, (cx, cy) = focal_share * max(size_px), (np.array(size_px) - 1) / 2
-    return Camera(np.array([[focal, 0, cx], [0, focal, cy], [0, 0, 1]]), size_px=size_px)
+    return Camera(camera_matrix(focal, focal, cx, cy), size_px=size_px)
 
 
 def ideal_rays(camera: Camera, pixels: np.ndarray) -> np.ndarray:
     """Return (N, 2) directions (x/z, y/z) for (N, 2) recorded pixels."""
     undistort = cv2.fisheye.undistortPoints if camera.fisheye else cv2.undistortPoints
-    distortion = np.asarray(camera.distortion, np.float64).ravel()
-    distortion = np.pad(distortion, (0, 8))[: 4 if camera.fisheye else 8]
-    return undistort(pixels.reshape(-1, 1, 2), camera.intrinsics, distortion).reshape(-1, 2)
+    return undistort(pixels.reshape(-1, 1, 2), camera.intrinsics, camera.distortion).reshape(-1, 2)
 
 
 def place(sightings: Sightings, lenses: Mapping[str, Camera], board: Board) -> Placement:

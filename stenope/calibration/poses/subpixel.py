@@ -8,6 +8,7 @@ centre, and there the turn is made in the board's plane, so perspective does not
 import cv2
 import numpy as np
 
+from stenope.calibration.poses.pictures import with_slopes
 from stenope.imaging.resampling import read_exactly_at
 from stenope.model.board import Board
 
@@ -113,6 +114,4 @@ def _local_maps(places: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, np.
 
 def _with_gradients(grey: np.ndarray, half_step_px: float) -> np.ndarray:
     """(row, column, 3) values and slopes, smooth enough to be sampled sparsely."""
-    smooth = cv2.GaussianBlur(grey, (0, 0), max(1.5 * half_step_px, 0.8))
-    slopes = (cv2.Sobel(smooth, -1, *order, ksize=1, scale=0.5) for order in ((1, 0), (0, 1)))
-    return np.dstack([smooth, *slopes])
+    return with_slopes(cv2.GaussianBlur(grey, (0, 0), max(1.5 * half_step_px, 0.8)))

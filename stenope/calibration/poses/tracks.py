@@ -117,8 +117,7 @@ def _aligned(
     """Gauss-Newton on affine warps, blind to brightness and contrast. Also says which held."""
     if not len(start):
         return start, np.zeros(0, bool)
-    slopes = [cv2.Sobel(picture, -1, *order, ksize=1, scale=0.5) for order in ((1, 0), (0, 1))]
-    layers = np.dstack([picture, *slopes])
+    layers = pictures.with_slopes(picture)
     templates, warps = _normalised(templates)[0], start.copy()
     stiffness = np.tile([1.0, 1.0, 0.0], 2) / _SHAPE_DEVIATION**2
     for _ in range(_ROUNDS):

@@ -5,7 +5,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stenope.cli.terminal import AsJson, note, print_json, print_table, progress_bar
+from stenope.cli.terminal import (
+    AsJson,
+    counted,
+    note,
+    option,
+    print_json,
+    print_table,
+    progress_bar,
+)
 
 if TYPE_CHECKING:
     from stenope.capture.recorder import Recording
@@ -16,10 +24,9 @@ INTERRUPTED_STATUS = 130
 
 SessionIn = Annotated[Path, typer.Argument(metavar="SESSION", help="A recorded session.")]
 SessionOut = Annotated[
-    Path,
-    typer.Option("--output", "-o", metavar="SESSION", help="A new folder, or a session to add to."),
+    Path, option("SESSION", "A new folder, or a session to add to.", "--output", "-o")
 ]
-OneTake = Annotated[str | None, typer.Option(metavar="NAME", help="Only this take.")]
+OneTake = Annotated[str | None, option("NAME", "Only this take.")]
 
 
 def register(app: typer.Typer) -> None:
@@ -32,25 +39,20 @@ def capture(
     output: SessionOut,
     take: Annotated[
         str | None,
-        typer.Option(
-            metavar="NAME",
-            help="A new name. One that begins with dark, still, flat or board sets the purpose.",
+        option(
+            "NAME", "A new name. One that begins with dark, still, flat or board sets the purpose."
         ),
     ] = None,
-    purpose: Annotated[
-        str | None,
-        typer.Option(metavar="WORD", help="scene, dark, still, flat or board."),
-    ] = None,
+    purpose: Annotated[str | None, option("WORD", "scene, dark, still, flat or board.")] = None,
     frames: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Triggers; on a rail, at each stop. Else the rig file's."),
+        int | None, option("N", "Triggers; on a rail, at each stop. Else the rig file's.")
     ] = None,
     board: Annotated[
         str | None,
-        typer.Option(
+        option(
+            "BOARD",
+            "The board that the take shows, as for 'calibrate poses', which then knows it.",
             "--board",
-            metavar="BOARD",
-            help="The board that the take shows, as for 'calibrate poses', which then knows it.",
         ),
     ] = None,
     in_place: Annotated[
@@ -164,7 +166,7 @@ def _outcome(recording: "Recording") -> str:
     tally = recording.tally
     if not recording.folder.exists():
         return "Stopped before the first frame."
-    kept = "1 frame" if tally.kept_frames == 1 else f"{tally.kept_frames} frames"
+    kept = counted(tally.kept_frames, "frame")
     return (
         f"{'Stopped' if recording.stopped else 'Recorded'} {recording.folder} "
         f"({recording.purpose}): {kept} kept, {tally.lost_frames} dropped; "
@@ -180,11 +182,11 @@ def _print_inspection(inspection: "Inspection") -> None:
         [
             findings.take.name,
             findings.take.purpose,
-            findings.views,
+            takes[findings.take.name].views,
             findings.tally.complete_sets,
             findings.tally.incomplete_sets,
             findings.damaged_frames,
-            findings.ending.partition(":")[0],
+            takes[findings.take.name].ending.partition(":")[0],
         ]
         for findings in inspection.takes
     ]

@@ -55,11 +55,6 @@ def numbers(values: Any, what: str, counts: Sequence[int] | None = None) -> np.n
     return array
 
 
-def pinhole(fx: float, fy: float, cx: float, cy: float) -> np.ndarray:
-    """Return the (3, 3) matrix K."""
-    return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]], np.float64)
-
-
 def rigid(rotation: Any, translation: Any) -> np.ndarray:
     """Return a (4, 4) transform; the rotation is a matrix or a Rodrigues vector."""
     values = numbers(rotation, "the rotation", (3, 9))

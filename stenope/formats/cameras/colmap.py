@@ -1,7 +1,7 @@
 """COLMAP's sparse models, text and binary. Its first pixel's centre is (0.5, 0.5); ours is 0."""
 
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -16,11 +16,10 @@ from stenope.formats.cameras._values import (
     make_camera,
     named_terms,
     numbers,
-    pinhole,
     rigid,
 )
 from stenope.formats.files import read_text, write_text
-from stenope.model.camera import Camera
+from stenope.model.camera import Camera, camera_matrix
 
 # Name: (focal lengths, lens parameters), in the order of their numbers in binary files. Ours are
 # called k1 and so on, as in OpenCV; a lens can be read only if all its other parameters are zero.
@@ -46,8 +45,11 @@ _MODELS = {
 _MODEL_NAMES = dict(enumerate([*_MODELS, "EQUIRECTANGULAR"]))
 _PARTS = ("cameras", "images", "points3D", "rigs", "frames")
 _POINT_BYTES = 24
+TEXT_FILES = ("cameras.txt", "images.txt", "points3D.txt")
 
 Lenses = Mapping[int, Camera]
+Point = tuple[np.ndarray, np.ndarray, Mapping[int, np.ndarray]]
+"""A position in the world, its 8-bit RGB, and its pixel (x, y) by the index of each camera."""
 
 
 def find_model(path: Path) -> tuple[Path, Path] | None:
@@ -84,17 +86,27 @@ def read_model(cameras_path: Path, images_path: Path) -> dict[str, Camera]:
         return by_view(images)
 
 
-def export_colmap_text(folder: Path, cameras: Mapping[str, Camera]) -> None:
-    """Write ``cameras.txt``, ``images.txt`` and an empty ``points3D.txt``; keys name the images."""
+def export_colmap_text(
+    folder: Path, cameras: Mapping[str, Camera], points: Iterable[Point] = ()
+) -> None:
+    """Write the ``TEXT_FILES``. The keys of ``cameras`` name the images."""
     lenses = ["# CAMERA_ID MODEL WIDTH HEIGHT PARAMS[]"]
     images = ["# IMAGE_ID QW QX QY QZ TX TY TZ CAMERA_ID NAME, then a line of POINTS2D[]"]
+    cloud = ["# POINT3D_ID X Y Z R G B ERROR TRACK[]"]
+    seen: list[list[str]] = [[] for _ in cameras]
+    for number, (position, colour, pixels) in enumerate(points, 1):
+        track = []
+        for index, (x, y) in pixels.items():
+            track += [index + 1, len(seen[index])]
+            seen[index].append(f"{x + 0.5:.3f} {y + 0.5:.3f} {number}")
+        # COLMAP's error of -1 says that none has been computed.
+        cloud.append(" ".join(map(str, [number, *position, *colour, -1, *track])))
     for number, (name, camera) in enumerate(cameras.items(), 1):
         lenses.append(f"{number} {_describe_lens(camera)}")
         pose = [*_quaternion(camera.cam_from_world[:3, :3]), *camera.cam_from_world[:3, 3]]
-        images += [f"{number} {_spell(pose)} {number} {name}", ""]
-    write_text(folder / "cameras.txt", "\n".join(lenses) + "\n")
-    write_text(folder / "images.txt", "\n".join(images) + "\n")
-    write_text(folder / "points3D.txt", "# POINT3D_ID X Y Z R G B ERROR TRACK[]\n")
+        images += [f"{number} {_spell(pose)} {number} {name}", " ".join(seen[number - 1])]
+    for name, lines in zip(TEXT_FILES, (lenses, images, cloud), strict=True):
+        write_text(folder / name, "\n".join(lines) + "\n")
 
 
 def _model(name: str) -> tuple[int, list[str]]:
@@ -107,7 +119,7 @@ def _model(name: str) -> tuple[int, list[str]]:
 def _lens(model: str, size_px: Any, parameters: Any) -> Camera:
     focals, names = _model(model)
     values = numbers(parameters, f"the {model} model", (focals + 2 + len(names),))
-    intrinsics = pinhole(values[0], values[focals - 1], *(values[focals : focals + 2] - 0.5))
+    intrinsics = camera_matrix(values[0], values[focals - 1], *(values[focals : focals + 2] - 0.5))
     terms = dict(zip(names, values[focals + 2 :], strict=True))
     terms.pop("beta", None)  # It has no effect where alpha is zero.
     fisheye = "FISHEYE" in model

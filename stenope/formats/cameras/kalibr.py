@@ -14,10 +14,9 @@ from stenope.formats.cameras._values import (
     located,
     make_camera,
     numbers,
-    pinhole,
     rigid_matrix,
 )
-from stenope.model.camera import Camera
+from stenope.model.camera import Camera, camera_matrix
 from stenope.model.errors import InputError
 from stenope.model.names import natural_key
 
@@ -137,7 +136,7 @@ def _camera(entry: dict[str, Any], cam_from_world: np.ndarray) -> Camera:
         lens=_TERMS[0] if terms is None else None,
         pose=None,
     )
-    intrinsics = pinhole(*numbers(entry.get("intrinsics"), "intrinsics", (4,)))
+    intrinsics = camera_matrix(*numbers(entry.get("intrinsics"), "intrinsics", (4,)))
     return make_camera(
         intrinsics, cam_from_world, terms, _IS_FISHEYE[lens], entry.get("resolution")
     )

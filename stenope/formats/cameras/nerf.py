@@ -20,12 +20,11 @@ from stenope.formats.cameras._values import (
     make_camera,
     named_terms,
     numbers,
-    pinhole,
     rigid,
     rigid_matrix,
 )
 from stenope.formats.images import list_images, read_header, reading
-from stenope.model.camera import Camera
+from stenope.model.camera import Camera, camera_matrix
 from stenope.model.errors import InputError
 
 OPENGL_FROM_OPENCV = np.diag([1.0, -1.0, -1.0, 1.0])
@@ -79,7 +78,7 @@ def read_poses_bounds(path: Path, views: Sequence[str]) -> dict[str, Camera]:
             down, right, back, centre, lens = numbers(row[:15], "the pose").reshape(3, 5).T
             pose = np.linalg.inv(rigid(np.column_stack([right, down, -back]), centre))
             height, width, focal_px = lens
-            intrinsics = pinhole(focal_px, focal_px, (width - 1) / 2, (height - 1) / 2)
+            intrinsics = camera_matrix(focal_px, focal_px, (width - 1) / 2, (height - 1) / 2)
             cameras[f"{index:03d}"] = make_camera(intrinsics, pose, size_px=(width, height))
     folder = path.parent / "images"
     images = sorted(image.name for image in list_images(folder)) if folder.is_dir() else []
@@ -129,7 +128,7 @@ def _camera(values: dict[str, Any], image: Path) -> Camera:
         terms = dict(zip(_LISTED_TERMS, listed, strict=True))
     world_from_opengl = rigid_matrix(values.get("transform_matrix"), "transform_matrix")
     pose = np.linalg.inv(world_from_opengl @ OPENGL_FROM_OPENCV)
-    intrinsics = pinhole(either, fy or either, *centre)
+    intrinsics = camera_matrix(either, fy or either, *centre)
     return make_camera(intrinsics, pose, *_lens(values, terms), size_px)
 
 

@@ -16,7 +16,7 @@ from stenope.formats.session.layout import LOG_FILE
 from stenope.formats.session.records import IMAGE, DeviceRecord, FrameRecord, Status
 from stenope.formats.session.take import Take
 from stenope.formats.session.writer import partial_frame_path, write_log, write_take_record
-from stenope.model.progress import Progress
+from stenope.model.progress import Progress, reporting
 
 _KEPT = "before-repair"
 
@@ -45,8 +45,7 @@ def rebuild_log(take: Take, progress: Progress) -> list[FrameRecord] | None:
         parts_of[device].update(parts)
     positions_m = {one.stop: one.rail_position_m for same in lines.values() for one in same}
     frames: list[FrameRecord] = []
-    for done, key in enumerate(keys):
-        progress(f"Checking {take.name}", done / len(keys))
+    for key in reporting(keys, progress, f"Checking {take.name}"):
         blank = _blank(take, *key, frames[-1].time_s if frames else 0.0, positions_m)
         logged = _from_lines(take, lines.get(key, []))
         frames.append(logged or _from_files(take, blank, parts_of[blank.device]))

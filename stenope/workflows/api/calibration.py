@@ -2,12 +2,11 @@
 
 import logging
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
 
 from stenope.calibration.noise.sensor import calibrate_sensor
-from stenope.calibration.noise.series import Series
+from stenope.calibration.noise.series import Series, Subject
 from stenope.imaging.bayer import checked_pattern
 from stenope.model.errors import InputError
 from stenope.model.noise import NoiseModel
@@ -64,9 +63,7 @@ def fit_noise(
     return found.profile(Readout()).noise_model()
 
 
-def _series(
-    subject: Literal["still", "dark"], frames: Frames, like: tuple[int, ...] | None
-) -> Series:
+def _series(subject: Subject, frames: Frames, like: tuple[int, ...] | None) -> Series:
     if not isinstance(frames, np.ndarray | list | tuple) or not np.shape(frames[:1])[0]:
         raise InputError(
             f"The {subject} frames must be an array, or a list of arrays, and not empty."

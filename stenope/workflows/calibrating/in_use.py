@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stenope.calibration.noise.fit_warnings import looseness
-from stenope.formats.cameras import read_camera_extra
 from stenope.formats.noise_profiles import StoredProfile, read_noise_file, writing_noise_file
-from stenope.formats.pose_files import read_poses
+from stenope.formats.pose_files import read_poses, read_solve
 from stenope.formats.session import Session
 from stenope.model.errors import InputError
 from stenope.model.poses import RigPoses
@@ -67,9 +66,7 @@ def better_poses_in_use(
 
 
 def _focal_uncertainty(path: Path) -> float:
-    document = read_camera_extra(path)
-    solve = document.data.get("solve") if document else None
-    if not isinstance(solve, dict):
+    if not (solve := read_solve(path)):
         return 0.0
     if isinstance(uncertainty := solve.get("focal_uncertainty"), float | int):
         return uncertainty if uncertainty < 1 else math.inf

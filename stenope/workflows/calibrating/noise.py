@@ -1,7 +1,7 @@
 """``calibrate noise``: fit every camera, and write ``noise.yaml``, its maps and its report."""
 
 import logging
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from stenope.imaging.bayer import checked_pattern
 from stenope.jit.threads import library_limits
 from stenope.model.errors import InputError
 from stenope.model.profile import NoiseProfile
-from stenope.model.progress import Progress, silent, span
+from stenope.model.progress import Progress, silent, with_spans
 from stenope.report import noise_calibration as report
 from stenope.workflows.calibrating.in_use import (
     adopt_noise,
@@ -100,16 +100,16 @@ def calibrate_noise(
     sensors, session = gather_frames(source, take, dark, flat, raw)
     sections, warnings, failed = [], [], {}
     with writing_noise_file(output) as writer:
-        for index, sensor in enumerate(sensors):
+        for sensor, share in with_spans(sensors, progress):
             name = _title(sensor, sensors)
-            sensor = replace(
-                sensor,
-                bayer=sensor.bayer or bayer,
-                black_level=sensor.black_level if black_level is None else black_level,
-            )
-            share = span(progress, index / len(sensors), (index + 1) / len(sensors))
             try:
-                found = _calibrate(sensor, share)
+                found = calibrate_sensor(
+                    sensor.series,
+                    bayer=sensor.bayer or bayer,
+                    black_level=sensor.black_level if black_level is None else black_level,
+                    white_level=sensor.white_level,
+                    progress=share,
+                )
                 writer.add(profile := found.profile(sensor.readout), found.pattern)
             except InputError as error:
                 failed[name] = str(error)
@@ -140,16 +140,6 @@ def _title(sensor: SensorFrames, sensors: list[SensorFrames]) -> str:
     name = sensor.readout.camera or "camera"
     several = sum(one.readout.camera == name for one in sensors) > 1
     return f"{name} at {sensor.readout.describe_settings()}" if several else name
-
-
-def _calibrate(sensor: SensorFrames, progress: Progress) -> SensorCalibration:
-    return calibrate_sensor(
-        sensor.series,
-        bayer=sensor.bayer,
-        black_level=sensor.black_level,
-        white_level=sensor.white_level,
-        progress=progress,
-    )
 
 
 def _section(

@@ -4,12 +4,12 @@ import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
-from stenope.calibration.noise.series import Series
+from stenope.calibration.noise.series import Series, Subject
 from stenope.formats import emva
+from stenope.formats.files import check_exists
 from stenope.formats.folders import is_footage_file, list_contents
 from stenope.formats.footage import Hints, StoredFrame, is_recorded, open_footage
 from stenope.formats.images import JPEG_SUFFIXES
@@ -19,8 +19,6 @@ from stenope.model.errors import InputError
 from stenope.model.names import spelt_as_in
 from stenope.model.profile import Readout
 from stenope.workflows.noise_choice import readout_of, same_settings
-
-Subject = Literal["still", "dark", "flat"]
 
 logger = logging.getLogger(__name__)
 
@@ -40,9 +38,7 @@ def gather_frames(
     source: Path, take: str | None, dark: Path | None, flat: Path | None, raw: str | None = None
 ) -> tuple[list[SensorFrames], Session | None]:
     """Return the sensors to calibrate, and the session if the source is one or a take of one."""
-    for path in filter(None, (source, dark, flat)):
-        if not path.exists():
-            raise InputError(f"{path}: there is no such file or folder. Check the path.")
+    check_exists(source, dark, flat)
     hints = Hints(raw=raw, usual_pages="instants")
     session = None
     if take or is_recorded(source):

@@ -124,8 +124,7 @@ def with_lenses(stations: Sequence[Station], path: Path) -> list[Station]:
 
 
 def _lens_key(camera: Camera) -> tuple[object, ...]:
-    terms = np.trim_zeros(np.ravel(camera.distortion), "b")
-    return camera.fisheye, *camera.intrinsics.ravel(), *terms
+    return camera.fisheye, *camera.intrinsics.ravel(), *np.trim_zeros(camera.distortion, "b")
 
 
 def _checked(lens: Camera | None, station: Station, path: Path) -> Camera:

@@ -14,6 +14,7 @@ from stenope.calibration.poses.from_rail import solve_rail
 from stenope.calibration.poses.from_scene import solve_scene
 from stenope.calibration.poses.solution import USELESS_FOCAL_UNCERTAINTY, Solution, rides_rail
 from stenope.formats.cameras import export_colmap_text, export_opencv_yaml
+from stenope.formats.cameras.colmap import TEXT_FILES
 from stenope.formats.outputs import check_output_file
 from stenope.formats.pose_files import write_poses
 from stenope.formats.session.portable import link_to, portable, short_path
@@ -189,7 +190,7 @@ def _result_files(output: Path, inputs: list[Path], overwrite: bool) -> dict[str
         "colmap": output.with_suffix(".colmap"),
         "opencv": output.with_suffix(".opencv.yaml"),
     }
-    model = [files["colmap"] / f"{name}.txt" for name in ("cameras", "images", "points3D")]
+    model = [files["colmap"] / name for name in TEXT_FILES]
     for path in (output, files["report"], files["opencv"], *model):
         check_output_file(path, inputs=inputs, overwrite=overwrite)
     return files

@@ -13,8 +13,9 @@ from stenope.calibration.poses import detection
 from stenope.calibration.poses.detection import Corners
 from stenope.calibration.poses.solution import Station
 from stenope.formats.cameras import read_camera_extra
-from stenope.formats.pose_files import MALFORMED, describe_corners, parse_corners, read_poses
+from stenope.formats.pose_files import describe_corners, parse_corners, read_poses
 from stenope.formats.session.portable import linked_path
+from stenope.formats.session.records import MALFORMED
 from stenope.jit.compiled import thread_map
 from stenope.model.board import Board
 from stenope.model.errors import InputError

@@ -13,7 +13,7 @@ from stenope.formats.footage import result_name
 from stenope.formats.images import write_png
 from stenope.formats.outputs import OutputFolder
 from stenope.formats.video import write_video
-from stenope.model.progress import Progress
+from stenope.model.progress import Progress, reporting, with_spans
 from stenope.workflows.export.display import ToneMapping
 from stenope.workflows.export.result import Result
 
@@ -41,9 +41,7 @@ class ExportInputs:
     def frames(self) -> Iterator[tuple[str, str]]:
         """Yield each chosen view and instant, and report the progress."""
         frames = [(view, instant) for instant, views in self.instants.items() for view in views]
-        for done, frame in enumerate(frames):
-            self.progress("Writing pictures", done / len(frames))
-            yield frame
+        return reporting(frames, self.progress, "Writing pictures")
 
     def picture(self, view: str, instant: str) -> np.ndarray:
         """Return a frame as (row, column, channel) 8-bit samples."""
@@ -88,16 +86,15 @@ def write_videos(export: ExportInputs, frame_rate_hz: float | None) -> dict[str,
         frame_rate_hz = frame_rate_hz or export.result.frame_rate_hz or _USUAL_RATE_HZ
     videos = {name: frames for name, frames in videos.items() if frames}
 
-    def pictures(number: int, frames: Sequence[tuple[str, str]]) -> Iterator[np.ndarray]:
+    def pictures(frames: Sequence[tuple[str, str]], progress: Progress) -> Iterator[np.ndarray]:
         width, height = np.max([export.result.views[view].size_px for view, _ in frames], axis=0)
-        for done, frame in enumerate(frames):
-            export.progress("Writing video", (number + done / len(frames)) / len(videos))
+        for frame in reporting(frames, progress, "Writing video"):
             picture = export.picture(*frame)
             spare = height - picture.shape[0], width - picture.shape[1], 0
             yield np.pad(picture, [(side // 2, side - side // 2) for side in spare])
 
-    for number, (name, frames) in enumerate(videos.items()):
-        write_video(export.out.path(f"{name}.mp4"), pictures(number, frames), frame_rate_hz)
+    for (name, frames), share in with_spans(videos.items(), export.progress):
+        write_video(export.out.path(f"{name}.mp4"), pictures(frames, share), frame_rate_hz)
     return {"frame_rate_hz": frame_rate_hz}
 
 

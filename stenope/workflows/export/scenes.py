@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from stenope.formats import colmap_points, nerfstudio
+from stenope.formats import nerfstudio
+from stenope.formats.cameras.colmap import TEXT_FILES, export_colmap_text
 from stenope.formats.files import write_json
 from stenope.formats.images import write_png
 from stenope.formats.ply import write_coloured_cloud
@@ -45,8 +46,8 @@ def write_colmap(export: ExportInputs, cameras: Mapping[str, Camera]) -> dict[st
         for part, colours in _cloud(export, cameras, _SPARSE_POINTS_PER_VIEW)
         for position, colour, pixels in zip(part.points_world, colours, part.pixels, strict=True)
     ]
-    folder = export.out.paths(f"sparse/0/{name}" for name in colmap_points.MODEL_FILES)[0].parent
-    colmap_points.write_model(folder, {names[view]: cameras[view] for view in cameras}, points)
+    folder = export.out.paths(f"sparse/0/{name}" for name in TEXT_FILES)[0].parent
+    export_colmap_text(folder, {names[view]: cameras[view] for view in cameras}, points)
     return {"points": len(points)}
 
 

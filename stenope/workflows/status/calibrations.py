@@ -8,16 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stenope.formats.cameras import read_camera_extra
 from stenope.formats.files import file_checksum
 from stenope.formats.noise_profiles import StoredProfile, read_noise_file
-from stenope.formats.pose_files import read_poses
+from stenope.formats.pose_files import read_poses, read_solve
 from stenope.formats.session import DamageError, DeviceRecord, Session, Take
 from stenope.model.errors import CalibrationMismatchError, InputError
 from stenope.model.poses import RigPoses
 from stenope.model.profile import NoiseProfile, Readout
 from stenope.model.wording import listed, spanned
-from stenope.workflows.calibrations import choose_cameras
+from stenope.workflows.calibrations import camera_for
 from stenope.workflows.noise_choice import ViewReadout, readout_of, views_without_profile
 
 
@@ -119,9 +118,9 @@ class CalibrationsInUse:
         for name, view in take.views.items():
             _, _, width, height = view.device.region
             try:
-                choose_cameras(self.poses, Path(), {name: (height, width)}, take)
+                camera_for(self.poses, name, (height, width), take)
             except CalibrationMismatchError as error:
-                faults[view.device.name] = str(error).splitlines()[1].strip()
+                faults[view.device.name] = str(error)
         if not faults:
             return None
         return (
@@ -154,9 +153,7 @@ def _read(files: tuple[_File, ...]) -> CalibrationsInUse:
 
 
 def _solved_rms_px(path: Path) -> float | None:
-    document = read_camera_extra(path)
-    solve = document.data.get("solve") if document else None
-    rms_px = solve.get("rms_px") if isinstance(solve, dict) else None
+    rms_px = read_solve(path).get("rms_px")
     return rms_px if isinstance(rms_px, float) else None
 
 
