@@ -1,5 +1,6 @@
 """The page's requests. Each is one call to the console session."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -148,14 +149,9 @@ def _watching(console: ConsoleSession) -> APIRouter:
 
 def _rig(console: ConsoleSession) -> APIRouter:
     router = APIRouter()
-
-    @router.post("/connect")
-    def connect() -> Response:
-        return _begun(console.connect())
-
-    @router.post("/check")
-    def check() -> Response:
-        return _begun(console.check())
+    _post_job(router, "/connect", console.connect)
+    _post_job(router, "/check", console.check)
+    _post_job(router, "/rail/home", console.home)
 
     @router.post("/settings")
     def settings(form: Settings) -> None:
@@ -168,10 +164,6 @@ def _rig(console: ConsoleSession) -> APIRouter:
     @router.post("/record")
     def record(form: NewTake) -> Response:
         return _begun(console.record(**form.model_dump()))
-
-    @router.post("/rail/home")
-    def home() -> Response:
-        return _begun(console.home())
 
     @router.post("/rail/move")
     def move(form: Move) -> Response:
@@ -186,18 +178,14 @@ def _rig(console: ConsoleSession) -> APIRouter:
 
 def _computing(console: ConsoleSession) -> APIRouter:
     router, processing = APIRouter(), console.processing
-
-    @router.post("/noise")
-    def noise() -> Response:
-        return _begun(processing.calibrate_noise())
+    _post_job(router, "/noise", processing.calibrate_noise)
+    _post_job(router, "/truth", processing.average_truth)
+    _post_job(router, "/verify", processing.verify)
+    _post_job(router, "/repair", processing.repair)
 
     @router.post("/poses")
     def poses(form: Poses) -> Response:
         return _begun(processing.calibrate_poses(form.board))
-
-    @router.post("/truth")
-    def truth() -> Response:
-        return _begun(processing.average_truth())
 
     @router.post("/shot")
     def shot(form: ShotForm) -> Response:
@@ -210,14 +198,6 @@ def _computing(console: ConsoleSession) -> APIRouter:
     @router.post("/export")
     def export(form: ExportForm) -> Response:
         return _begun(processing.export(form.result, form.kind))
-
-    @router.post("/verify")
-    def verify() -> Response:
-        return _begun(processing.verify())
-
-    @router.post("/repair")
-    def repair() -> Response:
-        return _begun(processing.repair())
 
     @router.post("/aside")
     def aside(form: Aside) -> None:
@@ -252,6 +232,11 @@ def _viewing(console: ConsoleSession) -> APIRouter:
         return _json(shown.values(view, instant, x, y))
 
     return router
+
+
+def _post_job(router: APIRouter, path: str, begin: Callable[[], Job]) -> None:
+    """Add the request for a job that takes no form."""
+    router.post(path)(lambda: _begun(begin()))
 
 
 def _json(document: Any) -> Response:

@@ -123,10 +123,8 @@ class TestShots:
 
     def of_depth(self, take: Take, truth: Truth | None, progress: Progress) -> Viewable:
         """Denoise a ToF take's first frame by every method, and score each against the truth."""
-        started_s, series = (
-            time.perf_counter(),
-            open_depth(self._session, DepthInput(take=take.name)),
-        )
+        started_s = time.perf_counter()
+        series = open_depth(self._session, DepthInput(take=take.name))
         frame = series.reader.read(series.frames[0])
         check_frame(frame, TofOptions())
         truth_m = read_image(truth.folder / "depth.tiff")[..., 0] if truth else None

@@ -13,9 +13,9 @@ from stenope.formats.cameras import (
     read_cameras,
     write_cameras,
 )
-from stenope.formats.session.records import MALFORMED
 from stenope.formats.yaml_files import YamlFile
 from stenope.model.camera import Camera
+from stenope.model.errors import MALFORMED
 from stenope.model.poses import Device, RailPoses, RigPoses
 
 _METRES, _ARBITRARY = "m", "arbitrary"

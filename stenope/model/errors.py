@@ -4,6 +4,9 @@ A message, like a warning, names a setting as Python does, in backticks: "Choose
 The command line and the console put that into their own terms.
 """
 
+MALFORMED = (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError)
+"""What is raised by reading stored data that has the wrong keys, types or values."""
+
 
 class StenopeError(Exception):
     """Base of every expected fault: front ends show the message, never a traceback."""

@@ -110,13 +110,9 @@ def thinned(image: np.ndarray, longest_side_px: int = LONGEST_SIDE_PX) -> np.nda
 def picture_uri(image: np.ndarray, lossless: bool = False) -> str:
     """Return a ``data:`` address for 8-bit grey or RGB samples."""
     bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if image.shape[2:] == (3,) else image
-    if lossless:
-        return _data_uri("image/png", cv2.imencode(".png", bgr)[1].tobytes())
     # Halving the colour resolution, as JPEG does by default, would denoise the noisy picture.
     full_colour = [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
-    encoded = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 90, *full_colour])[1]
-    return _data_uri("image/jpeg", encoded.tobytes())
-
-
-def _data_uri(kind: str, content: bytes) -> str:
-    return f"data:{kind};base64,{base64.b64encode(content).decode('ascii')}"
+    jpeg = [cv2.IMWRITE_JPEG_QUALITY, 90, *full_colour]
+    kind, options = ("png", []) if lossless else ("jpeg", jpeg)
+    encoded = cv2.imencode(f".{kind}", bgr, options)[1].tobytes()
+    return f"data:image/{kind};base64,{base64.b64encode(encoded).decode('ascii')}"

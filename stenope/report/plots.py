@@ -46,10 +46,8 @@ class _Axis:
         return (self.end_px - self.start_px) / (self.high - self.low)
 
     def widened(self, px_per_unit: float) -> "_Axis":
-        middle, half = (
-            (self.low + self.high) / 2,
-            abs(self.end_px - self.start_px) / px_per_unit / 2,
-        )
+        middle = (self.low + self.high) / 2
+        half = abs(self.end_px - self.start_px) / px_per_unit / 2
         return _Axis(middle - half, middle + half, self.start_px, self.end_px)
 
     def place(self, values: ArrayLike) -> np.ndarray:

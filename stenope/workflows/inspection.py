@@ -13,6 +13,7 @@ from stenope.formats.session.records import Verification
 from stenope.formats.session.writer import now
 from stenope.model.progress import Progress, reporting, silent, with_spans
 from stenope.workflows.status import SessionStatus, session_status
+from stenope.workflows.status.takes import CUT_SHORT
 
 # A kill can fall between a frame's file and its line, in each thread that writes them.
 _MOST_UNLOGGED = 2
@@ -45,6 +46,10 @@ class TakeFindings:
     tally: Tally
     damage: list[Damage]
     damaged_frames: int
+
+    @property
+    def ending(self) -> str:
+        return self.take.record.ending or CUT_SHORT
 
 
 @dataclass(frozen=True)

@@ -112,9 +112,9 @@ def choose_noise(
     choices, faults = {}, []
     for view in views:
         try:
-            own = _own_profiles(profiles, view.readout)
-            stored = _pick(own or _general_profiles(profiles, view.readout, for_all), view)
-            choices[view.name] = chooser.choose(stored, view, identified=bool(own))
+            stored = _pick(profiles, view.readout, for_all)
+            identified = bool(_own_profiles([stored], view.readout))
+            choices[view.name] = chooser.choose(stored, view, identified)
         except CalibrationMismatchError as error:
             faults.append(str(error))
     if faults:
@@ -135,9 +135,8 @@ def views_without_profile(
     """Return the views for which ``choose_noise`` would find no one profile. No map is read."""
     for_all, lacking = _is_for_all(profiles, views), []
     for view in views:
-        own = _own_profiles(profiles, view.readout)
         try:
-            _pick(own or _general_profiles(profiles, view.readout, for_all), view)
+            _pick(profiles, view.readout, for_all)
         except CalibrationMismatchError:
             lacking.append(view)
     return lacking
@@ -173,8 +172,8 @@ def _general_profiles(
     return [one for one in profiles if serves(one.profile.readout)]
 
 
-def _pick(candidates: Sequence[StoredProfile], view: ViewReadout) -> StoredProfile:
-    readout = view.readout
+def _pick(profiles: Sequence[StoredProfile], readout: Readout, for_all: bool) -> StoredProfile:
+    candidates = _own_profiles(profiles, readout) or _general_profiles(profiles, readout, for_all)
     who = f"{readout.camera} (serial {readout.serial})" if readout.serial else readout.camera
     if not candidates:
         raise CalibrationMismatchError(f"{who} has no profile.")

@@ -144,10 +144,8 @@ def _posed_untriggered(
     )
     groups = runs_of_instants(problem)[first]
     poses, uncertainty_m = averaged_poses(bundle.cam_from_world, boards, camera, instant, groups)
-    bundle, problem = (
-        replace(bundle, cam_from_world=poses),
-        replace(problem, free=Free(objects=True)),
-    )
+    bundle = replace(bundle, cam_from_world=poses)
+    problem = replace(problem, free=Free(objects=True))
     return *without_outliers(bundle, problem), uncertainty_m
 
 

@@ -186,7 +186,7 @@ def _print_inspection(inspection: "Inspection") -> None:
             findings.tally.complete_sets,
             findings.tally.incomplete_sets,
             findings.damaged_frames,
-            takes[findings.take.name].ending.partition(":")[0],
+            findings.ending.partition(":")[0],
         ]
         for findings in inspection.takes
     ]

@@ -12,8 +12,6 @@ from typing import Any, TypeVar
 Record = TypeVar("Record")
 
 FORMAT_VERSION = 1
-MALFORMED = (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError)
-"""What ``from_plain`` raises for damaged data."""
 PURPOSES = ("scene", "dark", "still", "flat", "board")
 IMAGE = "image"
 """An ordinary frame's one part. A ToF frame has ``range``, ``amplitude`` and ``confidence``."""

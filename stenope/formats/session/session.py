@@ -19,10 +19,10 @@ from stenope.formats.session.catalogue import Listed, list_takes
 from stenope.formats.session.choice import checked_newest, fault_of, fitting, refusal
 from stenope.formats.session.damage import DamageError, read_record, repair_advice
 from stenope.formats.session.layout import CALIBRATIONS_FOLDER, SESSION_FILE, holds_recordings
-from stenope.formats.session.records import MALFORMED, PURPOSES, TakeEntry
+from stenope.formats.session.records import PURPOSES, TakeEntry
 from stenope.formats.session.take import Take
 from stenope.formats.yaml_files import YamlFile, write_yaml
-from stenope.model.errors import InputError
+from stenope.model.errors import MALFORMED, InputError
 from stenope.model.names import composed
 
 _ALL_KINDS = ("array", "rail", "tof")

@@ -23,13 +23,12 @@ from stenope.formats.session.damage import (
 from stenope.formats.session.layout import LOG_FILE, TAKE_FILE
 from stenope.formats.session.records import (
     IMAGE,
-    MALFORMED,
     DeviceRecord,
     FrameRecord,
     TakeRecord,
     view_name,
 )
-from stenope.model.errors import InputError
+from stenope.model.errors import MALFORMED, InputError
 from stenope.model.views import View
 
 _FRAME_FILE = re.compile(r"([0-9]{6})(?:\.(\w+))?\.tiff")
@@ -84,11 +83,9 @@ class Take:
             raise DamageError(document.path, cause, remedy) from error
         self.folder = folder
         self.name = folder.name
-        self.purpose, self.kind, self.board = (
-            self.record.purpose,
-            self.record.kind,
-            self.record.board,
-        )
+        self.purpose = self.record.purpose
+        self.kind = self.record.kind
+        self.board = self.record.board
         self.devices = {device.name: device for device in self.record.devices}
 
     @property

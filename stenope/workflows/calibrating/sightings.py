@@ -15,10 +15,9 @@ from stenope.calibration.poses.solution import Station
 from stenope.formats.cameras import read_camera_extra
 from stenope.formats.pose_files import describe_corners, parse_corners, read_poses
 from stenope.formats.session.portable import linked_path
-from stenope.formats.session.records import MALFORMED
 from stenope.jit.compiled import thread_map
 from stenope.model.board import Board
-from stenope.model.errors import InputError
+from stenope.model.errors import MALFORMED, InputError
 from stenope.model.progress import Progress
 from stenope.model.wording import listed
 from stenope.workflows.calibrating.pose_inputs import PoseInputs

@@ -10,7 +10,7 @@ from stenope.formats.footage import result_name
 from stenope.formats.outputs import is_unfinished
 from stenope.formats.plans import read_plan
 from stenope.formats.results import RECORD_NAME, read_record
-from stenope.formats.session.records import MALFORMED
+from stenope.model.errors import MALFORMED
 
 RESULTS_FOLDER, EXPORTS_FOLDER = "results", "exports"
 
