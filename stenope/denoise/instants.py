@@ -15,7 +15,7 @@ from stenope.denoise.temporal.sequence import merge_through_time
 from stenope.jit.compiled import thread_map
 from stenope.jit.threads import library_limits
 from stenope.model.errors import InputError
-from stenope.model.progress import Progress, silent, span
+from stenope.model.progress import Progress, silent, span, with_spans
 from stenope.model.views import DenoisedView, View, ViewSet
 
 _TIME_SHARE = 0.4
@@ -80,10 +80,9 @@ def denoise_run(
             for at, frame in _merged(run, name, owned, wanted, options.reach):
                 merged[at][name] = frame
     progress = span(progress, _TIME_SHARE * bool(names), 1)
-    for done, at in enumerate(wanted):
+    for at, part in with_spans(wanted, progress):
         views, survey = run[at]
         chosen = [i for i, view in enumerate(views) if targets is None or view.name in targets]
-        part = span(progress, done / len(wanted), (done + 1) / len(wanted))
         yield denoise_instant(
             checked_views(views), survey, chosen, options, part, merged.pop(at, {})
         )

@@ -101,8 +101,9 @@ def _denoise_group(
 ) -> list[DenoisedView]:
     """Denoise checked views, none of them bad unless it is the only one."""
     sensors, geometry = survey.sensors, survey.geometry
+    donors = highlight_donors(sensors)
     if options.method == "refined":
-        needed = sorted({*targets}.union(*(highlight_donors(view, sensors) for view in targets)))
+        needed = sorted({*targets}.union(*(donors[view] for view in targets)))
         estimates = _by_default_method(views, survey, needed, options.fast, progress, merged)
     else:
         subspace = replace(options.subspace or SubspaceOptions(), method=options.method)
@@ -111,7 +112,9 @@ def _denoise_group(
 
     def restore(index: int) -> DenoisedView:
         view, sensor, estimate = views[index], sensors[index], estimates[index]
-        counts = restored_counts(index, lights, estimate.disparity, sensors, geometry)
+        counts = restored_counts(
+            index, donors[index], lights, estimate.disparity, sensors, geometry
+        )
         image = _as_given(sensor.stored(counts), view, sensor)
         depth = geometry.depth(estimate.disparity)
         instants = merged[view.name].helping_instants if view.name in merged else None

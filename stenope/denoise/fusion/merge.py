@@ -18,7 +18,6 @@ _LAYER_PX = 0.7  # the parallax that a layer may span, in a typical other view
 _STEEP = 0.6  # noise deviations per pixel; where the pilot is plainer, a layer spans more
 _TOLERANCE = 0.08  # the pilots' squared difference, over all channels, that halves a weight
 _ALIASING_TOLERANCE = 2.8  # the same, for each unit of variance by which aliasing parts the pilots
-_MOST_FURTHER_WIDENING = 5.0
 _MANY_VIEWS = 25
 _LEAST_WEIGHT = 1e-4
 
@@ -42,10 +41,8 @@ def _merge_round(
     channels, maps, neighbours = pilot.channels, matches.maps, matches.neighbours
     planes, precision = Planes.zeros(pilot.sizes, channels), Planes.zeros(pilot.sizes, 1)
     images = (samples.planes.data, pilot.data, samples.precision.data)
-    # Noise that is stronger in places gets past the stack filter there, and parts the pilots more.
-    widening = samples.disagreement * min(samples.disagreement, _MOST_FURTHER_WIDENING)
     fewness = max(_MANY_VIEWS / maps.members.shape[1], 1) ** 0.25  # their pilots are noisier
-    tolerance = _TOLERANCE * widening * fewness * (channels / 3) ** 0.5
+    tolerance = _TOLERANCE * samples.pilot_spread * fewness
     gaps = [
         _LAYER_PX / max(np.sqrt(np.mean(neighbours.parallax_px[view, members] ** 2)), 1e-12)
         for view, members in enumerate(neighbours.members)

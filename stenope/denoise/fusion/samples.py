@@ -15,6 +15,7 @@ from stenope.jit.compiled import thread_map
 from stenope.model.noise import OPPONENT, NoiseSpectrum
 
 _LEAST_PRECISION = 1e-3
+_MOST_FURTHER_WIDENING = 5.0
 _ALIASING_KEPT = 0.2
 
 
@@ -38,6 +39,15 @@ class Samples:
     spectrum: NoiseSpectrum
     disagreement: float = 1.0
     aliasing: Planes | None = None
+
+    @property
+    def pilot_spread(self) -> float:
+        """How much pilots that agree differ, squared, over those of white noise in three colours.
+
+        Noise that is stronger in places gets into the pilots there, and parts them more.
+        """
+        widening = self.disagreement * min(self.disagreement, _MOST_FURTHER_WIDENING)
+        return widening * (self.planes.channels / 3) ** 0.5
 
     def unmerged_precision(self, view: int, of_noise: float | np.ndarray) -> float | np.ndarray:
         """A view's own precision, as one value or (row, column), from that of its noise alone."""

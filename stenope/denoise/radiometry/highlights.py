@@ -15,6 +15,7 @@ _DONORS = 3
 
 def restored_counts(
     view: int,
+    donors: Sequence[int],
     lights: Mapping[int, np.ndarray],
     disparity: np.ndarray,
     sensors: Sequence[SensorModel],
@@ -23,7 +24,7 @@ def restored_counts(
     """Return a view's linear counts within its limits, but past white where others saw how far.
 
     A channel that stops at white while the others go on would tint the highlight. ``lights`` are
-    the (row, column, channel) estimates of the view and of its donors.
+    the (row, column, channel) estimates of the view and of its ``donors``.
     """
     sensor = sensors[view]
     counts = sensor.counts(lights[view])
@@ -31,7 +32,6 @@ def restored_counts(
     if floor is None and white is None:
         return counts
     counts = np.clip(counts, floor, white)
-    donors = highlight_donors(view, sensors)
     if white is None or not donors:
         return counts
     deviation = float(np.sqrt(np.max(sensor.noise.variance(np.array(white)))))
@@ -54,9 +54,12 @@ def restored_counts(
     return counts
 
 
-def highlight_donors(view: int, sensors: Sequence[SensorModel]) -> list[int]:
-    """The few views with the most room above this one's white."""
+def highlight_donors(sensors: Sequence[SensorModel]) -> list[list[int]]:
+    """For each view, the few with the most room above its white."""
     rooms = np.array([sensor.shared_noise().white_level or np.inf for sensor in sensors])
-    roomier = np.flatnonzero(rooms > _MORE_ROOM * rooms[view])
-    order = sorted(roomier, key=lambda other: (-rooms[other], abs(other - view)))
-    return [int(other) for other in order[:_DONORS]]
+    donors = []
+    for view, room in enumerate(rooms):
+        roomier = np.flatnonzero(rooms > _MORE_ROOM * room)
+        order = np.lexsort((np.abs(roomier - view), -rooms[roomier]))
+        donors.append(roomier[order[:_DONORS]].tolist())
+    return donors

@@ -43,7 +43,6 @@ def merge_frames(
     """
     own, precision = samples.planes.inner(frame), samples.precision.inner(frame)[0]
     channels, shape = len(own), precision.shape
-    widening = samples.disagreement * min(samples.disagreement, 5) * (channels / 3) ** 0.5
     images = (samples.planes.data, pilot.data, samples.precision.data)
     warped = np.empty((2 * channels + 2, *shape), np.float32)
     changes, offsets, (error, its_precision) = warped[:channels], warped[channels:-2], warped[-2:]
@@ -54,7 +53,7 @@ def merge_frames(
         _warp(images, frame, helper, in_pixels(flow, shape), warped)
         # Far from its place a surface has turned, grown or blurred, more than the pilots can show.
         doubt = 1 + np.minimum(np.square(flow / _FAR_PX).sum(axis=2), _MOST_DOUBT)
-        apart = cv2.GaussianBlur(error, (0, 0), _BLUR_PX) * np.float32(1 / widening)
+        apart = cv2.GaussianBlur(error, (0, 0), _BLUR_PX) * np.float32(1 / samples.pilot_spread)
         trust = np.square(1 / (1 + apart * in_pixels(doubt / _TOLERANCE, shape)))
         trust *= _no_speck(changes[0] * np.sqrt(its_precision))
         weight = trust * its_precision
