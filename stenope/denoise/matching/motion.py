@@ -19,8 +19,8 @@ _LEAST_SPAN = 17.0  # Noise deviations in the 8 bits that OpenCV takes; more wou
 _SHADING_PX = (13, 13)
 _DETAIL_CELLS = (7, 7)
 _LEAST_LIKENESS = 0.55  # Flow brings unrelated frames to about 0.3, and related ones to 0.9.
-_PATCH_CELLS, _STILL_CELLS, _SURROUND_CELLS = 0.8, 2.0, 6.0
-_STILL_BIAS = 1.2  # The multiple of the error with a flow, up to which none is preferred.
+_PATCH_CELLS, _STILL_CELLS, _SURROUND_CELLS = 0.8, 4.0, 6.0
+_STILL_BIAS = 1.5  # The multiple of the error with a flow, up to which none is preferred.
 # These are squared slopes, in noise deviations a pixel.
 _DAMPING, _SURROUND_PULL, _SURE_SLOPE = 0.005, 0.1, 0.1
 _OTHER_MOTION_PX2 = 0.3  # The squared difference from its surround that frees a patch from it.
