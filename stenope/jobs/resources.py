@@ -18,6 +18,7 @@ PROCESS_BYTES = 380 * 10**6
 """Python, its libraries and what compiling the kernels leaves behind: all but the pictures."""
 
 _MACHINE_SHARE = 0.8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # glibc's names and numbers
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _LONG_RUN_S = 20
 
@@ -132,9 +133,14 @@ def announce(*, tasks: int, seconds: float, memory_bytes: float, disk_bytes: flo
 
 
 def release_freed_memory() -> None:
-    """Give freed arrays back to the system. glibc keeps each thread's, up to gigabytes in all."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
+    """Give freed arrays back to the system. glibc keeps each thread's, up to gigabytes in all.
+
+    From then on large arrays stay out of its heaps too, whose gaps would grow over a long job.
+    """
+    if sys.platform == "linux" and hasattr(glibc := ctypes.CDLL(None), "malloc_trim"):
+        glibc.mallopt(_M_MMAP_THRESHOLD, 4 * 2**20)
+        glibc.mallopt(_M_TRIM_THRESHOLD, 16 * 2**20)
+        glibc.malloc_trim(0)
 
 
 def _machine_bytes() -> int:
