@@ -1,6 +1,5 @@
 """The depth maps against true ones, and the cloud that is fused from them."""
 
-import time
 from pathlib import Path
 
 import numpy as np
@@ -17,28 +16,21 @@ _TRUTH_STEP_PX = {"tsukuba": 1.0, "cones": 1 / 16}
 _BACKGROUND_LEVELS = (20, 40)
 
 
-def _denoised(bench: Bench, shot: Shot, progress=lambda step, share: None) -> Path:
+def _denoised(bench: Bench, shot: Shot) -> Path:
     work = bench.folder()
     settings = DenoiseSettings(kappa=_KAPPA, cameras=shot.scene.cameras)
-    denoise_files(shot.write(work / "in"), work / "out", settings, progress=progress)
+    denoise_files(shot.write(work / "in"), work / "out", settings)
     return work / "out"
 
 
 @benchmark
 def accuracy(bench: Bench) -> Table:
-    """The share of pixels whose disparity is over a pixel off, and what refining it costs."""
+    """The share of pixels whose disparity is over a pixel off."""
     rows = []
     for name, step_px in _TRUTH_STEP_PX.items():
         truth = read_image(bench.dataset(f"depth/{name}_{_VIEW}.pgm"))[..., 0] / 16
         shot = load_scene(bench, name).noisy(kappa=_KAPPA)
-        _denoised(bench, shot)  # Loads the kernels.
-        began_s: dict[str, float] = {}
-        out = _denoised(
-            bench, shot, lambda step, _, at=began_s: at.setdefault(step, time.process_time())
-        )
-        total_s = time.process_time() - began_s["Reading"]
-        # The step lasts until the results are written, so this is an upper bound.
-        refining_s = began_s["Writing the report"] - began_s["Refining depth"]
+        out = _denoised(bench, shot)
         disparity, confidence = (
             read_image(out / kind / f"{_VIEW}.tiff")[..., 0] for kind in ("depth", "confidence")
         )
@@ -47,9 +39,9 @@ def accuracy(bench: Bench) -> Table:
         known = truth > 0
         wrong = ~(np.abs(np.rint(disparity / step_px) * step_px - truth) <= 1)[known]
         surer = confidence[known] >= np.median(confidence[known])
-        shares = wrong.mean(), wrong[surer].mean(), refining_s / (total_s - refining_s)
+        shares = wrong.mean(), wrong[surer].mean()
         rows.append([name, *(100 * share for share in shares)])
-    return Table(["Scene", "Wrong, %", "In the more confident half, %", "Added CPU time, %"], rows)
+    return Table(["Scene", "Wrong, %", "In the more confident half, %"], rows)
 
 
 @benchmark
