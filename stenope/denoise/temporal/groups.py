@@ -13,6 +13,7 @@ from stenope.denoise.fusion.samples import Samples
 from stenope.denoise.fusion.stack_plan import BLOCK_PX
 from stenope.denoise.matching.motion import Motion
 from stenope.denoise.planes import MARGIN, Planes
+from stenope.denoise.spatial.groups import LANE_NUMBERS
 from stenope.denoise.temporal.components import LANES, SHEET, add_product, find_gains
 from stenope.jit.compiled import aligned_zeros, inlined, lean_kernel, subroutine, thread_map
 from stenope.jit.simd import (
@@ -42,7 +43,6 @@ _SHEETS = SIDE * SIDE // LANES
 _OVER_NOISE = (1.35, 1.15, 1.15, 1.15)
 _AT_ONCE = 2
 _FAR = 1e30
-_NUMBERS = np.arange(_SEARCH, dtype=np.float32)
 _WINDOW = np.kaiser(SIDE, 2).astype(np.float32)
 
 
@@ -119,7 +119,7 @@ def _find_group(noisy: np.ndarray, own: int, path: np.ndarray, found: Floats) ->
         for row, distances in enumerate((a, b, c, d, e, f, g, h)):
             at = (frame * _SEARCH + row) * _SEARCH
             # A tag on a distance of zero would be a denormal number.
-            store(keys, at, tagged(distances + 1e-6, load8(_NUMBERS, 0) + at))
+            store(keys, at, tagged(distances + 1e-6, load8(LANE_NUMBERS, 0) + at))
     found[0] = (own * _SEARCH + _SEARCH // 2) * _SEARCH + _SEARCH // 2
     for k in range(1, LANES):
         keys[int(found[k - 1])] = _FAR

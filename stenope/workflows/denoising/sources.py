@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -85,7 +86,6 @@ class DenoiseInputs:
     """The chosen views and instants of a job, checked.
 
     Attributes:
-        instants: each chosen one's frames, by the index of their source.
         runs: those that hold a chosen instant. They are cut from the whole take.
         typical: a frame for each source, from an early instant with the most views. It does not
             depend on the choice of instants, and so no instant's result does.
@@ -96,7 +96,6 @@ class DenoiseInputs:
 
     footage: Footage
     sources: Sequence[Source]
-    instants: Mapping[str, Mapping[int, StoredFrame]]
     runs: Sequence[Run]
     typical: Sequence[StoredFrame]
     later: Sequence[Sequence[StoredFrame]]
@@ -104,6 +103,11 @@ class DenoiseInputs:
     calibrations: Calibrations
     black_level: float | None
     white_level: float | None
+
+    @cached_property
+    def instants(self) -> dict[str, Mapping[int, StoredFrame]]:
+        """Each chosen instant's frames, by the index of their source."""
+        return {name: frames for run in self.runs for name, frames in run.chosen.items()}
 
     def warnings(self) -> Iterator[str]:
         """Yield what is amiss with the files, though they can be used."""
@@ -191,7 +195,6 @@ def gather(path: Path, settings: DenoiseSettings) -> DenoiseInputs:
             "Choose some with `views`. One camera's frames over time belong in a folder of its own."
         )
     runs = _chosen_runs(footage, names, settings.instants, settings.options.reach)
-    instants = {name: frames for run in runs for name, frames in run.chosen.items()}
     fullest = _surveyed_instant(footage, names)
     typical = [footage.instants[fullest].get(name) or footage.frames_of(name)[0] for name in names]
     later = [
@@ -231,7 +234,6 @@ def gather(path: Path, settings: DenoiseSettings) -> DenoiseInputs:
     return DenoiseInputs(
         footage,
         sources,
-        instants,
         runs,
         typical,
         later,
